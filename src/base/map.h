@@ -1,0 +1,17 @@
+/* A hash table from strings to pointers, in an arena. Zero is an empty one. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/span.h"
+
+struct map {
+    struct map_slot *slots;
+    size_t len;
+    size_t cap;
+};
+
+/* The key is borrowed, and the value is not NULL. */
+void map_put(struct arena *arena, struct map *map, struct span key, const void *value);
+void *map_get(const struct map *map, struct span key);
+/* Adds every folder above the relative `path`, with `path` as the value. */
+void map_put_parents(struct arena *arena, struct map *map, const char *path);

@@ -1,0 +1,17 @@
+base_sources = files(
+  'arena.c',
+  'buf.c',
+  'error.c',
+  'fs.c',
+  'identity.c',
+  'json.c',
+  'lockdown.c',
+  'map.c',
+  'message.c',
+  'parallel.c',
+  'path.c',
+  'process.c',
+  'span.c',
+  'text.c',
+  'tree.c',
+)

@@ -1,0 +1,64 @@
+/* A short-lived pool of threads. Runs in the supervisor. */
+#include "base/parallel.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+
+#define RUN_LENGTH ((size_t)256)
+#define THREADS_MAX ((size_t)8)
+
+struct pool {
+    int (*work)(void *context, size_t first, size_t end);
+    void *context;
+    size_t count;
+    atomic_size_t next;
+    atomic_int result;
+};
+
+static bool take_run(struct pool *pool)
+{
+    size_t first = atomic_fetch_add(&pool->next, RUN_LENGTH);
+    if (first >= pool->count || atomic_load(&pool->result) < 0) {
+        return false;
+    }
+    int r = pool->work(pool->context, first, MIN(first + RUN_LENGTH, pool->count));
+    if (r < 0) {
+        atomic_compare_exchange_strong(&pool->result, &(int){0}, r);
+    }
+    return true;
+}
+
+static void *help(void *pool)
+{
+    /* A table of its own spares each open and close the lock and counting of a shared one. */
+    best_effort(unshare(CLONE_FILES));
+    while (take_run(pool)) {
+    }
+    return NULL;
+}
+
+int parallel_for(size_t count, int (*work)(void *context, size_t first, size_t end),
+                 void (*between)(void *context, size_t done), void *context)
+{
+    struct pool pool = {.work = work, .context = context, .count = count};
+    size_t wanted = MIN(count / (2 * RUN_LENGTH), THREADS_MAX);
+    cpu_set_t processors;
+    if (wanted > 1 && sched_getaffinity(0, sizeof processors, &processors) == 0) {
+        wanted = MIN(wanted, (size_t)CPU_COUNT(&processors));
+    }
+    pthread_t threads[THREADS_MAX];
+    size_t started = 0;
+    while (started + 1 < wanted && pthread_create(&threads[started], NULL, help, &pool) == 0) {
+        started++;
+    }
+    while (take_run(&pool)) {
+        if (between) {
+            between(context, MIN(atomic_load(&pool.next), count));
+        }
+    }
+    while (started > 0) {
+        pthread_join(threads[--started], NULL);
+    }
+    return atomic_load(&pool.result);
+}

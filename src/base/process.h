@@ -1,0 +1,35 @@
+/* Helper programs: always an absolute path and an argument list, never a shell. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buf.h"
+
+#define PROCESS_FDS_MAX 12
+
+struct process_spec {
+    const char *path;
+    const char *const *argv;
+    const char *const *env;
+    const char *cwd; /* NULL keeps ours */
+    /* fds[i] becomes descriptor i; a negative one, /dev/null. All others are closed. */
+    int fds[PROCESS_FDS_MAX];
+    size_t fd_count;
+    bool own_session; /* out of reach of the terminal and its signals */
+};
+
+/* Returns the process id. The child starts with default signals, and gets SIGTERM if we die,
+ * on which git removes its lock files. */
+MUST_CHECK int process_spawn(const struct process_spec *spec);
+/* Returns the status as a shell gives it: the exit code, or 128 plus the signal. */
+int process_wait(pid_t pid);
+int process_status_code(int wait_status);
+
+/* Gives every signal its default action, and unblocks all. */
+void process_reset_signals(void);
+/* Closes every descriptor from 3 up but those in `keep`, where negative ones are passed over. */
+MUST_CHECK int process_close_others(const int *keep, size_t count);
+
+/* The first executable `name` on `search_path`, or NULL. Relative entries are passed over, and so
+ * is anything that lies in, or leads into, one of the `distrusted` folders. */
+const char *process_find(struct arena *arena, const char *name, const char *search_path,
+                         const struct strings *distrusted);

@@ -1,0 +1,20 @@
+/* Text on its way to a person. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buf.h"
+
+/* Adds `text` with everything spelled out that a terminal would act on or that hides other text:
+ * control characters but the tab, invalid UTF-8, and invisible or reordering code points.
+ * The result is one line of valid UTF-8. */
+void text_escape(struct buf *out, struct span text);
+NOT_NULL const char *text_escaped(struct arena *arena, const char *text);
+
+/* The one of the NULL-terminated `candidates` that is fewest edits from `word`. */
+const char *text_nearest(const char *word, const char *const *candidates);
+
+/* `word`, in single quotes if a shell would need them. */
+NOT_NULL const char *text_shell_word(struct arena *arena, const char *word);
+
+NOT_NULL const char *text_replace(struct arena *arena, const char *text, const char *old,
+                                  const char *replacement);
