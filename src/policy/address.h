@@ -1,0 +1,39 @@
+/* Which addresses an allowed name may lead to. */
+#pragma once
+
+#include "base/macros.h"
+
+#include <netinet/in.h>
+
+/* IPv4 is held in its IPv6-mapped form. */
+struct address {
+    uint8_t bytes[16];
+};
+
+struct address_range {
+    struct address base;
+    unsigned bits; /* of all 128 */
+};
+
+enum address_class {
+    ADDRESS_FORBIDDEN, /* unspecified, link-local, metadata, multicast: no rule opens these */
+    ADDRESS_PRIVATE,   /* loopback and private ranges: a rule's `addresses` must list them */
+    ADDRESS_ORDINARY,
+};
+
+struct address_text {
+    char text[INET6_ADDRSTRLEN + 4];
+};
+
+MUST_CHECK bool address_parse(const char *text, struct address *out_address);
+/* ADDRESS or ADDRESS/BITS. */
+MUST_CHECK bool address_parse_range(const char *text, struct address_range *out_range);
+struct address_text address_format(struct address address);
+struct address_text address_format_range(struct address_range range);
+
+struct address address_from_ipv4(uint32_t host_order);
+bool address_is_ipv4(struct address address);
+/* The IPv4 address inside a NAT64, 6to4, Teredo or compatible form; else the address itself. */
+struct address address_unwrap(struct address address);
+bool address_in_range(struct address address, struct address_range range);
+enum address_class address_classify(struct address address);

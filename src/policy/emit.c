@@ -1,0 +1,197 @@
+/* Writes policies and rules out. Runs in the supervisor, and in the gateway for its 403. */
+#include "policy/emit.h"
+
+#include "base/text.h"
+
+#include <inttypes.h>
+
+static json_t *routes_to_json(const struct routes *routes)
+{
+    json_t *array = json_array();
+    list_each (route, *routes) {
+        json_array_append_new(array, json_sprintf("%s %s", route->method, route->path));
+    }
+    return array;
+}
+
+static json_t *ports_to_json(const struct host_rule *rule)
+{
+    if (rule->any_port || rule->ports.len == 1) {
+        return rule->any_port ? json_string("any") : json_integer(rule->ports.items[0]);
+    }
+    json_t *array = json_array();
+    list_each (port, rule->ports) {
+        json_array_append_new(array, json_integer(*port));
+    }
+    return array;
+}
+
+static json_t *rule_to_json(const struct host_rule *rule)
+{
+    json_t *object = json_pack("{ss so}", "host", rule->host, "port", ports_to_json(rule));
+    if (rule->access != ACCESS_LISTED) {
+        json_object_set_new(object, "access", json_string(host_access_words[rule->access - 1]));
+    }
+    if (rule->access == ACCESS_LISTED || rule->allow.len > 0) {
+        json_object_set_new(object, "allow", routes_to_json(&rule->allow));
+    }
+    if (rule->deny.len > 0) {
+        json_object_set_new(object, "deny", routes_to_json(&rule->deny));
+    }
+    if (rule->addresses.len > 0) {
+        json_t *addresses = json_array();
+        list_each (range, rule->addresses) {
+            struct address_text text = address_format_range(*range);
+            json_array_append_new(addresses, json_string(text.text));
+        }
+        json_object_set_new(object, "addresses", addresses);
+    }
+    return object;
+}
+
+json_t *policy_network_to_json(const struct policy *policy)
+{
+    json_t *hosts = json_array();
+    list_each (rule, policy->hosts) {
+        json_array_append_new(hosts, rule_to_json(rule));
+    }
+    json_t *denied = json_array();
+    list_each (entry, policy->deny_hosts) {
+        json_array_append_new(denied, json_string(entry->host));
+    }
+    return json_pack("{si so so}", "version", 1, "hosts", hosts, "deny_hosts", denied);
+}
+
+static json_t *files_to_json(const struct policy *policy)
+{
+    json_t *files = json_pack("{s[] s[] s[]}", "read", "write", "deny");
+    list_each (rule, policy->files) {
+        json_array_append_new(json_object_get(files, file_access_words[rule->access]),
+                              json_text(rule->path));
+    }
+    return files;
+}
+
+static json_t *env_to_json(const struct policy *policy)
+{
+    json_t *set = json_object();
+    list_each (variable, policy->env_set) {
+        json_object_set_new(set, variable->name, json_text(variable->value));
+    }
+    return json_pack("{so so}", "pass", json_texts(&policy->env_pass), "set", set);
+}
+
+static json_t *keys_to_json(const struct policy *policy)
+{
+    json_t *keys = json_array();
+    list_each (key, policy->keys) {
+        json_array_append_new(keys, json_pack("{ss s[s] ss}", "env", key->env, "hosts",
+                                              policy->hosts.items[key->rule].host, "header",
+                                              key->header));
+    }
+    return keys;
+}
+
+static json_t *limits_to_json(const struct policy *policy)
+{
+    json_t *limits = json_object();
+    if (policy->memory_bytes) {
+        json_object_set_new(limits, "memory", json_integer((json_int_t)policy->memory_bytes));
+    }
+    if (policy->processes) {
+        json_object_set_new(limits, "processes", json_integer((json_int_t)policy->processes));
+    }
+    return limits;
+}
+
+json_t *policy_to_json(const struct policy *policy)
+{
+    json_t *workspace = json_pack("{ss ss so so}", "mode", workspace_mode_words[policy->mode - 1],
+                                  "git", git_mode_words[policy->git - 1], "include",
+                                  json_texts(&policy->include), "hide", json_texts(&policy->hide));
+    json_t *root = json_pack("{si sb so so so}", "version", 1, "defaults", false, "workspace",
+                             workspace, "files", files_to_json(policy), "env", env_to_json(policy));
+    json_object_update_new(root, policy_network_to_json(policy));
+    json_object_set_new(root, "unlisted", json_string("deny"));
+    json_object_set_new(root, "keys", keys_to_json(policy));
+    json_object_set_new(root, "limits", limits_to_json(policy));
+    return root;
+}
+
+/* JSON is YAML's flow style, so it serves for every value below the second level. */
+static void add_value(struct buf *out, const json_t *value)
+{
+    const char *text = json_string_value(value);
+    bool plain = text && *text >= 'a' && *text <= 'z' && !str_equal(text, "null") &&
+                 text[strspn(text, "abcdefghijklmnopqrstuvwxyz0123456789.-")] == '\0';
+    if (plain) {
+        buf_add_text(out, text);
+    } else {
+        json_add_to(out, value, 0);
+    }
+}
+
+static void add_members(struct buf *out, json_t *object, const char *first_indent,
+                        const char *indent)
+{
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        buf_printf(out, "%s%s: ", first_indent, json_object_iter_key(at));
+        add_value(out, json_object_iter_value(at));
+        buf_add_u8(out, '\n');
+        first_indent = indent;
+    }
+}
+
+void policy_to_yaml(const struct policy *policy, struct buf *out)
+{
+    AUTO_JSON json_t *root = policy_to_json(policy);
+    for (void *at = json_object_iter(root); at; at = json_object_iter_next(root, at)) {
+        const char *key = json_object_iter_key(at);
+        json_t *value = json_object_iter_value(at);
+        if (json_object_size(value) > 0) {
+            buf_printf(out, "%s:\n", key);
+            add_members(out, value, "  ", "  ");
+        } else if (json_is_object(json_array_get(value, 0))) {
+            buf_printf(out, "%s:\n", key);
+            for (size_t i = 0; i < json_array_size(value); i++) {
+                if (str_equal(key, "hosts")) {
+                    buf_add_text(out, "  # ");
+                    text_escape(out, span_of(policy->hosts.items[i].origin));
+                    buf_add_u8(out, '\n');
+                }
+                add_members(out, json_array_get(value, i), "  - ", "    ");
+            }
+        } else {
+            buf_printf(out, "%s: ", key);
+            add_value(out, value);
+            buf_add_u8(out, '\n');
+        }
+    }
+}
+
+const char *policy_revision(const struct policy *policy, struct arena *arena)
+{
+    AUTO_JSON json_t *root = policy_to_json(policy);
+    AUTO_BUF struct buf text = {0};
+    json_add_to(&text, root, JSON_COMPACT);
+    return arena_printf(arena, "%0*" PRIx64, REVISION_LEN, span_hash(buf_span(&text)));
+}
+
+void policy_suggest_rule(const struct access_request *request, const char *address, struct buf *out)
+{
+    buf_printf(out, "{host: %s", request->endpoint.host);
+    if (request->endpoint.port != 443) {
+        buf_printf(out, ", port: %u", request->endpoint.port);
+    }
+    if (request->method) {
+        AUTO_JSON json_t *route =
+            json_sprintf("%s %.*s", request->method, SPAN_ARGS(request->path));
+        buf_add_text(out, ", allow: [");
+        json_add_to(out, route ? route : json_null(), 0);
+        buf_add_u8(out, ']');
+    }
+    if (address) {
+        buf_printf(out, ", addresses: [\"%s\"]", address);
+    }
+    buf_add_u8(out, '}');
+}

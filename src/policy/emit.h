@@ -1,0 +1,20 @@
+/* A merged policy, written out in the policy file's own format. */
+#pragma once
+
+#include "base/json.h"
+#include "policy/judge.h"
+
+#define REVISION_LEN 16
+
+/* The default hosts are spelled out, so the result says "defaults: false". */
+json_t *policy_to_json(const struct policy *policy);
+/* Just `hosts` and `deny_hosts`, in their order: all that the gateway needs. */
+json_t *policy_network_to_json(const struct policy *policy);
+/* With each host rule's origin as a comment. */
+void policy_to_yaml(const struct policy *policy, struct buf *out);
+/* A short name for these exact rules. */
+NOT_NULL const char *policy_revision(const struct policy *policy, struct arena *arena);
+/* The narrowest item of `hosts` that allows the request, on one line. The method may be NULL
+ * for read-only access, and `address` if no private one is needed. */
+void policy_suggest_rule(const struct access_request *request, const char *address,
+                         struct buf *out);

@@ -1,0 +1,116 @@
+/* The only parser of host names. Runs in the gateway on what the sandbox sends, and in the
+ * supervisor on policies and on what the gateway asks for. */
+#include "policy/hostname.h"
+
+#include <ctype.h>
+
+#define LABEL_MAX 63
+
+static bool is_label_byte(uint8_t c)
+{
+    return c < 0x80 && (isalnum(c) || c == '-' || c == '_');
+}
+
+/* inet_aton takes 2130706433 and 0x7f.1 for addresses. */
+static bool is_number(struct span label)
+{
+    struct reader in = reader_of(label);
+    bool hex = read_literal(&in, "0x") || read_literal(&in, "0X");
+    return span_all(in.rest, hex ? is_hex_digit : is_digit);
+}
+
+static bool canonical(struct span whole, struct span name, struct hostname *out_name)
+{
+    struct reader in = reader_of(name);
+    struct span label = {0};
+    while (read_piece(&in, '.', &label)) {
+        if (label.len == 0 || label.len > LABEL_MAX || !span_all(label, is_label_byte)) {
+            return false;
+        }
+    }
+    char text[HOSTNAME_MAX + 2];
+    if (is_number(label) || !span_copy(whole, text, sizeof text)) {
+        return false;
+    }
+    size_t len = whole.len - str_ends(text, ".");
+    if (len > HOSTNAME_MAX) {
+        return false;
+    }
+    *out_name = (struct hostname){0};
+    for (size_t i = 0; i < len; i++) {
+        out_name->text[i] = (char)tolower((uint8_t)text[i]);
+    }
+    return true;
+}
+
+bool hostname_parse(struct span text, struct hostname *out_name)
+{
+    return canonical(text, text, out_name);
+}
+
+bool hostname_parse_pattern(struct span text, struct hostname *out_pattern)
+{
+    struct reader in = reader_of(text);
+    if (!read_literal(&in, "**.")) {
+        read_literal(&in, "*.");
+    }
+    return canonical(text, in.rest, out_pattern);
+}
+
+bool hostname_matches(const char *pattern, const char *name)
+{
+    if (pattern[0] != '*') {
+        return str_equal(pattern, name);
+    }
+    if (pattern[1] == '*') {
+        return str_ends(name, pattern + 2);
+    }
+    const char *dot = strchr(name, '.');
+    return dot && str_equal(dot, pattern + 1);
+}
+
+bool port_parse(struct span text, uint16_t *out_port)
+{
+    uint64_t port;
+    if (!span_to_u64(text, UINT16_MAX, &port) || port == 0) {
+        return false;
+    }
+    *out_port = (uint16_t)port;
+    return true;
+}
+
+bool authority_split(struct span text, struct span *out_host, uint16_t *out_port)
+{
+    struct reader in = reader_of(text);
+    struct span host = text;
+    if (read_until(&in, ':', &host) && !port_parse(in.rest, out_port)) {
+        return false;
+    }
+    *out_host = host;
+    return true;
+}
+
+static bool is_authority_byte(uint8_t c)
+{
+    return c != '/' && c != '?' && c != '#';
+}
+
+bool url_split(struct span text, struct url *out_url)
+{
+    struct reader in = reader_of(text);
+    struct span scheme;
+    if (!read_until_text(&in, span_of("://"), &scheme)) {
+        return false;
+    }
+    struct url url = {.secure = span_is_nocase(scheme, "https")};
+    if (!url.secure && !span_is_nocase(scheme, "http")) {
+        return false;
+    }
+    struct reader authority = reader_of(read_while(&in, is_authority_byte));
+    while (read_until(&authority, '@', &url.userinfo)) {
+    }
+    url.authority = authority.rest;
+    url.rest = in.rest;
+    *out_url = url;
+    return true;
+}

@@ -1,0 +1,31 @@
+/* Host names and host patterns, in one canonical form: lower case, no trailing dot. */
+#pragma once
+
+#include "base/span.h"
+
+#define HOSTNAME_MAX 253
+
+struct hostname {
+    char text[HOSTNAME_MAX + 1];
+};
+
+/* Labels of letters, digits, '-' and '_'. A name whose last label is a number is refused, since
+ * resolvers would read it as an address. */
+MUST_CHECK bool hostname_parse(struct span text, struct hostname *out_name);
+/* A name, "*." and a name (one more label), or "**." and a name (one or more). */
+MUST_CHECK bool hostname_parse_pattern(struct span text, struct hostname *out_pattern);
+bool hostname_matches(const char *pattern, const char *name);
+
+/* Splits HOST[:PORT]. Without a port, *out_port is left as it is. The host is not checked. */
+MUST_CHECK bool authority_split(struct span text, struct span *out_host, uint16_t *out_port);
+MUST_CHECK bool port_parse(struct span text, uint16_t *out_port);
+
+struct url {
+    bool secure;
+    struct span userinfo;
+    struct span authority;
+    struct span rest; /* from the path on */
+};
+
+/* http:// and https:// only. */
+MUST_CHECK bool url_split(struct span text, struct url *out_url);

@@ -1,0 +1,13 @@
+policy_sources = files(
+  'address.c',
+  'document.c',
+  'emit.c',
+  'glob.c',
+  'hostname.c',
+  'judge.c',
+  'merge.c',
+  'node.c',
+  'parse.c',
+  'parse_hosts.c',
+  'urlpath.c',
+)

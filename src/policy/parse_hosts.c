@@ -1,0 +1,263 @@
+/* The network rules of a policy file. Runs where parse.c does, and distrusts the same. */
+#include "policy/parse.h"
+
+#include "policy/glob.h"
+#include "policy/hostname.h"
+#include "policy/urlpath.h"
+
+#include <ctype.h>
+
+#define HTTPS_PORT 443
+
+const char *const host_access_words[] = {"read-only", "full", NULL};
+
+struct rule_parser {
+    struct arena *arena;
+    struct host_rule rule;
+    struct routes *routes; /* the list being read */
+};
+
+static bool is_ascii(uint8_t c)
+{
+    return c < 0x80;
+}
+
+static int parse_host(struct arena *arena, struct span text, const char **out_host,
+                      struct error *err)
+{
+    struct hostname pattern;
+    if (hostname_parse_pattern(text, &pattern)) {
+        *out_host = arena_strdup(arena, pattern.text);
+        return 0;
+    }
+    struct address address;
+    struct url url;
+    struct span host;
+    uint16_t port = 0;
+    if (address_parse(arena_strndup(arena, text.data, text.len), &address)) {
+        error_fill(err, -EINVAL, false,
+                   "a bare address (%.*s) is not supported by this version of ringfort",
+                   SPAN_ARGS(text));
+        return error_remedy(err, "name the host, and list its address under \"addresses\" if it "
+                                 "is a private one");
+    }
+    if (url_split(text, &url)) {
+        error_fill(err, -EINVAL, false, "expected a host name, not a URL");
+        return error_remedy(err, "write just %.*s; paths go under \"allow\"",
+                            SPAN_ARGS(url.authority));
+    }
+    error_fill(err, -EINVAL, false, "\"%.*s\" is not a host name", SPAN_ARGS(text));
+    if (authority_split(text, &host, &port) && port != 0) {
+        return error_remedy(err, "write \"host: %.*s\" and \"port: %u\"", SPAN_ARGS(host), port);
+    }
+    return error_remedy(err, span_all(text, is_ascii)
+                                 ? "write api.example.com, *.example.com or **.example.com"
+                                 : "write an international name in its xn-- form");
+}
+
+static int read_host_text(struct arena *arena, const struct node *value, const char **out_host,
+                          struct error *err)
+{
+    const char *text;
+    if (node_read_text(value, &text, err) < 0) {
+        return error_code(err);
+    }
+    int r = parse_host(arena, span_trim(span_of(text)), out_host, err);
+    return r < 0 ? node_locate(value, err) : 0;
+}
+
+static int read_host(void *target, const struct node *value, struct error *err)
+{
+    struct rule_parser *parser = target;
+    return read_host_text(parser->arena, value, &parser->rule.host, err);
+}
+
+static int read_one_port(void *target, const struct node *value, struct error *err)
+{
+    struct rule_parser *parser = target;
+    uint16_t port;
+    if (!port_parse(span_of(value->text), &port)) {
+        best_effort(node_error(value, err, "\"%s\" is not a port", value->text));
+        return error_remedy(err, "write a number from 1 to 65535, a list of them, or \"any\"");
+    }
+    list_add(parser->arena, parser->rule.ports, port);
+    return 0;
+}
+
+static int read_port(void *target, const struct node *value, struct error *err)
+{
+    struct rule_parser *parser = target;
+    if (value->kind == NODE_LIST) {
+        return node_read_list(value, read_one_port, parser, err);
+    }
+    parser->rule.any_port = strcasecmp(value->text, "any") == 0;
+    return parser->rule.any_port ? 0 : read_one_port(parser, value, err);
+}
+
+static int read_access(void *target, const struct node *value, struct error *err)
+{
+    struct rule_parser *parser = target;
+    if (strcasecmp(value->text, "tcp") == 0) {
+        return node_not_built(value, "\"access: tcp\"", err);
+    }
+    int choice = node_read_choice(value, host_access_words, err);
+    parser->rule.access = (enum host_access)MAX(choice + 1, 0);
+    return choice;
+}
+
+static bool is_method_byte(uint8_t c)
+{
+    return c < 0x80 && (isalpha(c) || c == '-' || c == '_');
+}
+
+static const char *parse_route(struct arena *arena, const char *text, struct route *out_route)
+{
+    struct reader in = reader_of(span_trim(span_of(text)));
+    struct span method;
+    if (!read_until(&in, ' ', &method) || method.len > METHOD_MAX ||
+        !(span_is(method, "*") || span_all(method, is_method_byte))) {
+        return "it is not a method, a space and a path";
+    }
+    if (span_contains(in.rest, span_of("?"))) {
+        return "the query is no part of the match";
+    }
+    AUTO_BUF struct buf path = {0};
+    AUTO_BUF struct buf pattern = {0};
+    const char *problem = urlpath_canonicalise(span_trim(in.rest), &path);
+    if (problem) {
+        return problem;
+    }
+    if (strstr(buf_string(&path), "%2A") || !glob_is_valid(buf_string(&path)) ||
+        !urlpath_read(buf_span(&path), 0, &pattern)) {
+        return "** must be a whole segment, and * cannot be escaped";
+    }
+    char *capitals = arena_strndup(arena, method.data, method.len);
+    for (char *c = capitals; *c; c++) {
+        *c = (char)toupper((uint8_t)*c);
+    }
+    *out_route = (struct route){capitals, arena_strdup(arena, buf_string(&path)),
+                                arena_strdup(arena, buf_string(&pattern))};
+    return NULL;
+}
+
+static int read_route(void *target, const struct node *value, struct error *err)
+{
+    struct rule_parser *parser = target;
+    const char *text;
+    if (node_read_text(value, &text, err) < 0) {
+        return error_code(err);
+    }
+    struct route route = {0};
+    const char *problem = parse_route(parser->arena, text, &route);
+    if (problem) {
+        best_effort(node_error(value, err, "cannot use \"%s\": %s", text, problem));
+        return error_remedy(err, "write it like \"POST /v1/search\" or \"* /admin/**\"");
+    }
+    list_add(parser->arena, *parser->routes, route);
+    return 0;
+}
+
+static int read_allow(void *target, const struct node *value, struct error *err)
+{
+    struct rule_parser *parser = target;
+    parser->routes = &parser->rule.allow;
+    return node_read_list(value, read_route, parser, err);
+}
+
+static int read_deny(void *target, const struct node *value, struct error *err)
+{
+    struct rule_parser *parser = target;
+    parser->routes = &parser->rule.deny;
+    return node_read_list(value, read_route, parser, err);
+}
+
+static int read_address(void *target, const struct node *value, struct error *err)
+{
+    struct rule_parser *parser = target;
+    struct address_range range;
+    if (!address_parse_range(value->text, &range)) {
+        best_effort(node_error(value, err, "\"%s\" is not an address or a range", value->text));
+        return error_remedy(err, "write it like 10.0.0.0/8, 127.0.0.1 or fd00::/8");
+    }
+    list_add(parser->arena, parser->rule.addresses, range);
+    return 0;
+}
+
+static int read_addresses(void *target, const struct node *value, struct error *err)
+{
+    return node_read_list(value, read_address, target, err);
+}
+
+static int read_programs(void *target, const struct node *value, struct error *err)
+{
+    (void)target;
+    return node_not_built(value, "programs", err);
+}
+
+static int read_preset(void *target, const struct node *value, struct error *err)
+{
+    (void)target;
+    return node_not_built(value, "preset", err);
+}
+
+int policy_read_host(void *target, const struct node *node, struct error *err)
+{
+    static const struct field fields[] = {
+        {"host", read_host},           {"port", read_port},     {"access", read_access},
+        {"allow", read_allow},         {"deny", read_deny},     {"programs", read_programs},
+        {"addresses", read_addresses}, {"preset", read_preset}, {0},
+    };
+    struct policy *policy = target;
+    struct rule_parser parser = {.arena = policy->arena};
+    struct host_rule *rule = &parser.rule;
+    if (node_read_map(node, fields, &parser, err) < 0) {
+        return error_code(err);
+    }
+    if (!rule->host) {
+        return node_error(node, err, "this rule has no \"host\"");
+    }
+    if (policy->hosts.len >= POLICY_HOSTS_MAX) {
+        return node_error(node, err, "more than %zu host rules", POLICY_HOSTS_MAX);
+    }
+    if (!node_has(node, "port")) {
+        list_add(policy->arena, rule->ports, HTTPS_PORT);
+    }
+    if (!node_has(node, "access") && !node_has(node, "allow")) {
+        rule->access = ACCESS_READ_ONLY;
+    }
+    rule->origin = node_origin(policy->arena, node);
+    list_add(policy->arena, policy->hosts, *rule);
+    return 0;
+}
+
+int policy_read_denied_host(void *target, const struct node *node, struct error *err)
+{
+    struct policy *policy = target;
+    struct denied_host denied = {.origin = node_origin(policy->arena, node)};
+    if (policy->deny_hosts.len >= POLICY_HOSTS_MAX) {
+        return node_error(node, err, "more than %zu denied hosts", POLICY_HOSTS_MAX);
+    }
+    if (read_host_text(policy->arena, node, &denied.host, err) < 0) {
+        return error_code(err);
+    }
+    list_add(policy->arena, policy->deny_hosts, denied);
+    return 0;
+}
+
+int policy_add_host(struct policy *policy, const char *authority, const char *origin,
+                    struct error *err)
+{
+    struct host_rule rule = {.access = ACCESS_READ_ONLY, .origin = origin};
+    struct span host = span_of(authority);
+    uint16_t port = HTTPS_PORT;
+    if (!authority_split(host, &host, &port) && !strstr(authority, "://")) {
+        error_fill(err, -EINVAL, false, "\"%s\" is not HOST or HOST:PORT", authority);
+        return error_remedy(err, "a port is a number from 1 to 65535");
+    }
+    if (parse_host(policy->arena, host, &rule.host, err) < 0) {
+        return error_code(err);
+    }
+    list_add(policy->arena, rule.ports, port);
+    list_add(policy->arena, policy->hosts, rule);
+    return 0;
+}
