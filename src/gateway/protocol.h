@@ -1,0 +1,85 @@
+/* All that passes between the supervisor and the gateway. */
+#pragma once
+
+#include "base/buf.h"
+#include "policy/hostname.h"
+
+/* The gateway's descriptors when it starts as "ringfort-gateway serve". */
+enum gateway_fd {
+    GATEWAY_FD_CONTROL = 3,
+    GATEWAY_FD_DNS,
+    GATEWAY_FD_LISTENER,
+    GATEWAY_FD_STRAYS, /* packets that the sandbox's firewall refused */
+    GATEWAY_FD_RULES,  /* a policy file */
+    GATEWAY_FD_CA,     /* the folder with CA_FILE */
+    GATEWAY_FD_COUNT,
+};
+
+/* What "ringfort-gateway prepare" keeps in the folder that it is given. */
+#define CA_FILE "authority.pem"   /* key and certificate; never inside a sandbox */
+#define CA_PUBLIC_FOLDER "public" /* holds the next three */
+#define CA_CERTIFICATE_FILE "ca.pem"
+#define CA_BUNDLE_FILE "bundle.pem" /* the system's roots and ours */
+#define CA_HASHED_FOLDER "certs"    /* the system's hashed folder and ours */
+
+/* The gateway has no more than this many dials unanswered, so the supervisor never blocks. */
+#define DIALS_IN_FLIGHT_MAX 64
+
+enum gateway_message {
+    /* To the gateway. */
+    GATEWAY_KEY = 1, /* be32 rule, then header, placeholder and key as strings */
+    GATEWAY_START,   /* nothing; every key has been sent */
+    GATEWAY_DIALLED, /* struct dial_reply, and a connected socket if that worked */
+    GATEWAY_FINISH,  /* nothing; hand in the last records and exit */
+    /* To the supervisor. */
+    GATEWAY_DIAL,    /* be32 id, be16 port, the host as a string */
+    GATEWAY_RECORDS, /* any number of records, as record_encode writes them */
+};
+
+enum dial_outcome {
+    DIAL_REFUSED, /* by the policy */
+    DIAL_FAILED,
+    DIAL_CONNECTED,
+};
+
+struct dial_reply {
+    uint32_t id;
+    enum dial_outcome outcome;
+    char reason[200];
+    char unlisted_address[48]; /* the private address that a rule would have to list */
+};
+
+enum record_action {
+    RECORD_DENY,
+    RECORD_ALLOW,
+};
+
+enum record_kind {
+    RECORD_DNS,
+    RECORD_CONNECT,
+    RECORD_TLS,
+    RECORD_HTTP,
+    RECORD_UDP,
+    RECORD_PACKET,
+    RECORD_UPSTREAM, /* allowed, but the host could not be reached */
+    RECORD_KIND_COUNT,
+};
+
+/* Longer text is cut. */
+#define RECORD_TEXT_MAX 2048
+
+/* One decision. What does not apply is zero, or NULL. */
+struct record {
+    enum record_action action;
+    enum record_kind kind;
+    uint32_t rule;
+    uint16_t port;
+    const char *host;
+    const char *method;
+    const char *path;
+    const char *reason;
+};
+
+void record_encode(const struct record *record, struct buf *out);
+/* The strings are borrowed from `in`. */
+MUST_CHECK bool record_decode(struct reader *in, struct record *out_record);

@@ -1,0 +1,129 @@
+/* Upstream trust. Runs in the gateway; the roots are the user's, the chains the network's. */
+#include "gateway/roots.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+#define HASH_DIGITS 8
+
+struct root {
+    struct span der;
+    bool stored;
+};
+
+void roots_clear(struct roots *roots)
+{
+    arena_clear(&roots->arena);
+}
+
+static int load_file(struct roots *roots, const char *path)
+{
+    AUTO_BUF struct buf text = {0};
+    int r = read_file(path, ROOTS_BYTES_MAX, &text);
+    BIO *pem = r < 0 ? NULL : BIO_new_mem_buf(buf_span(&text).data, (int)text.len);
+    char *kind;
+    char *header;
+    unsigned char *der;
+    long len;
+    while (pem && PEM_read_bio(pem, &kind, &header, &der, &len)) {
+        if (str_ends(kind, "CERTIFICATE")) {
+            const char *copy = arena_strndup(&roots->arena, (char *)der, (size_t)len);
+            list_add(&roots->arena, roots->list, {.der = {copy, (size_t)len}});
+        }
+        OPENSSL_free(kind);
+        OPENSSL_free(header);
+        OPENSSL_free(der);
+    }
+    BIO_free(pem);
+    ERR_clear_error();
+    return r;
+}
+
+/* Only the names that OpenSSL itself would try: HASH.N. */
+static void load_folder(struct roots *roots, const char *folder)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct dir_listing listing = {0};
+    best_effort(fd < 0 || dir_read(&arena, fd, &listing));
+    list_each (entry, listing) {
+        const char *name = entry->name;
+        uint64_t number;
+        if (strspn(name, "0123456789abcdef") == HASH_DIGITS && name[HASH_DIGITS] == '.' &&
+            span_to_u64(span_of(&name[HASH_DIGITS + 1]), UINT16_MAX, &number)) {
+            best_effort(load_file(roots, path_join(&arena, folder, name)));
+        }
+    }
+}
+
+int roots_load(struct roots *roots, const char *system_bundle, struct error *err)
+{
+    const char *file = getenv("SSL_CERT_FILE");
+    const char *folders = getenv("SSL_CERT_DIR");
+    file = file ? file : "";
+    folders = folders ? folders : "";
+    if (!*file && !*folders) {
+        file = system_bundle;
+        folders = *system_bundle ? "" : X509_get_default_cert_dir();
+    }
+    int r = *file ? load_file(roots, file) : 0;
+    if (r < 0) {
+        error_fill(err, r, true, "cannot read the trusted certificates in %s", file);
+        return error_remedy(err, "correct or unset SSL_CERT_FILE");
+    }
+    struct strings each = strings_split(&roots->arena, folders, ":");
+    list_each (folder, each) {
+        load_folder(roots, *folder);
+    }
+    return 0;
+}
+
+/* Stores each root whose bytes hold `needle`, and in turn those that may have issued it.
+ * Returns whether any root holds it. This only picks candidates: OpenSSL still verifies. */
+static bool store_matching(struct roots *roots, X509_STORE *store, struct span needle);
+
+static bool store_issuers(struct roots *roots, X509_STORE *store, const X509 *certificate)
+{
+    const unsigned char *der;
+    size_t len;
+    return X509_NAME_get0_der(X509_get_issuer_name(certificate), &der, &len) &&
+           store_matching(roots, store, (struct span){(const char *)der, len});
+}
+
+static bool store_matching(struct roots *roots, X509_STORE *store, struct span needle)
+{
+    bool found = false;
+    list_each (root, roots->list) {
+        if (!span_contains(root->der, needle)) {
+            continue;
+        }
+        found = true;
+        const unsigned char *der = (const unsigned char *)root->der.data;
+        X509 *parsed = root->stored ? NULL : d2i_X509_AUX(NULL, &der, (long)root->der.len);
+        root->stored = true;
+        if (parsed && X509_STORE_add_cert(store, parsed)) {
+            store_issuers(roots, store, parsed);
+        }
+        X509_free(parsed);
+    }
+    return found;
+}
+
+int roots_verify(X509_STORE_CTX *chain, void *roots)
+{
+    X509_STORE *store = X509_STORE_CTX_get0_store(chain);
+    STACK_OF(X509) *sent = X509_STORE_CTX_get0_untrusted(chain);
+    bool found = false;
+    for (int i = 0; i < sk_X509_num(sent); i++) {
+        found |= store_issuers(roots, store, sk_X509_value(sent, i));
+    }
+    if (!found) {
+        /* Equal names can be encoded differently (RFC 5280 section 7.1), so store them all. */
+        store_matching(roots, store, span_of(""));
+    }
+    ERR_clear_error();
+    return X509_verify_cert(chain);
+}

@@ -1,0 +1,23 @@
+/* The certificates that upstream servers are verified against. They are read as bytes before the
+ * gateway gives up its files, and parsed only when a chain names them: parsing a whole bundle
+ * costs more than everything else in a first request. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+#include <openssl/x509.h>
+
+#define ROOTS_BYTES_MAX (32 * MIB)
+
+struct roots {
+    struct arena arena;
+    LIST_OF(struct root) list;
+};
+
+/* From SSL_CERT_FILE and SSL_CERT_DIR; with neither set, from `system_bundle`, or if that is ""
+ * from OpenSSL's own folder. */
+MUST_CHECK int roots_load(struct roots *roots, const char *system_bundle, struct error *err);
+void roots_clear(struct roots *roots);
+/* For SSL_CTX_set_cert_verify_callback: X509_verify_cert, once the store has what it needs. */
+int roots_verify(X509_STORE_CTX *chain, void *roots);
