@@ -1,0 +1,150 @@
+/* Makes the sandbox's cgroup. Runs in the supervisor; the sandbox has no cgroup file system. */
+#include "sandbox/cgroup.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+
+#include <inttypes.h>
+#include <signal.h>
+
+#define MOUNT_POINT "/sys/fs/cgroup"
+#define PREFIX "ringfort-"
+
+struct limit {
+    const char *controller;
+    const char *file; /* under v2, then under v1 */
+    const char *v1_file;
+    uint64_t value;
+};
+
+static int put(struct arena *arena, const char *folder, const char *name, const char *text)
+{
+    AUTO_CLOSE int fd = sys_result(open(path_join(arena, folder, name), O_WRONLY | O_CLOEXEC));
+    return fd < 0 ? fd : write_all(fd, span_of(text));
+}
+
+/* From /proc/self/cgroup, whose lines are "ID:CONTROLLERS:PATH". v2's has no controllers. */
+static const char *own_folder(struct arena *arena, const char *controller)
+{
+    AUTO_BUF struct buf text = {0};
+    best_effort(read_file("/proc/self/cgroup", 64 * KIB, &text));
+    struct reader lines = reader_of(buf_span(&text));
+    for (struct span line; read_piece(&lines, '\n', &line);) {
+        struct reader in = reader_of(line);
+        struct span field;
+        if (read_until(&in, ':', &field) && read_until(&in, ':', &field) &&
+            span_is(field, controller)) {
+            return path_clean(
+                arena, "/",
+                arena_printf(arena, MOUNT_POINT "/%s/%.*s", controller, SPAN_ARGS(in.rest)));
+        }
+    }
+    return NULL;
+}
+
+/* A killed supervisor leaves its own behind, empty. */
+static void remove_stale(struct arena *arena, const char *parent)
+{
+    struct dir_listing listing = {0};
+    AUTO_CLOSE int fd = open_exact(parent, O_RDONLY | O_DIRECTORY);
+    best_effort(fd < 0 || dir_read(arena, fd, &listing));
+    list_each (entry, listing) {
+        struct reader in = reader_of(span_of(entry->name));
+        uint64_t pid;
+        if (read_literal(&in, PREFIX) && span_to_u64(in.rest, INT32_MAX, &pid) &&
+            sys_result(kill((pid_t)pid, 0)) == -ESRCH) {
+            unlinkat(fd, entry->name, AT_REMOVEDIR);
+        }
+    }
+}
+
+static int set_limit(struct arena *arena, struct cgroup *cgroup, const char *parent,
+                     const char *folder, const struct limit *limit, bool v1)
+{
+    const char *value = arena_printf(arena, "%" PRIu64, limit->value);
+    if (!v1) {
+        best_effort(put(arena, parent, "cgroup.subtree_control",
+                        arena_printf(arena, "+%s", limit->controller)));
+    }
+    int r = put(arena, folder, v1 ? limit->v1_file : limit->file, value);
+    if (r == 0 && str_equal(limit->controller, "memory")) {
+        /* Swap would stretch the limit. Without swap accounting these files are absent. */
+        best_effort(v1 ? put(arena, folder, "memory.memsw.limit_in_bytes", value)
+                       : put(arena, folder, "memory.swap.max", "0"));
+        cgroup->memory_events =
+            path_join(arena, folder, v1 ? "memory.oom_control" : "memory.events");
+    }
+    return r;
+}
+
+static int enter_new(struct arena *arena, struct cgroup *cgroup, const char *parent, pid_t pid,
+                     const struct limit *limits, size_t count, bool v1)
+{
+    const char *folder = arena_printf(arena, "%s/" PREFIX "%d", parent, getpid());
+    remove_stale(arena, parent);
+    int r = mkdir(folder, 0755) == 0 || errno == EEXIST ? 0 : errno_code();
+    for (size_t i = 0; r == 0 && i < count; i++) {
+        r = limits[i].value ? set_limit(arena, cgroup, parent, folder, &limits[i], v1) : 0;
+    }
+    r = r < 0 ? r : put(arena, folder, "cgroup.procs", arena_printf(arena, "%d", pid));
+    if (r < 0) {
+        rmdir(folder);
+        return r;
+    }
+    strings_add(arena, &cgroup->folders, folder);
+    return 0;
+}
+
+int cgroup_confine(struct arena *arena, struct cgroup *cgroup, pid_t pid, uint64_t memory_bytes,
+                   uint64_t processes, struct error *err)
+{
+    const struct limit limits[] = {
+        {"memory", "memory.max", "memory.limit_in_bytes", memory_bytes},
+        {"pids", "pids.max", "pids.max",
+         processes ? processes + 1 : 0}, /* init is not the user's */
+    };
+    int r = 0;
+    if (!memory_bytes && !processes) {
+        return 0;
+    }
+    if (access(MOUNT_POINT "/cgroup.controllers", F_OK) == 0) {
+        /* A v2 cgroup that holds processes can have no limited children, so ours is usually made
+         * beside it, in the nearest one above that is delegated. */
+        r = -ENOENT;
+        for (const char *parent = own_folder(arena, "");
+             r < 0 && parent && path_is_within(parent, MOUNT_POINT);
+             parent = path_parent(arena, parent)) {
+            r = enter_new(arena, cgroup, parent, pid, limits, ARRAY_LEN(limits), false);
+        }
+    } else {
+        for (size_t i = 0; r == 0 && i < ARRAY_LEN(limits); i++) {
+            const char *parent = own_folder(arena, limits[i].controller);
+            if (limits[i].value) {
+                r = parent ? enter_new(arena, cgroup, parent, pid, &limits[i], 1, true) : -ENOENT;
+            }
+        }
+    }
+    if (r < 0) {
+        error_fill(err, r, true,
+                   "cannot keep the policy's limits, since no cgroup is delegated to you");
+        return error_remedy(err,
+                            "start it as `systemd-run --user --scope ringfort run ...`, or remove "
+                            "limits from the policy");
+    }
+    return 0;
+}
+
+bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
+{
+    AUTO_BUF struct buf text = {0};
+    return cgroup->memory_events && read_file(cgroup->memory_events, 64 * KIB, &text) == 0 &&
+           strstr(buf_string(&text), "oom_kill ") && !strstr(buf_string(&text), "oom_kill 0");
+}
+
+void cgroup_clear(struct cgroup *cgroup)
+{
+    list_each (folder, cgroup->folders) {
+        rmdir(*folder);
+    }
+    *cgroup = (struct cgroup){0};
+}

@@ -1,0 +1,19 @@
+/* Limits on memory and processes, through a cgroup that the user may make. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+/* One folder under cgroup v2; under v1, one for each controller. */
+struct cgroup {
+    struct strings folders;
+    const char *memory_events;
+};
+
+/* Puts `pid` under the limits, of which zero means none. Fails if they cannot be kept. */
+MUST_CHECK int cgroup_confine(struct arena *arena, struct cgroup *cgroup, pid_t pid,
+                              uint64_t memory_bytes, uint64_t processes, struct error *err);
+/* Whether the kernel has killed a process for passing the memory limit. */
+bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
+/* Once its processes are gone. */
+void cgroup_clear(struct cgroup *cgroup);

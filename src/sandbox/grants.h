@@ -1,0 +1,31 @@
+/* Turns a policy's file rules into mounts. */
+#pragma once
+
+#include "policy/policy.h"
+#include "sandbox/layout.h"
+
+/* All paths are real: they have no link in them. */
+struct grant_context {
+    const char *home;
+    const char *project;
+    bool project_in_place;
+    struct strings secret;      /* ringfort's state and configuration: never in sight */
+    struct strings executables; /* ringfort's own: never writable */
+    const struct notifier *notifier;
+};
+
+/* The most specific path wins, and at a tie the one that grants less. */
+MUST_CHECK int grants_add(struct layout *layout, const struct policy *policy,
+                          const struct grant_context *context, struct error *err);
+
+/* The places on the host that a sandbox under this policy can write, or whose content comes with
+ * the project, which may be NULL. Nothing in them may be run outside the walls. */
+struct strings grants_distrusted(const struct policy *policy, const char *project);
+
+/* Makes the folders between a writable mount and `real` mount points, which cannot be renamed, so
+ * that a protected path cannot be moved from under its rule. */
+void grants_pin_parents(struct layout *layout, const char *real);
+
+/* Covers the Unix sockets and FIFOs under the binds numbered from `first`, where Landlock at `abi`
+ * would not stop them. Returns false if there was too much to search for sockets. */
+bool grants_hide_sockets(struct layout *layout, size_t first, int abi);

@@ -1,0 +1,258 @@
+/* Runs commands inside the walls, reaps, and passes signals on. job_send runs in the supervisor;
+ * the rest in init, which hears only from outside. */
+#include "sandbox/job.h"
+
+#include "base/fs.h"
+#include "base/message.h"
+#include "base/process.h"
+#include "sandbox/layout.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#define COMMAND_BYTES_MAX (64 * MIB)
+
+static void add_strings(struct buf *out, const struct strings *list)
+{
+    buf_add_be32(out, (uint32_t)list->len);
+    list_each (item, *list) {
+        buf_add_string(out, *item);
+    }
+}
+
+int job_send(int channel, const struct job *job)
+{
+    AUTO_BUF struct buf command = {0};
+    buf_add_string(&command, job->cwd);
+    add_strings(&command, &job->argv);
+    add_strings(&command, &job->env);
+    int fds[4];
+    size_t count = 1;
+    for (size_t i = 0; i < 3; i++) {
+        buf_add_u8(&command, job->streams[i] >= 0);
+        if (job->streams[i] >= 0) {
+            fds[count++] = job->streams[i];
+        }
+    }
+    AUTO_CLOSE int file = fds[0] = memory_file(buf_span(&command));
+    return file < 0 ? file : message_send(channel, JOB_START, BYTES_OF(job->terminal), fds, count);
+}
+
+void job_fail(int channel, const struct error *err)
+{
+    best_effort(message_send(channel, JOB_FAILED, BYTES_OF(*err), NULL, 0));
+    _exit(125);
+}
+
+struct runner {
+    struct arena arena;
+    struct job job;
+    int channel;
+    int master;
+    int children; /* a signalfd */
+    pid_t command;
+};
+
+static bool read_strings(struct arena *arena, struct reader *in, struct strings *list)
+{
+    uint32_t count;
+    if (!read_be32(in, &count)) {
+        return false;
+    }
+    for (const char *text; count > 0 && read_string(in, &text); count--) {
+        strings_add(arena, list, arena_strdup(arena, text));
+    }
+    return count == 0;
+}
+
+static int receive_job(struct runner *runner)
+{
+    struct job *job = &runner->job;
+    AUTO_MESSAGE(message);
+    AUTO_BUF struct buf command = {0};
+    if (message_receive(runner->channel, 0, &message) < 0 || message.type != JOB_START ||
+        message.fd_count == 0 || !read_bytes(&message.body, sizeof job->terminal, &job->terminal) ||
+        read_all(message.fds[0], COMMAND_BYTES_MAX, &command) < 0) {
+        return -EBADMSG;
+    }
+    struct reader in = reader_of(buf_span(&command));
+    const char *cwd;
+    job->argv = (struct strings){0};
+    if (!read_string(&in, &cwd) || !read_strings(&runner->arena, &in, &job->argv) ||
+        !read_strings(&runner->arena, &in, &job->env) || job->argv.len == 0) {
+        return -EBADMSG;
+    }
+    job->cwd = *cwd ? arena_strdup(&runner->arena, cwd) : job->cwd;
+    for (size_t i = 0, next = 1; i < 3; i++) {
+        uint8_t given = 0;
+        bool sent = read_u8(&in, &given) && given && next < message.fd_count;
+        job->streams[i] = sent ? take_fd(&message.fds[next++]) : -EBADF;
+    }
+    return 0;
+}
+
+/* Returns the slave side. We lead the session and the command gets a group of its own: a group
+ * whose parent is outside its session would be orphaned, and the kernel drops Ctrl-Z for those. */
+static int open_terminal(struct runner *runner)
+{
+    const struct job_terminal *terminal = &runner->job.terminal;
+    runner->master = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (runner->master < 0 || unlockpt(runner->master) < 0) {
+        return errno_code();
+    }
+    AUTO_CLOSE int slave = ioctl(runner->master, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC);
+    if (slave < 0 || tcsetattr(slave, TCSANOW, &terminal->modes) < 0 ||
+        ioctl(slave, TIOCSWINSZ, &terminal->size) < 0 || ioctl(slave, TIOCSCTTY, 0) < 0) {
+        return errno_code();
+    }
+    int r = message_send(runner->channel, JOB_TERMINAL, span_of(""), &runner->master, 1);
+    return r < 0 ? r : take_fd(&slave);
+}
+
+static _Noreturn void become_command(struct runner *runner, int slave)
+{
+    const struct job *job = &runner->job;
+    struct error err;
+    bool ready = setpgid(0, 0) == 0 && (slave < 0 || tcsetpgrp(slave, getpid()) == 0);
+    for (int i = 0; ready && i < 3; i++) {
+        int fd = job->terminal.on_stream[i] ? slave : job->streams[i];
+        ready = dup2(fd >= 0 ? fd : open("/dev/null", O_RDWR | O_CLOEXEC), i) == i;
+    }
+    if (!ready || chdir(job->cwd) < 0) {
+        error_fill(&err, errno_code(), true, "cannot start the command in %s", job->cwd);
+        job_fail(runner->channel, &err);
+    }
+    clearenv();
+    list_each (variable, job->env) {
+        putenv((char *)*variable);
+    }
+    process_reset_signals();
+    execvp(job->argv.items[0], (char *const *)job->argv.items);
+    int code = errno;
+    best_effort(message_send(runner->channel, JOB_NOT_RUN, BYTES_OF(code), NULL, 0));
+    _exit(code == ENOENT || code == ENOTDIR ? 127 : 126);
+}
+
+static void start(struct runner *runner)
+{
+    struct error err;
+    if (receive_job(runner) < 0) {
+        _exit(125);
+    }
+    AUTO_CLOSE int slave = runner->job.terminal.wanted ? open_terminal(runner) : -EBADF;
+    if (slave < 0 && runner->job.terminal.wanted) {
+        error_fill(&err, slave, true, "cannot make the sandbox's terminal");
+        job_fail(runner->channel, &err);
+    }
+    runner->command = fork();
+    if (runner->command == 0) {
+        become_command(runner, slave);
+    }
+    if (runner->command < 0) {
+        error_fill(&err, errno_code(), true, "cannot start the command");
+        job_fail(runner->channel, &err);
+    }
+    setpgid(runner->command, runner->command); /* so that no signal can come before the group */
+    for (size_t i = 0; i < 3; i++) {
+        fd_close(&runner->job.streams[i]);
+    }
+    take_fd(&slave); /* kept open, or the master would hang up whenever nothing else holds it */
+}
+
+/* What a terminal would send goes to its foreground group, as it would outside. */
+static void pass_signal(const struct runner *runner, int number)
+{
+    bool from_terminal = number == SIGINT || number == SIGQUIT || number == SIGTSTP;
+    pid_t group = from_terminal && runner->master >= 0 ? tcgetpgrp(runner->master) : -1;
+    if (from_terminal || number == SIGCONT || number == SIGHUP) {
+        kill(-(group > 1 ? group : runner->command), number);
+    } else {
+        kill(runner->command, number);
+    }
+}
+
+static void reap(const struct runner *runner)
+{
+    struct signalfd_siginfo ignored;
+    best_effort(read(runner->children, &ignored, sizeof ignored));
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+        if (pid != runner->command) {
+            continue;
+        }
+        if (WIFSTOPPED(status)) {
+            best_effort(message_send(runner->channel, JOB_STOPPED, span_of(""), NULL, 0));
+            continue;
+        }
+        /* Nothing may still be writing when the supervisor goes on to look at the files. */
+        while (getpid() == 1 && (kill(-1, SIGKILL), wait(NULL) > 0)) {
+        }
+        best_effort(message_send(runner->channel, JOB_ENDED, BYTES_OF(status), NULL, 0));
+        _exit(0);
+    }
+}
+
+static _Noreturn void run(struct runner *runner);
+
+static void attach(struct runner *runner, int channel)
+{
+    if (fork() != 0) {
+        return;
+    }
+    runner->channel = channel;
+    runner->master = -EBADF;
+    if (setsid() < 0 || process_close_others((int[]){channel, runner->children}, 2) < 0) {
+        _exit(125);
+    }
+    run(runner);
+}
+
+static void obey(struct runner *runner)
+{
+    AUTO_MESSAGE(message);
+    uint8_t number;
+    if (message_receive(runner->channel, 0, &message) < 0) {
+        kill(-runner->command, SIGHUP);
+        _exit(125);
+    }
+    if (message.type == JOB_SIGNAL && read_u8(&message.body, &number)) {
+        pass_signal(runner, number);
+    } else if (message.type == JOB_ATTACH && message.fd_count == 1) {
+        attach(runner, message.fds[0]);
+    }
+}
+
+static void run(struct runner *runner)
+{
+    start(runner);
+    for (;;) {
+        struct pollfd waits[] = {{runner->channel, .events = POLLIN},
+                                 {runner->children, .events = POLLIN}};
+        poll(waits, ARRAY_LEN(waits), -1);
+        if (waits[1].revents) {
+            reap(runner);
+        }
+        if (waits[0].revents) {
+            obey(runner);
+        }
+    }
+}
+
+void job_serve(int channel)
+{
+    sigset_t signals;
+    sigfillset(&signals);
+    sigprocmask(SIG_SETMASK, &signals, NULL);
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    struct runner runner = {.job.cwd = SANDBOX_HOME, .channel = channel, .master = -EBADF};
+    runner.children = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (runner.children < 0) {
+        struct error err;
+        error_fill(&err, errno_code(), true, "cannot watch the sandbox's processes");
+        job_fail(channel, &err);
+    }
+    run(&runner);
+}

@@ -1,0 +1,169 @@
+/* Fills in the mount table. Runs in the supervisor. */
+#include "sandbox/layout.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/subnet.h"
+
+/* Each is bound read-only, or recreated if it is a link. */
+static const char *const system_paths[] = {
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/app", "/nix/store",
+};
+
+static const struct mount fixed_mounts[] = {
+    {MOUNT_READ, SANDBOX_HOST_ETC, .source = "/etc"},
+    {MOUNT_ETC, .target = "/etc"},
+    {MOUNT_TEXT, "/etc/resolv.conf", .source = "nameserver " SUBNET_SELF_TEXT "\n"},
+    {MOUNT_TEXT, "/etc/nsswitch.conf",
+     .source =
+         "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n"},
+    {MOUNT_TEXT, "/etc/group", .source = "root:x:0:\n" SANDBOX_USER ":x:1000:\nnogroup:x:65534:\n"},
+    {MOUNT_TEXT, "/etc/passwd",
+     .source = "root:x:0:0:root:/root:/bin/false\n" SANDBOX_USER ":x:1000:1000::" SANDBOX_HOME
+               ":/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"},
+    {MOUNT_TEXT, SANDBOX_CANARY, .source = ""},
+    {MOUNT_PROC, .target = "/proc"},
+    {MOUNT_READ, "/sys/devices/system/cpu", "/sys/devices/system/cpu", .optional = true},
+    {MOUNT_DEVICE, "/dev/null", .source = "/dev/null"},
+    {MOUNT_DEVICE, "/dev/zero", .source = "/dev/zero"},
+    {MOUNT_DEVICE, "/dev/full", "/dev/full", .optional = true},
+    {MOUNT_DEVICE, "/dev/urandom", .source = "/dev/urandom"},
+    {MOUNT_DEVICE, "/dev/random", .source = "/dev/random"},
+    {MOUNT_DEVICE, "/dev/tty", "/dev/tty", .optional = true},
+    {MOUNT_TERMINALS, .target = "/dev/pts"},
+    {MOUNT_LINK, "/dev/ptmx", .source = "pts/ptmx"},
+    {MOUNT_LINK, "/dev/fd", .source = "/proc/self/fd"},
+    {MOUNT_LINK, "/dev/stdin", .source = "/proc/self/fd/0"},
+    {MOUNT_LINK, "/dev/stdout", .source = "/proc/self/fd/1"},
+    {MOUNT_LINK, "/dev/stderr", .source = "/proc/self/fd/2"},
+    {MOUNT_SCRATCH, .target = "/dev/shm"},
+    {MOUNT_SCRATCH, .target = "/tmp"},
+    {MOUNT_SCRATCH, .target = "/var/tmp"},
+    {MOUNT_FOLDER, .target = "/var/log"},
+    {MOUNT_FOLDER, .target = "/run"},
+};
+
+const char *sandbox_shell(void)
+{
+    return access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+}
+
+void layout_add(struct layout *layout, struct mount mount)
+{
+    mount.order = layout->mounts.len;
+    mount.fd = -EBADF;
+    list_add(layout->arena, layout->mounts, mount);
+}
+
+void layout_add_system(struct layout *layout, const char *hostname)
+{
+    struct arena *arena = layout->arena;
+    for (size_t i = 0; i < ARRAY_LEN(system_paths); i++) {
+        const char *path = system_paths[i];
+        const char *text;
+        int r = read_link(arena, AT_FDCWD, path, &text);
+        if (r == 0) {
+            layout_add(layout, (struct mount){MOUNT_LINK, path, .source = text});
+        } else if (r == -EINVAL) {
+            layout_add(layout, (struct mount){MOUNT_READ, path, .source = path_real(arena, path)});
+        }
+    }
+    for (size_t i = 0; i < ARRAY_LEN(fixed_mounts); i++) {
+        layout_add(layout, fixed_mounts[i]);
+    }
+    /* Java looks its own host name up. */
+    const char *hosts = arena_printf(arena, "127.0.0.1 localhost %s\n::1 localhost\n", hostname);
+    layout_add(layout, (struct mount){MOUNT_TEXT, "/etc/hosts", .source = hosts});
+    layout_add(layout, (struct mount){MOUNT_TEXT, "/etc/hostname",
+                                      .source = arena_printf(arena, "%s\n", hostname)});
+}
+
+const char *layout_place(struct arena *arena, const char *real)
+{
+    const char *in_etc = path_beneath(real, "/etc");
+    return in_etc ? path_join(arena, SANDBOX_HOST_ETC, in_etc) : real;
+}
+
+static bool is_mounted(const struct mount *mount)
+{
+    return mount->kind < MOUNT_ETC;
+}
+
+static bool is_bind(const struct mount *mount)
+{
+    return mount->kind == MOUNT_READ || mount->kind == MOUNT_WRITE;
+}
+
+const struct mount *layout_cover(const struct layout *layout, const char *target)
+{
+    const struct mount *cover = NULL;
+    list_each (mount, layout->mounts) {
+        if (is_mounted(mount) && path_is_within(target, mount->target) &&
+            (!cover || path_is_within(mount->target, cover->target))) {
+            cover = mount;
+        }
+    }
+    return cover;
+}
+
+const struct mount *layout_shown_by(const struct layout *layout, const char *real)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const struct mount *cover = layout_cover(layout, layout_place(&arena, real));
+    bool shown =
+        cover && is_bind(cover) && str_equal(cover->target, layout_place(&arena, cover->source));
+    return shown ? cover : NULL;
+}
+
+void layout_show(struct layout *layout, const char *real, enum mount_kind kind, bool owned)
+{
+    layout_add(layout,
+               (struct mount){kind, layout_place(layout->arena, real), real, .owned = owned});
+}
+
+void layout_show_links(struct layout *layout, const struct strings *places)
+{
+    list_each (place, *places) {
+        const char *text;
+        if (!layout_shown_by(layout, *place) &&
+            read_link(layout->arena, AT_FDCWD, *place, &text) == 0) {
+            layout_add(layout, (struct mount){MOUNT_LINK, *place, text, .optional = true});
+        }
+    }
+}
+
+void layout_hide(struct layout *layout, const char *real)
+{
+    struct stat st;
+    if (layout_shown_by(layout, real) && lstat(real, &st) == 0) {
+        layout_add(layout,
+                   (struct mount){S_ISDIR(st.st_mode) ? MOUNT_HIDDEN_FOLDER : MOUNT_HIDDEN_FILE,
+                                  layout_place(layout->arena, real), .optional = true});
+    }
+}
+
+static int compare_mounts(const void *a, const void *b)
+{
+    const struct mount *x = a;
+    const struct mount *y = b;
+    int order = path_compare(x->target, y->target);
+    return order ? order : (x->order > y->order) - (x->order < y->order);
+}
+
+void layout_finish(struct layout *layout)
+{
+    list_sort(layout->mounts, compare_mounts);
+    LIST_OF(const struct mount *) covers = {0};
+    list_each (mount, layout->mounts) {
+        while (covers.len > 0 &&
+               !path_is_within(mount->target, covers.items[covers.len - 1]->target)) {
+            covers.len--;
+        }
+        const struct mount *cover = covers.len > 0 ? covers.items[covers.len - 1] : NULL;
+        /* ringfort creates nothing in the user's own folders. */
+        mount->make_target = !cover || !is_bind(cover) || cover->ours;
+        if (is_mounted(mount)) {
+            list_add(layout->arena, covers, mount);
+        }
+    }
+}

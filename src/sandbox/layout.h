@@ -1,0 +1,72 @@
+/* What a sandbox's file system holds, as a table. The supervisor fills it in; init builds it. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+#define SANDBOX_USER "sandbox"
+#define SANDBOX_ID 1000 /* its uid and gid */
+#define SANDBOX_HOME "/sandbox"
+/* ringfort's own read-only files. */
+#define SANDBOX_OWN "/.ringfort"
+/* The host's /etc. /etc itself links to each entry here, but for the few that we write. */
+#define SANDBOX_HOST_ETC "/.host-etc"
+/* Readable by its mode but under no Landlock rule, so opening it tests that Landlock holds. */
+#define SANDBOX_CANARY SANDBOX_OWN "/canary"
+
+enum mount_kind {
+    MOUNT_HIDDEN_FILE,
+    MOUNT_HIDDEN_FOLDER,
+    MOUNT_READ, /* the next three bind a host path */
+    MOUNT_WRITE,
+    MOUNT_DEVICE,
+    MOUNT_SCRATCH, /* in memory, and gone at the end */
+    MOUNT_PROC,
+    MOUNT_TERMINALS,
+    MOUNT_ETC, /* the last four are no mounts, but entries of the folder that holds them */
+    MOUNT_FOLDER,
+    MOUNT_LINK,
+    MOUNT_TEXT,
+};
+
+struct mount {
+    enum mount_kind kind;
+    const char *target; /* absolute, and with no link in it */
+    const char *source; /* a host path with no link in it; a link's text; a file's text */
+    bool optional;      /* passed over if the source or the target is missing */
+    bool owned;         /* started by root, the sandbox's user stands in for its owner */
+    bool ours;          /* the source is ringfort's, so mount points may be made in it */
+    /* Set by layout_finish and mounts_open_sources. */
+    bool make_target;
+    size_t order;
+    int fd;
+};
+
+struct layout {
+    struct arena *arena;
+    LIST_OF(struct mount) mounts;
+};
+
+/* The shell that a person gets inside. */
+NOT_NULL const char *sandbox_shell(void);
+
+/* A later mount on the same target lies on top. */
+void layout_add(struct layout *layout, struct mount mount);
+/* The read-only system, /proc, /dev, /sys, /tmp and /etc. */
+void layout_add_system(struct layout *layout, const char *hostname);
+/* Binds a host path at its own place. `real` has no link in it. */
+void layout_show(struct layout *layout, const char *real, enum mount_kind kind, bool owned);
+/* Recreates host links, given by their places, that are not in sight anyway. */
+void layout_show_links(struct layout *layout, const struct strings *places);
+/* Covers a host path, if it exists and is in sight at its own place. */
+void layout_hide(struct layout *layout, const char *real);
+
+/* Where a host path is when it is shown at its own place. */
+NOT_NULL const char *layout_place(struct arena *arena, const char *real);
+/* The innermost mount that holds `target`, or NULL for the bare root. */
+const struct mount *layout_cover(const struct layout *layout, const char *target);
+/* The bind that shows this host path at its own place, or NULL. */
+const struct mount *layout_shown_by(const struct layout *layout, const char *real);
+
+/* Puts the table in the order in which it is built. */
+void layout_finish(struct layout *layout);

@@ -1,0 +1,12 @@
+sandbox_sources = files(
+  'cgroup.c',
+  'firewall.c',
+  'grants.c',
+  'idmap.c',
+  'init.c',
+  'job.c',
+  'layout.c',
+  'mounts.c',
+  'network.c',
+  'sandbox.c',
+)

@@ -1,0 +1,23 @@
+/* Builds a finished layout. */
+#pragma once
+
+#include "base/identity.h"
+#include "base/lockdown.h"
+#include "sandbox/layout.h"
+
+/* Takes a detached copy of each bind's source. Init does this itself, unless root started us:
+ * then the supervisor does, passing the ids that the sandbox will have on the host. */
+MUST_CHECK int mounts_open_sources(struct layout *layout, const struct identity *stand_in,
+                                   struct error *err);
+void mounts_close_sources(struct layout *layout);
+/* Stops mounts from passing between this new namespace and the host's. */
+MUST_CHECK int mounts_isolate(struct error *err);
+/* Builds the root, adds a Landlock rule for each part, and makes it this process's root. */
+MUST_CHECK int mounts_enter(struct layout *layout, const struct landlock *ruleset,
+                            struct error *err);
+
+/* idmap.c: a user namespace in which `owner` is `stand_in`, as a descriptor. */
+MUST_CHECK int idmap_open(struct identity owner, struct identity stand_in);
+/* Maps the one uid and gid that a new user namespace has. */
+MUST_CHECK int idmap_write(pid_t pid, struct identity inside, struct identity outside,
+                           bool privileged);

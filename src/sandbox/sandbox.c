@@ -1,0 +1,202 @@
+/* The supervisor's side of starting and ending a sandbox. */
+#include "sandbox/sandbox.h"
+
+#include "base/fs.h"
+#include "base/message.h"
+#include "base/process.h"
+#include "sandbox/mounts.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#define NAMESPACES                                                                             \
+    (CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
+     CLONE_NEWCGROUP)
+
+int sandbox_landlock_abi(struct error *err)
+{
+    int abi = landlock_abi();
+    const char *cap_text = getenv("RINGFORT_LANDLOCK_ABI");
+    uint64_t cap = INT32_MAX;
+    if (cap_text && !span_to_u64(span_of(cap_text), INT32_MAX, &cap)) {
+        error_fill(err, -EINVAL, false, "RINGFORT_LANDLOCK_ABI is not a number");
+        return error_remedy(err, "unset it");
+    }
+    if (abi <= 0 || cap == 0) {
+        error_fill(err, abi < 0 ? abi : -EOPNOTSUPP, true, "cannot use Landlock");
+        return error_remedy(err, "use Linux 5.15 or later, and add landlock to the lsm= list on "
+                                 "the kernel's command line");
+    }
+    return MIN(abi, (int)cap);
+}
+
+static bool setting_is(const char *path, const char *value)
+{
+    AUTO_BUF struct buf text = {0};
+    return read_file(path, KIB, &text) == 0 && str_equal(buf_string(&text), value);
+}
+
+/* What most often keeps a user namespace from being made, or from being of any use. */
+static int explain(struct error *err)
+{
+    static const char *const causes[][3] = {
+        {"/proc/sys/user/max_user_namespaces", "0\n",
+         "allow user namespaces: sudo sysctl user.max_user_namespaces=16384"},
+        {"/proc/sys/kernel/unprivileged_userns_clone", "0\n",
+         "allow user namespaces: sudo sysctl kernel.unprivileged_userns_clone=1"},
+        {"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
+         "AppArmor restricts user namespaces here; give ringfort's executable a profile with the "
+         "rule \"userns,\""},
+    };
+    if (err->remedy[0] && err->code != -ENOSPC) {
+        return error_code(err);
+    }
+    if (err->code != -EPERM && err->code != -EACCES && err->code != -ENOSPC) {
+        return error_remedy(err, "run `ringfort doctor` to see which layers work on this machine");
+    }
+    for (size_t i = 0; i < ARRAY_LEN(causes); i++) {
+        if (setting_is(causes[i][0], causes[i][1])) {
+            return error_remedy(err, "%s", causes[i][2]);
+        }
+    }
+    if (err->code == -ENOSPC) {
+        return error_remedy(err, "raise the limits on namespaces in /proc/sys/user");
+    }
+    return error_remedy(err, "run ringfort outside any other sandbox, or let the container make "
+                             "namespaces and mounts (Docker: --security-opt seccomp=unconfined); "
+                             "`ringfort doctor` tries each layer");
+}
+
+int sandbox_read_failure(struct reader *body, struct error *err)
+{
+    if (!read_bytes(body, sizeof *err, err)) {
+        return error_set(err, -EBADMSG, "the sandbox's init failed");
+    }
+    err->what[sizeof err->what - 1] = '\0';
+    err->remedy[sizeof err->remedy - 1] = '\0';
+    return explain(err);
+}
+
+static int choose_identity(struct sandbox *sandbox, struct layout *layout, struct error *err)
+{
+    int r = geteuid() == 0 ? identity_find_spare(&sandbox->stand_in) : 0;
+    if (r < 0) {
+        error_fill(err, r, false, "cannot leave root: this user namespace has no other ids");
+        return error_remedy(err, "run ringfort as an ordinary user, or outside that namespace");
+    }
+    sandbox->stands_in = r > 0;
+    if (sandbox->stands_in && mounts_open_sources(layout, &sandbox->stand_in, err) < 0) {
+        return err->remedy[0] ? error_code(err)
+                              : error_remedy(err, "run ringfort as an ordinary user; as root it "
+                                                  "needs CAP_SYS_ADMIN");
+    }
+    return 0;
+}
+
+static int start_init(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err)
+{
+    int ends[2];
+    int r = message_pair(ends);
+    if (r < 0) {
+        return error_cause(err, r, "cannot make the sandbox's channel");
+    }
+    sandbox->channel = ends[0];
+    AUTO_CLOSE int inner_end = ends[1];
+    /* Its id maps can be written only while it is dumpable, which it inherits. */
+    prctl(PR_SET_DUMPABLE, 1);
+    r = sys_result(syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0));
+    if (r == 0) {
+        init_main(spec, inner_end, sandbox->stands_in);
+    }
+    prctl(PR_SET_DUMPABLE, 0);
+    if (r < 0) {
+        error_fill(err, r, true, "cannot create the user namespace and the others");
+        return explain(err);
+    }
+    sandbox->init = r;
+    struct identity outside = {geteuid(), getegid()};
+    r = idmap_write(sandbox->init, (struct identity){SANDBOX_ID, SANDBOX_ID},
+                    sandbox->stands_in ? sandbox->stand_in : outside, sandbox->stands_in);
+    if (r < 0) {
+        error_fill(err, r, true, "cannot map the ids of the user namespace");
+        return explain(err);
+    }
+    best_effort(message_send(sandbox->channel, JOB_MAPPED, span_of(""), NULL, 0));
+    return 0;
+}
+
+static int start_network(struct sandbox *sandbox, struct error *err)
+{
+    AUTO_MESSAGE(message);
+    int r = message_receive(sandbox->channel, 0, &message);
+    if (r == 0 && message.type == JOB_FAILED) {
+        return sandbox_read_failure(&message.body, err);
+    }
+    if (r < 0 || message.type != JOB_NETWORK || message.fd_count != NETWORK_SOCKET_COUNT) {
+        return error_cause(err, r < 0 ? r : -EMFILE, "cannot receive the sandbox's sockets");
+    }
+    for (size_t i = 0; i < NETWORK_SOCKET_COUNT; i++) {
+        sandbox->network[i] = take_fd(&message.fds[i]);
+    }
+    return network_configure(sandbox->network, err) < 0 ? explain(err) : 0;
+}
+
+int sandbox_start(const struct sandbox_spec *spec, struct sandbox *out_sandbox, struct error *err)
+{
+    AUTO_SANDBOX struct sandbox sandbox = {.channel = -EBADF};
+    memset(sandbox.network, -1, sizeof sandbox.network);
+    layout_finish(spec->layout);
+    int r = choose_identity(&sandbox, spec->layout, err);
+    if (r == 0) {
+        r = start_init(&sandbox, spec, err);
+    }
+    mounts_close_sources(spec->layout);
+    if (r < 0 || (spec->networked && start_network(&sandbox, err) < 0)) {
+        return error_code(err);
+    }
+    *out_sandbox = sandbox;
+    sandbox = (struct sandbox){0};
+    return 0;
+}
+
+void sandbox_clear(struct sandbox *sandbox)
+{
+    if (sandbox->channel == 0) {
+        return; /* never started: descriptor 0 is always taken */
+    }
+    if (sandbox->init > 0) {
+        kill(sandbox->init, SIGKILL);
+    }
+    fd_close(&sandbox->channel);
+    for (size_t i = 0; i < NETWORK_SOCKET_COUNT; i++) {
+        fd_close(&sandbox->network[i]);
+    }
+    if (sandbox->init > 0) {
+        process_wait(sandbox->init);
+    }
+    *sandbox = (struct sandbox){0};
+}
+
+int sandbox_await_job(struct sandbox *sandbox, struct error *err)
+{
+    for (;;) {
+        AUTO_MESSAGE(message);
+        int value;
+        int r = message_receive(sandbox->channel, 0, &message);
+        if (r < 0) {
+            return error_cause(err, r, "the sandbox's init does not answer");
+        }
+        if (message.type == JOB_FAILED) {
+            return sandbox_read_failure(&message.body, err);
+        }
+        if (message.type == JOB_NOT_RUN && read_bytes(&message.body, sizeof value, &value)) {
+            return error_cause(err, -value, "cannot start a helper inside the walls");
+        }
+        if (message.type == JOB_ENDED && read_bytes(&message.body, sizeof value, &value)) {
+            return process_status_code(value);
+        }
+    }
+}

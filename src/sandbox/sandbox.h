@@ -1,0 +1,43 @@
+/* Raises the walls around a new init process. */
+#pragma once
+
+#include "base/identity.h"
+#include "sandbox/job.h"
+#include "sandbox/layout.h"
+#include "sandbox/network.h"
+
+struct sandbox_spec {
+    struct layout *layout;
+    const char *hostname;
+    int landlock_abi;
+    bool networked;       /* else not even loopback is up */
+    bool no_unix_sockets; /* for when the host's could not all be hidden */
+};
+
+struct sandbox {
+    pid_t init; /* zero if there is none */
+    int channel;
+    int network[NETWORK_SOCKET_COUNT];
+    bool stands_in; /* root started us, and the sandbox has these ids on the host */
+    struct identity stand_in;
+};
+
+/* The ABI to use: the kernel's, or less if RINGFORT_LANDLOCK_ABI asks, to imitate an older one. */
+MUST_CHECK int sandbox_landlock_abi(struct error *err);
+
+/* Returns while init may still be building the root. It then waits on `channel` for its job, or
+ * reports there that it failed. */
+MUST_CHECK int sandbox_start(const struct sandbox_spec *spec, struct sandbox *out_sandbox,
+                             struct error *err);
+/* Ends every process that is left, and waits for that. */
+void sandbox_clear(struct sandbox *sandbox);
+#define AUTO_SANDBOX AUTO(sandbox_clear)
+
+/* For a job with no terminal that has been sent: returns its status as a shell would, or fails if
+ * it never ran. If sending failed because init is gone, this gives init's reason. */
+MUST_CHECK int sandbox_await_job(struct sandbox *sandbox, struct error *err);
+/* Fills `err` from a JOB_FAILED message's body. */
+int sandbox_read_failure(struct reader *body, struct error *err);
+
+/* init.c */
+_Noreturn void init_main(const struct sandbox_spec *spec, int channel, bool stands_in);

@@ -1,0 +1,214 @@
+/* Writes one seccomp program to a file, so that no start has to compile it. Runs at build time.
+ * Usage: export_filters NAME OUTPUT */
+#include "base/macros.h"
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+/* Newer than some libseccomp releases. Numbers from 424 are the same on every architecture. */
+#define NR_FCHMODAT2 452
+#define NR_OPEN_TREE_ATTR 467
+
+#define SOCKET_TYPE_MASK 0xf
+#define FAIL(code) SCMP_ACT_ERRNO(code)
+/* The kernel reads only the low half of an int, so only that may be compared. */
+#define INT_IS(argument, value) SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, 0xffffffffU, value)
+#define HAS_BITS(argument, bits) SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, bits, bits)
+#define RULE(filter, action, call, ...)                                          \
+    add(filter, action, call, ARRAY_LEN(((struct scmp_arg_cmp[]){__VA_ARGS__})), \
+        (struct scmp_arg_cmp[]){__VA_ARGS__})
+
+static void check(int result, const char *what)
+{
+    if (result < 0) {
+        fprintf(stderr, "export_filters: cannot %s: %s\n", what, strerror(-result));
+        exit(1);
+    }
+}
+
+static void add(scmp_filter_ctx filter, uint32_t action, int call, size_t count,
+                const struct scmp_arg_cmp *conditions)
+{
+    check(seccomp_rule_add_array(filter, action, call, (unsigned)count, conditions), "add a rule");
+}
+
+static void add_each(scmp_filter_ctx filter, uint32_t action, const int *calls, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        add(filter, action, calls[i], 0, NULL);
+    }
+}
+
+static void add_socket_rules(scmp_filter_ctx filter)
+{
+    const int call = SCMP_SYS(socket);
+    for (scmp_datum_t family = 0; family < AF_NETLINK; family++) {
+        if (family != AF_UNIX && family != AF_INET && family != AF_INET6) {
+            RULE(filter, FAIL(EAFNOSUPPORT), call, SCMP_A0(SCMP_CMP_EQ, family));
+        }
+    }
+    RULE(filter, FAIL(EAFNOSUPPORT), call, SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+    RULE(filter, FAIL(EPROTONOSUPPORT), call, SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
+         SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE));
+    RULE(filter, FAIL(EAFNOSUPPORT), SCMP_SYS(socketpair), SCMP_A0(SCMP_CMP_NE, AF_UNIX));
+
+    /* Only TCP and UDP: the others would also let the sandbox load little-used kernel modules. */
+    static const scmp_datum_t families[] = {AF_INET, AF_INET6};
+    static const scmp_datum_t types[] = {SOCK_RAW, SOCK_RDM, SOCK_SEQPACKET, SOCK_DCCP,
+                                         SOCK_PACKET};
+    for (size_t i = 0; i < ARRAY_LEN(families); i++) {
+        struct scmp_arg_cmp family = SCMP_A0(SCMP_CMP_EQ, families[i]);
+        for (size_t k = 0; k < ARRAY_LEN(types); k++) {
+            RULE(filter, FAIL(EPERM), call, family,
+                 SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, types[k]));
+        }
+        RULE(filter, FAIL(EPERM), call, family, SCMP_A2(SCMP_CMP_GT, IPPROTO_UDP));
+    }
+}
+
+static void sandbox_filter(scmp_filter_ctx filter)
+{
+    /* Their arguments are in memory, out of a filter's sight. ENOSYS makes callers fall back. */
+    static const int absent[] = {
+        SCMP_SYS(clone3),
+        SCMP_SYS(io_uring_setup),
+        SCMP_SYS(io_uring_enter),
+        SCMP_SYS(io_uring_register),
+    };
+    static const int forbidden[] = {
+        SCMP_SYS(mount),
+        SCMP_SYS(umount2),
+        SCMP_SYS(pivot_root),
+        SCMP_SYS(fsopen),
+        SCMP_SYS(fsconfig),
+        SCMP_SYS(fsmount),
+        SCMP_SYS(fspick),
+        SCMP_SYS(move_mount),
+        SCMP_SYS(open_tree),
+        NR_OPEN_TREE_ATTR,
+        SCMP_SYS(mount_setattr),
+        SCMP_SYS(setns),
+        SCMP_SYS(bpf),
+        SCMP_SYS(keyctl),
+        SCMP_SYS(add_key),
+        SCMP_SYS(request_key),
+        SCMP_SYS(userfaultfd),
+        SCMP_SYS(perf_event_open),
+        SCMP_SYS(open_by_handle_at),
+        SCMP_SYS(syslog),
+        SCMP_SYS(init_module),
+        SCMP_SYS(finit_module),
+        SCMP_SYS(delete_module),
+        SCMP_SYS(kexec_load),
+        SCMP_SYS(kexec_file_load),
+        SCMP_SYS(quotactl),
+    };
+    add_each(filter, FAIL(ENOSYS), absent, ARRAY_LEN(absent));
+    add_each(filter, FAIL(EPERM), forbidden, ARRAY_LEN(forbidden));
+    RULE(filter, FAIL(EPERM), SCMP_SYS(clone), HAS_BITS(0, CLONE_NEWUSER));
+    RULE(filter, FAIL(EPERM), SCMP_SYS(unshare), HAS_BITS(0, CLONE_NEWUSER));
+    RULE(filter, FAIL(EPERM), SCMP_SYS(ioctl), INT_IS(1, TIOCSTI));
+    RULE(filter, FAIL(EPERM), SCMP_SYS(ioctl), INT_IS(1, TIOCLINUX));
+    RULE(filter, FAIL(EPERM), SCMP_SYS(ioctl), INT_IS(1, TIOCSETD));
+    add_socket_rules(filter);
+}
+
+/* Started by root, new files belong to root on the host. */
+static void no_setuid_filter(scmp_filter_ctx filter)
+{
+    static const struct {
+        int call;
+        unsigned mode_at;
+    } calls[] = {
+        {SCMP_SYS(chmod), 1},  {SCMP_SYS(fchmod), 1}, {SCMP_SYS(fchmodat), 2},
+        {NR_FCHMODAT2, 2},     {SCMP_SYS(creat), 1},  {SCMP_SYS(open), 2},
+        {SCMP_SYS(openat), 3}, {SCMP_SYS(mknod), 1},  {SCMP_SYS(mknodat), 2},
+    };
+    static const scmp_datum_t bits[] = {S_ISUID, S_ISGID};
+    for (size_t i = 0; i < ARRAY_LEN(calls); i++) {
+        int call = calls[i].call;
+        for (size_t k = 0; k < ARRAY_LEN(bits); k++) {
+            struct scmp_arg_cmp mode = HAS_BITS(calls[i].mode_at, bits[k]);
+            if (call != SCMP_SYS(open) && call != SCMP_SYS(openat)) {
+                RULE(filter, FAIL(EPERM), call, mode);
+                continue;
+            }
+            /* Without these flags the mode is whatever a register happened to hold. */
+            RULE(filter, FAIL(EPERM), call, HAS_BITS(calls[i].mode_at - 1, O_CREAT), mode);
+            RULE(filter, FAIL(EPERM), call, HAS_BITS(calls[i].mode_at - 1, O_TMPFILE), mode);
+        }
+    }
+    add(filter, FAIL(ENOSYS), SCMP_SYS(openat2), 0, NULL);
+}
+
+/* A datagram pair could still be pointed at a path; a stream pair cannot. */
+static void no_unix_sockets_filter(scmp_filter_ctx filter)
+{
+    RULE(filter, FAIL(EPERM), SCMP_SYS(socket), INT_IS(0, AF_UNIX));
+    RULE(filter, FAIL(EPERM), SCMP_SYS(socketpair),
+         SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK & ~1U, SOCK_DGRAM));
+}
+
+static void gateway_filter(scmp_filter_ctx filter)
+{
+    static const int allowed[] = {
+        SCMP_SYS(read),         SCMP_SYS(write),
+        SCMP_SYS(close),        SCMP_SYS(accept4),
+        SCMP_SYS(recvfrom),     SCMP_SYS(recvmsg),
+        SCMP_SYS(shutdown),     SCMP_SYS(getsockopt),
+        SCMP_SYS(setsockopt),   SCMP_SYS(getpeername),
+        SCMP_SYS(epoll_ctl),    SCMP_SYS(epoll_wait),
+        SCMP_SYS(epoll_pwait),  SCMP_SYS(brk),
+        SCMP_SYS(munmap),       SCMP_SYS(mremap),
+        SCMP_SYS(madvise),      SCMP_SYS(futex),
+        SCMP_SYS(getrandom),    SCMP_SYS(getpid),
+        SCMP_SYS(gettid),       SCMP_SYS(clock_gettime),
+        SCMP_SYS(gettimeofday), SCMP_SYS(time),
+        SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
+        SCMP_SYS(sigaltstack),  SCMP_SYS(restart_syscall),
+        SCMP_SYS(exit),         SCMP_SYS(exit_group),
+    };
+    add_each(filter, SCMP_ACT_ALLOW, allowed, ARRAY_LEN(allowed));
+    RULE(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+    /* Fast Open would connect a spent socket to a new address. */
+    RULE(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendto), SCMP_A3(SCMP_CMP_MASKED_EQ, MSG_FASTOPEN, 0));
+    RULE(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendmsg), SCMP_A2(SCMP_CMP_MASKED_EQ, MSG_FASTOPEN, 0));
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        uint32_t otherwise;
+        void (*fill)(scmp_filter_ctx);
+    } filters[] = {
+        {"sandbox", SCMP_ACT_ALLOW, sandbox_filter},
+        {"no-setuid", SCMP_ACT_ALLOW, no_setuid_filter},
+        {"no-unix-sockets", SCMP_ACT_ALLOW, no_unix_sockets_filter},
+        {"gateway", FAIL(EPERM), gateway_filter},
+    };
+    for (size_t i = 0; argc == 3 && i < ARRAY_LEN(filters); i++) {
+        if (!str_equal(argv[1], filters[i].name)) {
+            continue;
+        }
+        scmp_filter_ctx filter = seccomp_init(filters[i].otherwise);
+        /* A 32-bit call has other numbers, and would walk past every rule. */
+        check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "start");
+        check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "ask for a binary tree");
+        filters[i].fill(filter);
+        int fd = sys_result(open(argv[2], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
+        check(fd, "create the output");
+        check(seccomp_export_bpf(filter, fd), "write the program");
+        seccomp_release(filter);
+        return 0;
+    }
+    fputs("usage: export_filters NAME OUTPUT\n", stderr);
+    return 2;
+}
