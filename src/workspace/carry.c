@@ -1,0 +1,176 @@
+/* Carries an in-place run's commits, branches and index to the real repository. Runs in the
+ * supervisor, on a harvest that has been checked. Each move can be made again without harm. */
+#include "workspace/inplace.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "workspace/apply.h"
+#include "workspace/transaction.h"
+
+struct carrier {
+    const struct harvest *harvest;
+    struct git host;
+    struct host_facts now;
+    bool head_is_ours; /* the host's HEAD is still the one that the sandbox started from */
+    bool only_rescue;
+    struct strings taken;
+    struct error *err;
+};
+
+static int rescue(struct carrier *carrier, const struct tip *tip, const char *why)
+{
+    const struct harvest *harvest = carrier->harvest;
+    struct ref_step step;
+    if (!harvest_find(harvest, tip->id)) {
+        return 0;
+    }
+    if (apply_spare_branch(harvest, tip, &carrier->taken, &step, carrier->err) < 0 ||
+        ref_step_take(harvest->mirror.workspace, &step, false, carrier->err) < 0) {
+        return error_code(carrier->err);
+    }
+    notify(harvest->mirror.workspace->notifier, "commits are kept as the branch %s, since %s",
+           path_beneath(step.ref, "refs/heads"), why);
+    return 0;
+}
+
+static bool is_checked_out_elsewhere(const struct carrier *carrier, const char *ref)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct strings siblings = repository_siblings(&arena, &carrier->harvest->mirror.repository);
+    for (size_t i = 1; i < siblings.len; i += 2) {
+        struct git sibling = carrier->host;
+        struct error ignored;
+        sibling.git_dir = siblings.items[i];
+        const char *current =
+            git_ask(&sibling, WORDS("symbolic-ref", "-q", "HEAD"), span_of(""), &ignored);
+        if (current && str_equal(current, ref)) {
+            return true;
+        }
+    }
+    return str_equal(ref, carrier->now.head_ref) && !carrier->head_is_ours;
+}
+
+static int carry_stash(struct carrier *carrier, const struct tip *tip)
+{
+    const struct commit *commit = harvest_find(carrier->harvest, tip->id);
+    return git_run(&carrier->host,
+                   WORDS("update-ref", "--create-reflog", "-m",
+                         commit && *commit->subject ? commit->subject : "ringfort", "refs/stash",
+                         tip->id),
+                   (struct git_io){0}, carrier->err);
+}
+
+/* Returns 1 if the host's ref now holds the tip. */
+static int carry_tip(struct carrier *carrier, const struct tip *tip)
+{
+    const struct mirror *mirror = &carrier->harvest->mirror;
+    if (str_equal(tip->ref, "refs/stash")) {
+        return carry_stash(carrier, tip) < 0 ? error_code(carrier->err) : 1;
+    }
+    const char *given = str_equal(tip->ref, mirror->head_ref) ? mirror->head_id
+                                                              : refs_find(&mirror->refs, tip->ref);
+    const char *now = ref_read(&carrier->host, tip->ref, carrier->err);
+    if (!now || str_equal(now, tip->object)) {
+        return now ? 1 : error_code(carrier->err);
+    }
+    const char *why = NULL;
+    if (carrier->only_rescue) {
+        why = "the work inside was given up";
+    } else if (!str_equal(now, given ? given : "") ||
+               (*now && str_starts(tip->ref, "refs/tags/"))) {
+        why = "the host's ref has moved, or is a tag";
+    } else if (is_checked_out_elsewhere(carrier, tip->ref)) {
+        why = "the host is at work on that branch";
+    } else if (git_run(
+                   &carrier->host,
+                   WORDS("update-ref", "--no-deref", "-m", "ringfort", tip->ref, tip->object, now),
+                   (struct git_io){0}, carrier->err) < 0) {
+        why = "git would not move the ref";
+    }
+    return why ? rescue(carrier, tip, why) : 1;
+}
+
+static int carry_head(struct carrier *carrier)
+{
+    const struct harvest *harvest = carrier->harvest;
+    if (*harvest->head_ref) {
+        return str_equal(harvest->head_ref, carrier->now.head_ref)
+                   ? 0
+                   : git_run(&carrier->host,
+                             WORDS("symbolic-ref", "-m", "ringfort", "HEAD", harvest->head_ref),
+                             (struct git_io){0}, carrier->err);
+    }
+    return !*carrier->now.head_ref && str_equal(harvest->head.id, carrier->now.head_id)
+               ? 0
+               : git_run(
+                     &carrier->host,
+                     WORDS("update-ref", "--no-deref", "-m", "ringfort", "HEAD", harvest->head.id),
+                     (struct git_io){0}, carrier->err);
+}
+
+/* The host's git looks into a submodule's repository unasked, and no sweep has looked there. */
+static bool is_unswept_submodule(const struct index_entry *entry)
+{
+    AUTO_ARENA struct arena arena = {0};
+    bool skipped = false;
+    for (const char *path = entry->path; entry->mode == GIT_MODE_SUBMODULE && *path;
+         path = path_parent(&arena, path)) {
+        skipped |= survey_skips(path);
+    }
+    return skipped;
+}
+
+static int carry_index(struct carrier *carrier)
+{
+    AUTO_BUF struct buf lines = {0};
+    list_each (entry, carrier->harvest->staged) {
+        if (!is_unswept_submodule(entry)) {
+            buf_printf(&lines, "%o %s %u\t", entry->mode, entry->id, entry->stage);
+            buf_add_string(&lines, entry->path);
+        }
+    }
+    return lines.len == 0
+               ? 0
+               : ref_change_index(&carrier->host, WORDS("update-index", "-z", "--index-info"),
+                                  buf_span(&lines), carrier->err);
+}
+
+int carry_back(const struct harvest *harvest, bool only_rescue, struct error *err)
+{
+    const struct mirror *mirror = &harvest->mirror;
+    struct carrier carrier = {harvest, git_of_host(mirror->workspace, &mirror->repository),
+                              .only_rescue = only_rescue, .err = err};
+    if (!harvest->incoming.git_dir && str_equal(harvest->head_ref, mirror->head_ref)) {
+        return 0;
+    }
+    if (harvest_export(harvest, err) < 0 || host_read_head(&carrier.host, &carrier.now, err) < 0) {
+        return error_code(err);
+    }
+    const struct host_facts *now = &carrier.now;
+    bool unmoved =
+        str_equal(now->head_ref, mirror->head_ref) && str_equal(now->head_id, mirror->head_id);
+    bool carried_before =
+        str_equal(now->head_ref, harvest->head_ref) && str_equal(now->head_id, harvest->head.id);
+    carrier.head_is_ours = (unmoved || carried_before) && !only_rescue &&
+                           !git_dir_in_progress(AT_FDCWD, mirror->repository.git_dir);
+    bool follow = carrier.head_is_ours && !is_checked_out_elsewhere(&carrier, harvest->head_ref);
+    list_each (tip, harvest->tips) {
+        int r = carry_tip(&carrier, tip);
+        if (r < 0) {
+            return r;
+        }
+        follow = follow && (r > 0 || !str_equal(tip->ref, harvest->head_ref));
+    }
+    if (!follow) {
+        return *harvest->head_ref ? 0
+                                  : rescue(&carrier, &harvest->head, "the host's HEAD has moved");
+    }
+    if (carry_head(&carrier) < 0 || carry_index(&carrier) < 0) {
+        return error_code(err);
+    }
+    if (harvest->commits.len > 0) {
+        notify(mirror->workspace->notifier, "%zu commit%s carried back to %s", harvest->commits.len,
+               plural(harvest->commits.len), mirror->repository.work_tree);
+    }
+    return 0;
+}

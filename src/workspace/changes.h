@@ -1,0 +1,25 @@
+/* How the copy differs from its baseline. */
+#pragma once
+
+#include "workspace/manifest.h"
+
+struct change {
+    const char *path;
+    mode_t old_mode;  /* zero if it was added */
+    mode_t new_mode;  /* zero if it was deleted */
+    const char *flag; /* why it needs a person's eye, once the review has looked */
+    bool chosen;
+};
+
+struct changes {
+    struct change *items;
+    size_t len;
+    size_t cap;
+};
+
+/* Sorted by path. What the host ignores or hides is no change. `out_skipped` gets, in words, what
+ * else cannot cross. Entries that were only touched get fresh stamps. */
+MUST_CHECK int changes_find(struct manifest *manifest, struct changes *out_changes,
+                            struct strings *out_skipped, struct error *err);
+/* A, M or D. */
+char change_letter(const struct change *change);

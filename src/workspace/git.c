@@ -1,0 +1,195 @@
+/* Starts git with a clean environment. Runs in the supervisor. */
+#include "workspace/git.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/process.h"
+
+#define OUTPUT_BYTES_MAX (2048 * MIB)
+#define EMPTY_FOLDER "empty.git"
+
+static const char *const safe_options[] = {
+    "git",
+    "--no-pager",
+    "--no-replace-objects",
+    "-c",
+    "core.fsmonitor=false",
+    "-c",
+    "core.hooksPath=/dev/null",
+    "-c",
+    "gc.auto=0",
+    "-c",
+    "submodule.recurse=false",
+    "-c",
+    "log.showSignature=false",
+    NULL,
+};
+
+struct git git_of_host(struct workspace *workspace, const struct repository *repository)
+{
+    return (struct git){workspace, repository->git_dir, .persons_config = true};
+}
+
+static const char *find_program(struct workspace *workspace, struct error *err)
+{
+    if (!workspace->git_program) {
+        workspace->git_program =
+            process_find(workspace->arena, "git", getenv("PATH"), &workspace->distrusted);
+    }
+    if (!workspace->git_program) {
+        error_fill(err, -ENOENT, false, "cannot find git on PATH");
+        error_fill_remedy(err, "install git");
+    }
+    return workspace->git_program;
+}
+
+static struct strings environment(struct arena *arena, const struct git *git, const char *work_tree)
+{
+    static const char *const inherited[] = {
+        "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM",
+    };
+    struct strings env = {0};
+    strings_extend(arena, &env,
+                   WORDS("PATH=/usr/bin:/bin", "LC_ALL=C", "GIT_ALLOW_PROTOCOL=none", "GIT_FLUSH=0",
+                         "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0",
+                         "GIT_COMMITTER_NAME=ringfort", "GIT_COMMITTER_EMAIL=ringfort@localhost",
+                         arena_printf(arena, "GIT_DIR=%s", git->git_dir),
+                         arena_printf(arena, "GIT_WORK_TREE=%s", work_tree)));
+    if (git->index) {
+        strings_add(arena, &env, arena_printf(arena, "GIT_INDEX_FILE=%s", git->index));
+    }
+    if (!git->persons_config) {
+        strings_extend(arena, &env, WORDS("GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"));
+    }
+    for (size_t i = 0; git->persons_config && i < ARRAY_LEN(inherited); i++) {
+        const char *value = getenv(inherited[i]);
+        if (value) {
+            strings_add(arena, &env, arena_printf(arena, "%s=%s", inherited[i], value));
+        }
+    }
+    return env;
+}
+
+static int read_back(int fd, struct buf *out)
+{
+    return lseek(fd, 0, SEEK_SET) < 0 ? errno_code() : read_all(fd, OUTPUT_BYTES_MAX, out);
+}
+
+static void explain_status(const char *command, int status, int complaints_fd, struct error *err)
+{
+    AUTO_BUF struct buf text = {0};
+    best_effort(read_back(complaints_fd, &text));
+    buf_truncate(&text, text.len - str_ends(buf_string(&text), "\n"));
+    error_fill(err, strstr(buf_string(&text), strerror(ENOSPC)) ? -ENOSPC : -EIO, false,
+               "git %s failed with status %d: %s", command, status, buf_string(&text));
+}
+
+int git_try(const struct git *git, const char *const *args, struct git_io io, struct error *err)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct git empty = {0};
+    const char *program = find_program(git->workspace, err);
+    if (!program || (!git->work_tree && git_empty(git->workspace, &empty, err) < 0)) {
+        return error_code(err);
+    }
+    /* With no files in its work tree, git has nothing to run a filter on. */
+    const char *work_tree =
+        git->work_tree ? git->work_tree : path_join(&arena, empty.git_dir, "refs");
+    struct strings argv = {0};
+    strings_extend(&arena, &argv, safe_options);
+    strings_extend(&arena, &argv, args);
+    AUTO_CLOSE int input_fd = io.input.len ? memory_file(io.input) : -EBADF;
+    AUTO_CLOSE int output_fd = io.output ? memory_file(span_of("")) : -EBADF;
+    AUTO_CLOSE int complaints_fd = memory_file(span_of(""));
+    if ((io.input.len && input_fd < 0) || (io.output && output_fd < 0) || complaints_fd < 0) {
+        return error_errno(err, "cannot run git");
+    }
+    int pid = process_spawn(&(struct process_spec){
+        .path = program,
+        .argv = argv.items,
+        .env = environment(&arena, git, work_tree).items,
+        .cwd = work_tree,
+        .fds = {io.input_fd ? io.input_fd : input_fd, io.output_fd ? io.output_fd : output_fd,
+                complaints_fd},
+        .fd_count = 3,
+        .own_session = true,
+    });
+    if (pid < 0) {
+        return error_cause(err, pid, "cannot run %s in %s", program, work_tree);
+    }
+    int status = process_wait(pid);
+    if (status != 0) {
+        explain_status(args[0], status, complaints_fd, err);
+    }
+    int r = io.output ? read_back(output_fd, io.output) : 0;
+    return r < 0 ? error_cause(err, r, "cannot read the output of git %s", args[0]) : status;
+}
+
+int git_run(const struct git *git, const char *const *args, struct git_io io, struct error *err)
+{
+    return git_try(git, args, io, err) == 0 ? 0 : error_code(err);
+}
+
+const char *git_ask(const struct git *git, const char *const *args, struct span input,
+                    struct error *err)
+{
+    AUTO_BUF struct buf answer = {0};
+    int status = git_try(git, args, (struct git_io){input, .output = &answer}, err);
+    if (status != 0) {
+        return status == 1 ? "" : NULL;
+    }
+    const char *text = buf_string(&answer);
+    return arena_strndup(git->workspace->arena, text, answer.len - str_ends(text, "\n"));
+}
+
+int git_create(struct workspace *workspace, const char *path, bool sha256, const char *alternate,
+               struct git *out_git, struct error *err)
+{
+    const char *config = sha256 ? "[core]\n\trepositoryformatversion = 1\n"
+                                  "[extensions]\n\tobjectformat = sha256\n"
+                                : "[core]\n\trepositoryformatversion = 0\n";
+    AUTO_CLOSE int fd = mkdirs(path, 0755);
+    AUTO_CLOSE int packs_fd = fd < 0 ? fd : mkdirs_beneath(fd, "objects/pack", 0755);
+    AUTO_CLOSE int refs_fd = packs_fd < 0 ? packs_fd : mkdirs_beneath(fd, "refs", 0755);
+    int r = refs_fd < 0 ? refs_fd : replace_file(fd, "config", span_of(config), 0644);
+    if (r == 0 && alternate) {
+        r = replace_file(fd, "objects/info/alternates", span_of(alternate), 0644);
+    }
+    if (r == 0) {
+        r = replace_file(fd, "HEAD", span_of("ref: refs/heads/main\n"), 0644);
+    }
+    if (r < 0) {
+        return error_cause(err, r, "cannot make a repository in %s", path);
+    }
+    *out_git = (struct git){workspace, .git_dir = path};
+    return 0;
+}
+
+int git_empty(struct workspace *workspace, struct git *out_git, struct error *err)
+{
+    const char *path = path_join(workspace->arena, workspace->store.path, EMPTY_FOLDER);
+    if (faccessat(workspace->store.fd, EMPTY_FOLDER "/HEAD", F_OK, 0) < 0) {
+        return git_create(workspace, path, false, NULL, out_git, err);
+    }
+    *out_git = (struct git){workspace, .git_dir = path};
+    return 0;
+}
+
+bool git_is_object_id(struct span text)
+{
+    return (text.len == 40 || text.len == 64) && span_all(text, is_hex_digit);
+}
+
+void git_add_quoted(struct buf *out, const char *text)
+{
+    buf_add_u8(out, '"');
+    for (; *text; text++) {
+        if (*text == '\n') {
+            buf_add_text(out, "\\n");
+            continue;
+        }
+        buf_add_text(out, *text == '"' || *text == '\\' ? "\\" : "");
+        buf_add_u8(out, (uint8_t)*text);
+    }
+    buf_add_u8(out, '"');
+}

@@ -1,0 +1,43 @@
+/* Runs git outside the walls. That is safe on two kinds of repository: our own, which no sandbox
+ * has seen; and the person's, given only commands that run no filter, with hooks, the file monitor
+ * and all transports switched off. Whatever a sandbox wrote goes to run_confined instead. */
+#pragma once
+
+#include "base/buf.h"
+#include "workspace/workspace.h"
+
+struct git {
+    struct workspace *workspace;
+    const char *git_dir;
+    const char *work_tree; /* NULL: an empty one */
+    const char *index;     /* NULL: the repository's own */
+    bool persons_config;   /* also read the person's and the system's configuration */
+};
+
+struct git_io {
+    struct span input;
+    int input_fd;       /* if not zero, in place of `input` */
+    struct buf *output; /* added to; NULL drops it */
+    int output_fd;      /* if not zero, in place of `output` */
+};
+
+struct git git_of_host(struct workspace *workspace, const struct repository *repository);
+
+/* Returns git's exit status; if that is not zero, `err` holds its words. */
+MUST_CHECK int git_try(const struct git *git, const char *const *args, struct git_io io,
+                       struct error *err);
+/* Any status but zero is a failure. */
+MUST_CHECK int git_run(const struct git *git, const char *const *args, struct git_io io,
+                       struct error *err);
+/* The output without its newline; "" if git exits 1; NULL on failure. */
+const char *git_ask(const struct git *git, const char *const *args, struct span input,
+                    struct error *err);
+/* Makes an empty repository of our own at `path`. `alternate` may be NULL. */
+MUST_CHECK int git_create(struct workspace *workspace, const char *path, bool sha256,
+                          const char *alternate, struct git *out_git, struct error *err);
+/* An empty repository of our own that lasts. */
+MUST_CHECK int git_empty(struct workspace *workspace, struct git *out_git, struct error *err);
+
+bool git_is_object_id(struct span text);
+/* In double quotes, as fast-import and git config both read it. */
+void git_add_quoted(struct buf *out, const char *text);

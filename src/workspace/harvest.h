@@ -1,0 +1,45 @@
+/* What a sandbox did in a private repository, taken across as a checked pack. */
+#pragma once
+
+#include "workspace/mirror.h"
+
+#define HARVEST_COMMITS_MAX ((size_t)10000)
+
+struct tip {
+    const char *ref;    /* a branch, a tag, refs/stash or HEAD */
+    const char *inner;  /* the commit, as the sandbox knows it */
+    const char *id;     /* and as the host will */
+    const char *object; /* what the ref itself holds: an annotated tag, else `id` */
+};
+
+struct commit {
+    const char *inner;
+    const char *id;
+    const char *subject;
+    bool pending; /* it has not reached the host yet */
+};
+
+struct harvest {
+    struct mirror mirror;
+    bool in_progress;
+    const char *head_ref;           /* "" if detached */
+    struct tip head;                /* its ids are "" if there is no commit */
+    LIST_OF(struct tip) tips;       /* only those that moved; stash entries oldest first */
+    LIST_OF(struct commit) commits; /* made inside; parents first */
+    size_t pending_count;
+    struct git incoming;         /* ours: the template's objects, and the checked ones */
+    struct index_entries staged; /* in place: entries that changed; mode 0 for one removed */
+};
+
+/* If the refs are as they were given, this reads nothing and finds no commits. -EBADMSG means that
+ * the live repository is broken, or holds what must not cross. */
+MUST_CHECK int harvest_take(const struct mirror *mirror, struct harvest *out_harvest,
+                            struct error *err);
+const struct commit *harvest_find(const struct harvest *harvest, const char *id);
+/* Whether the commit `older` is `newer` or one of its ancestors. Both are the host's ids. */
+bool harvest_descends(const struct harvest *harvest, const char *older, const char *newer);
+/* Copies the objects into the host's repository. No ref moves. */
+MUST_CHECK int harvest_export(const struct harvest *harvest, struct error *err);
+
+/* replay.c: gives each commit the id that it has once the hidden files are back in it. */
+MUST_CHECK int replay_commits(struct harvest *harvest, struct error *err);

@@ -1,0 +1,95 @@
+/* Matches paths against the protected list. Runs in the supervisor, on the sandbox's names. */
+#include "workspace/protected.h"
+
+#include "base/builtin.h"
+#include "base/path.h"
+#include "workspace/project.h"
+
+struct protected_paths protected_builtin(struct arena *arena)
+{
+    struct protected_paths list = {0};
+    struct reader lines = reader_of(builtin_file("protected-paths.txt"));
+    struct span line;
+    while (read_piece(&lines, '\n', &line)) {
+        struct reader in = reader_of(line);
+        struct span path;
+        if (!span_starts(line, "#") && read_until(&in, ' ', &path)) {
+            list_add(arena, list, {path, in.rest, false});
+        }
+    }
+    return list;
+}
+
+void protected_add_git_paths(struct arena *arena, struct protected_paths *list,
+                             const struct strings *paths)
+{
+    list_each (path, *paths) {
+        list_add(arena, *list, {span_of(*path), span_of("git hooks or settings"), true});
+    }
+}
+
+static bool ends_with(struct span path, struct span tail, bool anchored)
+{
+    if (path.len < tail.len) {
+        return false;
+    }
+    size_t at = path.len - tail.len;
+    return (at == 0 || (!anchored && path.data[at - 1] == '/')) &&
+           strncasecmp(&path.data[at], tail.data, tail.len) == 0;
+}
+
+const struct protected_path *protected_find(const struct protected_paths *list, struct span path,
+                                            bool is_link)
+{
+    list_each (entry, *list) {
+        for (struct span tail = entry->path;;) {
+            if (ends_with(path, tail, entry->anchored)) {
+                return entry;
+            }
+            const char *slash = is_link ? memrchr(tail.data, '/', tail.len) : NULL;
+            if (!slash) {
+                break;
+            }
+            tail.len = (size_t)(slash - tail.data);
+        }
+    }
+    return NULL;
+}
+
+/* After a name, ".." goes wherever that name leads, and it may be another link. */
+static bool link_leaves(const char *path, const char *link)
+{
+    size_t depth = 0;
+    for (const char *c = path; *c; c++) {
+        depth += *c == '/';
+    }
+    struct reader in = reader_of(span_of(link));
+    struct span part;
+    while (read_piece(&in, '/', &part)) {
+        if (span_is(part, "..") && depth-- == 0) {
+            return true;
+        }
+        if (part.len > 0 && !span_is(part, "..") && !span_is(part, ".")) {
+            depth = 0;
+        }
+    }
+    return link[0] == '/';
+}
+
+const char *protected_reason(struct arena *arena, const struct protected_paths *list,
+                             const char *path, const char *link)
+{
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        const struct protected_path *entry =
+            protected_find(list, (struct span){path, (size_t)(end - path)}, link && !*end);
+        if (entry) {
+            return arena_strndup(arena, entry->what.data, entry->what.len);
+        }
+    }
+    if (link && (link_leaves(path, link) || has_git_component(link))) {
+        return link_leaves(path, link) ? "a link that leaves the project" : "a link into .git";
+    }
+    /* git takes any folder with a HEAD, objects and refs for a repository, and obeys its config. */
+    return str_equal(path_name(path), "HEAD") ? "part of a bare git repository" : NULL;
+}

@@ -1,0 +1,252 @@
+/* Moves protected paths that appear in place out of the project. Runs in the supervisor and in its
+ * watcher, on a tree that the sandbox is writing at the same time. */
+#include "workspace/survey.h"
+
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/tree.h"
+
+#include <fnmatch.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/inotify.h>
+
+#define CONFIG_BYTES_MAX (64 * KIB)
+#define PAUSE_MS_MIN ((int64_t)20)
+#define UNWATCHED_EVERY_MS 2000
+#define WATCHED_EVENTS (IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE | IN_ATTRIB | IN_ONLYDIR)
+
+/* What git init, clone and remote write. A file of nothing else runs no program. */
+static const char *const harmless_lines[] = {
+    "",
+    "\\[@(core|user|extensions|init|submodule)\\]",
+    "\\[@(remote|branch|submodule) \"*([!\"\\\\])\"\\]",
+    "@(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf|"
+    "objectformat|refstorage|name|email|fetch|remote|merge|active|defaultBranch) = *([!\\\\])",
+    "url = @(http://|https://|ssh://|git@|/|.)*([!\\\\])",
+};
+
+struct sweeper {
+    struct workspace *workspace;
+    const struct protected_paths *list;
+    const struct strings *known;
+    struct arena arena;
+    struct strings suspects;
+    struct strings git_folders;
+    int watch_fd;
+    int unwatched;
+};
+
+static void suspect(struct sweeper *sweeper, const char *path)
+{
+    strings_add(&sweeper->arena, &sweeper->suspects, arena_strdup(&sweeper->arena, path));
+}
+
+static void watch(struct sweeper *sweeper, int dir_fd, const char *name)
+{
+    AUTO_CLOSE int fd = sweeper->watch_fd < 0 ? -EBADF : open_beneath(dir_fd, name, O_PATH);
+    if (fd >= 0) {
+        char self[32];
+        snprintf(self, sizeof self, "/proc/self/fd/%d", fd);
+        sweeper->unwatched += inotify_add_watch(sweeper->watch_fd, self, WATCHED_EVENTS) < 0;
+    }
+}
+
+static bool config_is_harmless(const struct tree_entry *entry)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf text = {0};
+    int r = read_file_beneath(entry->dir_fd, entry->name, CONFIG_BYTES_MAX, &text);
+    struct reader in = reader_of(buf_span(&text));
+    struct span line;
+    while (r == 0 && read_piece(&in, '\n', &line)) {
+        char trimmed[512];
+        size_t i =
+            span_copy(span_trim(line), trimmed, sizeof trimmed) ? 0 : ARRAY_LEN(harmless_lines);
+        while (i < ARRAY_LEN(harmless_lines) &&
+               fnmatch(harmless_lines[i], trimmed, FNM_EXTMATCH) != 0) {
+            i++;
+        }
+        r = i < ARRAY_LEN(harmless_lines) ? 0 : -EPERM;
+    }
+    return r == 0 || r == -ENOENT;
+}
+
+static int visit_in_git_folder(void *context, const struct tree_entry *entry)
+{
+    struct sweeper *sweeper = context;
+    bool in_hooks = strstr(entry->path, "/hooks/") &&
+                    str_equal(path_name(path_parent(&sweeper->arena, entry->path)), "hooks");
+    bool is_ref = strstr(entry->path, "/refs/") && !strstr(entry->path, "/modules/");
+    if (entry->type == DT_DIR) {
+        if (str_equal(entry->name, "objects") && faccessat(entry->dir_fd, "HEAD", F_OK, 0) == 0) {
+            return TREE_SKIP;
+        }
+        watch(sweeper, entry->dir_fd, entry->name);
+        return survey_open_up(entry) ? TREE_ENTER : TREE_SKIP;
+    }
+    bool is_config = words_contain(WORDS("config", "config.worktree"), entry->name) &&
+                     (!is_ref || faccessat(entry->dir_fd, "HEAD", F_OK, 0) == 0);
+    if (entry->type == DT_LNK || (in_hooks && !str_ends(entry->name, ".sample")) ||
+        (is_config && !config_is_harmless(entry)) || str_equal(entry->name, "commondir")) {
+        suspect(sweeper, entry->path);
+    }
+    return TREE_SKIP;
+}
+
+/* git worktree add points into the private repository. On the host that leads nowhere, or to
+ * something that the sandbox could not write. */
+static bool points_into_private(const struct sweeper *sweeper, const struct tree_entry *entry)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf text = {0};
+    if (!strings_contain_sorted(sweeper->known, ".git") ||
+        read_file_beneath(entry->dir_fd, entry->name, 4 * KIB, &text) < 0) {
+        return false;
+    }
+    struct reader in = reader_of(buf_span(&text));
+    return text.len == 0 || (read_literal(&in, arena_printf(&arena, "gitdir: %s/.git/worktrees/",
+                                                            sweeper->workspace->project.path)) &&
+                             !span_contains(in.rest, span_of("/")) && !span_starts(in.rest, "."));
+}
+
+static int stop_at_file(void *context, const struct tree_entry *entry)
+{
+    if (entry->type == DT_DIR) {
+        watch(context, entry->dir_fd, entry->name);
+    }
+    return entry->type == DT_DIR ? TREE_ENTER : -EEXIST;
+}
+
+static int visit(void *context, const struct tree_entry *entry)
+{
+    struct sweeper *sweeper = context;
+    struct arena *arena = &sweeper->arena;
+    bool is_folder = entry->type == DT_DIR;
+    if (strings_contain_sorted(sweeper->known, entry->path) ||
+        (is_folder && survey_skips(entry->path)) || (is_folder && !survey_open_up(entry))) {
+        return TREE_SKIP;
+    }
+    if (is_folder) {
+        watch(sweeper, entry->dir_fd, entry->name);
+    }
+    if (is_git_name(entry->name)) {
+        if (is_folder) {
+            strings_add(arena, &sweeper->git_folders, arena_strdup(arena, entry->path));
+        } else if (!points_into_private(sweeper, entry)) {
+            suspect(sweeper, entry->path);
+        }
+        return TREE_SKIP;
+    }
+    if (protected_find(sweeper->list, span_of(entry->path), entry->type == DT_LNK)) {
+        if (!is_folder || tree_walk(entry->dir_fd, entry->name,
+                                    &(struct tree_walker){stop_at_file, .context = sweeper}) < 0) {
+            suspect(sweeper, entry->path);
+        }
+        return TREE_SKIP;
+    }
+    if (survey_is_git_folder_sign(entry) && entry->path != path_name(entry->path)) {
+        strings_add(arena, &sweeper->git_folders, path_parent(arena, entry->path));
+    }
+    return TREE_ENTER;
+}
+
+static int suspect_unread(void *context, const char *path, int code)
+{
+    if (*path && code == -ENAMETOOLONG) {
+        suspect(context, path);
+    }
+    return *path ? 0 : code;
+}
+
+static int move_away(struct workspace *workspace, const char *path, struct error *err)
+{
+    AUTO_BUF struct buf line = {0};
+    const char *place;
+    int r = workspace_keep(workspace, workspace->project.fd, path, "quarantine", &place);
+    if (r == -ENOENT) {
+        return 0;
+    }
+    if (r < 0) {
+        error_fill(err, r, true, "cannot quarantine %s", path);
+        return error_remedy(err, "look at it before you open the project in any other tool");
+    }
+    buf_printf(&line, "quarantined %s, which the host would act on; it is now %s", path, place);
+    buf_add_u8(&line, 0);
+    AUTO_CLOSE int fd = create_beneath(workspace->fd, QUARANTINE_REPORT, O_WRONLY | O_APPEND, 0600);
+    r = fd < 0 ? fd : write_all(fd, buf_span(&line));
+    return r < 0 ? error_cause(err, r, "%s; but cannot note that", buf_string(&line)) : 0;
+}
+
+int quarantine_sweep(struct workspace *workspace, const struct protected_paths *list,
+                     const struct strings *known, int watch_fd, struct error *err)
+{
+    struct sweeper sweeper = {workspace, list, known, .watch_fd = watch_fd};
+    int root_fd = workspace->project.fd;
+    best_effort(permit_beneath(root_fd, "", S_IRUSR | S_IXUSR));
+    watch(&sweeper, root_fd, "");
+    int r = tree_walk(root_fd, "", &(struct tree_walker){visit, suspect_unread, &sweeper});
+    r = r < 0 ? error_cause(err, r, "cannot search %s", workspace->project.path) : 0;
+    list_each (folder, sweeper.git_folders) {
+        best_effort(
+            tree_walk(root_fd, *folder,
+                      &(struct tree_walker){visit_in_git_folder, suspect_unread, &sweeper}));
+    }
+    list_each (path, sweeper.suspects) {
+        int moved = move_away(workspace, *path, err);
+        r = MIN(r, moved);
+    }
+    arena_clear(&sweeper.arena);
+    return r < 0 ? error_code(err) : sweeper.unwatched;
+}
+
+/* Events carry a name but no path, so this errs toward a sweep. */
+static bool drain_events(int watch_fd, const struct protected_paths *list)
+{
+    bool of_interest = false;
+    _Alignas(struct inotify_event) char batch[16 * KIB];
+    for (ssize_t len; (len = read(watch_fd, batch, sizeof batch)) > 0;) {
+        struct reader in = reader_of((struct span){batch, (size_t)len});
+        struct inotify_event event;
+        struct span padded;
+        while (read_bytes(&in, sizeof event, &event) && read_span(&in, event.len, &padded)) {
+            const char *name = padded.len ? padded.data : "";
+            of_interest |= (event.mask & (IN_ISDIR | IN_Q_OVERFLOW)) || name[0] == '.' ||
+                           !strchr(name, '.') || str_starts(name, "settings") ||
+                           str_starts(name, "config") || protected_find(list, span_of(name), false);
+        }
+    }
+    return of_interest;
+}
+
+void quarantine_watch(struct workspace *workspace, const struct protected_paths *list,
+                      const struct strings *known, int lifeline_fd)
+{
+    AUTO_CLOSE int watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    struct pollfd waits[] = {{lifeline_fd, .events = POLLIN}, {watch_fd, .events = POLLIN}};
+    while (!waits[0].revents) {
+        struct error ignored; /* the sweep at the end meets it again, and tells */
+        int64_t started_ms = clock_monotonic_ms();
+        bool complete =
+            quarantine_sweep(workspace, list, known, watch_fd, &ignored) == 0 && watch_fd >= 0;
+        /* At most a twentieth of one processor, however busy the sandbox is. */
+        poll(waits, 1, (int)MAX(PAUSE_MS_MIN, 20 * (clock_monotonic_ms() - started_ms)));
+        while (poll(waits, 2, complete ? -1 : UNWATCHED_EVERY_MS) != 0 && !waits[0].revents &&
+               !drain_events(watch_fd, list)) {
+        }
+    }
+}
+
+struct strings quarantine_take_report(struct workspace *workspace)
+{
+    struct strings lines = {0};
+    AUTO_BUF struct buf text = {0};
+    if (read_file_beneath(workspace->fd, QUARANTINE_REPORT, 64 * MIB, &text) != -ENOENT) {
+        unlinkat(workspace->fd, QUARANTINE_REPORT, 0);
+    }
+    struct reader in = reader_of(buf_span(&text));
+    for (const char *line; read_string(&in, &line);) {
+        strings_add(workspace->arena, &lines, arena_strdup(workspace->arena, line));
+    }
+    return lines;
+}

@@ -1,0 +1,13 @@
+/* Brings the copy up to date with the host, and leaves unapplied work as it is. */
+#pragma once
+
+#include "workspace/changes.h"
+
+/* Makes the copy if there is none. `manifest` is left open and saved, and `out_pending` gets the
+ * work that is still unapplied. The workspace is configured and locked. */
+MUST_CHECK int refresh_copy(struct workspace *workspace, struct manifest *manifest,
+                            struct changes *out_pending, struct error *err);
+
+/* Makes the host's present content the baseline of each path; with `into_copy`, the copy's too. */
+MUST_CHECK int refresh_paths(struct manifest *manifest, const struct strings *paths, bool into_copy,
+                             struct error *err);

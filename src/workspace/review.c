@@ -1,0 +1,243 @@
+/* Gathers and flags a sandbox's work. Runs in the supervisor. */
+#include "workspace/review.h"
+
+#include "base/path.h"
+#include "workspace/ignore.h"
+#include "workspace/protected.h"
+#include "workspace/refresh.h"
+
+#include <limits.h>
+
+void review_clear(struct review *review)
+{
+    manifest_clear(&review->manifest);
+}
+
+bool review_has_work(const struct review *review)
+{
+    return review->changes.len > 0 || review->commit_count > 0;
+}
+
+const char *review_describe(const struct review *review)
+{
+    struct arena *arena = review->manifest.workspace->arena;
+    size_t files = review->changes.len;
+    size_t commits = review->commit_count;
+    struct strings parts = {0};
+    if (files > 0) {
+        strings_add(arena, &parts, arena_printf(arena, "%zu changed file%s", files, plural(files)));
+    }
+    if (commits > 0) {
+        strings_add(arena, &parts, arena_printf(arena, "%zu commit%s", commits, plural(commits)));
+    }
+    return strings_join(arena, &parts, " and ");
+}
+
+static int flag_changes(struct review *review, const struct protected_paths *protected,
+                        struct error *err)
+{
+    struct arena *arena = review->manifest.workspace->arena;
+    list_each (change, review->changes) {
+        const char *link = NULL;
+        if (S_ISLNK(change->new_mode)) {
+            AUTO_CLOSE int fd =
+                open_beneath(review->manifest.work_fd, change->path, O_PATH | O_NOFOLLOW);
+            int r = fd < 0 ? fd : read_link(arena, fd, "", &link);
+            if (r < 0) {
+                return error_cause(err, r, "cannot read the link %s", change->path);
+            }
+        }
+        if (!S_ISDIR(change->new_mode | change->old_mode)) {
+            change->flag = protected_reason(arena, protected, change->path, link);
+        }
+        review->flagged_count += change->flag != NULL;
+    }
+    return 0;
+}
+
+struct commit_flagger {
+    struct review *review;
+    const struct harvest *harvest;
+    const struct protected_paths *protected;
+    struct map flagged;
+    struct ignore_queries added;
+};
+
+static void flag_in_commit(struct commit_flagger *flagger, const char *path, const char *reason)
+{
+    struct review *review = flagger->review;
+    struct arena *arena = review->manifest.workspace->arena;
+    if (reason && !map_get(&flagger->flagged, span_of(path))) {
+        map_put(arena, &flagger->flagged, span_of(path), reason);
+        list_add(arena, review->flagged_in_commits, {path, reason});
+        review->flagged_count++;
+    }
+}
+
+/* One record of diff-tree: ":MODE MODE ID ID STATUS", and a path. */
+static int flag_record(struct commit_flagger *flagger, const char *record, const char *name,
+                       struct error *err)
+{
+    struct workspace *workspace = flagger->review->manifest.workspace;
+    struct arena *arena = workspace->arena;
+    struct strings words = strings_split(arena, record, ": ");
+    const char *path = path_join(arena, flagger->harvest->mirror.repository.prefix, name);
+    if (words.len != 5) {
+        return error_set(err, -EBADMSG, "git diff-tree said \"%s\"", record);
+    }
+    const char *link = NULL;
+    if (str_equal(words.items[1], "120000") &&
+        !(link = git_ask(&flagger->harvest->incoming, WORDS("cat-file", "blob", words.items[3]),
+                         span_of(""), err))) {
+        return error_code(err);
+    }
+    flag_in_commit(flagger, path, protected_reason(arena, flagger->protected, path, link));
+    if (str_equal(words.items[1], "160000") && !str_equal(words.items[0], "160000")) {
+        flag_in_commit(flagger, path, "a new submodule");
+    }
+    /* Checking such a commit out would overwrite the person's file without a word. */
+    if (str_equal(words.items[4], "A") && globs_match(&workspace->hide, path)) {
+        flag_in_commit(flagger, path, "a hidden path");
+    } else if (str_equal(words.items[4], "A")) {
+        list_add(arena, flagger->added, {.path = path});
+    }
+    return 0;
+}
+
+static int flag_commits(struct review *review, const struct harvest *harvest,
+                        const struct protected_paths *protected, struct error *err)
+{
+    AUTO_BUF struct buf ids = {0};
+    AUTO_BUF struct buf listing = {0};
+    list_each (commit, harvest->commits) {
+        buf_printf(&ids, "%s%s", commit->pending ? commit->id : "", commit->pending ? "\n" : "");
+    }
+    if (git_run(&harvest->incoming,
+                WORDS("diff-tree", "--stdin", "-r", "-m", "-z", "--root", "--no-commit-id"),
+                (struct git_io){buf_span(&ids), .output = &listing}, err) < 0) {
+        return error_code(err);
+    }
+    struct commit_flagger flagger = {review, harvest, .protected = protected};
+    struct reader in = reader_of(buf_span(&listing));
+    for (const char *record, *name; read_string(&in, &record) && read_string(&in, &name);) {
+        if (flag_record(&flagger, record, name, err) < 0) {
+            return error_code(err);
+        }
+    }
+    if (ignore_ask_untracked(review->manifest.workspace, &review->manifest.repositories,
+                             &flagger.added, err) < 0) {
+        return error_code(err);
+    }
+    list_each (query, flagger.added) {
+        flag_in_commit(&flagger, query->path,
+                       query->ignored ? "a path that the host ignores" : NULL);
+    }
+    return 0;
+}
+
+/* Returns 0 with no commits if the repository is broken; its files can still be reviewed. */
+static int take_commits(struct review *review, const struct mirror *mirror, struct harvest *harvest,
+                        struct error *err)
+{
+    struct arena *arena = mirror->workspace->arena;
+    int r = harvest_take(mirror, harvest, err);
+    if (r == -EBADMSG) {
+        strings_add(arena, &review->warnings,
+                    arena_printf(arena, "commits in %s (%s)",
+                                 path_join(arena, mirror->repository.prefix, ".git"), err->what));
+        *harvest = (struct harvest){.in_progress = true};
+        return 0;
+    }
+    review->commit_count += r < 0 ? 0 : harvest->pending_count;
+    return r;
+}
+
+int review_gather(struct review *review, struct error *err)
+{
+    struct workspace *workspace = review->manifest.workspace;
+    struct protected_paths protected = protected_builtin(workspace->arena);
+    *review = (struct review){.manifest = review->manifest};
+    if (changes_find(&review->manifest, &review->changes, &review->warnings, err) < 0) {
+        return error_code(err);
+    }
+    list_each (repository, review->manifest.repositories) {
+        struct mirror mirror;
+        struct harvest harvest;
+        if (mirror_open(workspace, repository, false, &mirror, err) < 0 ||
+            take_commits(review, &mirror, &harvest, err) < 0) {
+            return error_code(err);
+        }
+        protected_add_git_paths(workspace->arena, &protected, &mirror.git_paths);
+        if (harvest.pending_count > 0) {
+            list_add(workspace->arena, review->harvests, harvest);
+        }
+    }
+    list_each (harvest, review->harvests) {
+        if (flag_commits(review, harvest, &protected, err) < 0) {
+            return error_code(err);
+        }
+    }
+    return flag_changes(review, &protected, err);
+}
+
+int review_load(struct workspace *workspace, struct review *review, struct error *err)
+{
+    int r = manifest_load(&review->manifest, workspace, false, err);
+    return r < 0 ? (r == -ENOENT ? 0 : r) : review_gather(review, err);
+}
+
+static bool hides_more(const struct mirror *mirror)
+{
+    const struct workspace *workspace = mirror->workspace;
+    list_each (glob, workspace->hide) {
+        if (!strings_contain(&mirror->hide, *glob)) {
+            return true;
+        }
+    }
+    return workspace->git == GIT_NONE || (workspace->git == GIT_HEAD && mirror->refs.len > 0);
+}
+
+static int prepare_repository(struct review *review, const struct repository *repository,
+                              const struct map *pending, struct error *err)
+{
+    struct workspace *workspace = review->manifest.workspace;
+    struct mirror mirror;
+    struct harvest harvest;
+    if (mirror_open(workspace, repository, false, &mirror, err) < 0 ||
+        take_commits(review, &mirror, &harvest, err) < 0) {
+        return error_code(err);
+    }
+    bool holds_work = harvest.pending_count > 0 || (harvest.in_progress && pending->len > 0);
+    if (holds_work && hides_more(&mirror)) {
+        error_fill(err, -EPERM, false,
+                   "the policy now hides what the sandbox's repository holds, and it has "
+                   "unapplied commits");
+        return error_remedy(
+            err, "run `ringfort apply` or `ringfort discard` first, or use another --name");
+    }
+    if (holds_work) {
+        return 0;
+    }
+    if (workspace->git != GIT_NONE) {
+        return MIN(0, mirror_renew(&mirror, pending->len ? RENEW_IF_HOST_CHANGED : RENEW_IF_TOUCHED,
+                                   pending, err));
+    }
+    return mirror_withdraw(&mirror, err);
+}
+
+int review_prepare_copy(struct workspace *workspace, struct review *review, struct error *err)
+{
+    if (refresh_copy(workspace, &review->manifest, &review->changes, err) < 0) {
+        return error_code(err);
+    }
+    struct map pending = {0};
+    list_each (change, review->changes) {
+        map_put(workspace->arena, &pending, span_of(change->path), change);
+    }
+    list_each (repository, review->manifest.repositories) {
+        if (prepare_repository(review, repository, &pending, err) < 0) {
+            return error_code(err);
+        }
+    }
+    return 0;
+}

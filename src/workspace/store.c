@@ -1,0 +1,155 @@
+/* The state folder. Runs in the supervisor. No sandbox can see what this file reads. */
+#include "workspace/store.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+#define PROJECT_FILE "project.json"
+#define SLUG_MAX 32
+
+static bool is_name_byte(uint8_t c)
+{
+    return c < 0x80 && (isalnum(c) || c == '-' || c == '_' || c == '.');
+}
+
+/* The name also goes into a branch's. */
+int store_check_name(const char *name, struct error *err)
+{
+    if (strlen(name) > SANDBOX_NAME_MAX || !isalnum((uint8_t)name[0]) ||
+        !span_all(span_of(name), is_name_byte) || strstr(name, "..") || str_ends(name, ".") ||
+        str_ends(name, ".lock")) {
+        error_fill(err, -EINVAL, false, "\"%s\" cannot name a sandbox", name);
+        return error_remedy(err,
+                            "use up to %d letters, digits, - and _, and start with a letter "
+                            "or a digit",
+                            SANDBOX_NAME_MAX);
+    }
+    return 0;
+}
+
+static const char *folder_name(struct arena *arena, const char *project_path)
+{
+    char *slug = arena_printf(arena, "%.*s", SLUG_MAX, path_name(project_path));
+    for (char *c = slug; *c; c++) {
+        *c = is_name_byte((uint8_t)*c) ? *c : '_';
+    }
+    return arena_printf(arena, "projects/%s-%016" PRIx64, slug, span_hash(span_of(project_path)));
+}
+
+int store_open(struct arena *arena, const char *state, const char *project_path, bool create,
+               struct store *out_store, struct error *err)
+{
+    const char *path = path_join(arena, state, folder_name(arena, project_path));
+    AUTO_CLOSE int fd = create ? mkdirs(path, 0700) : open_exact(path, O_PATH | O_DIRECTORY);
+    if (fd < 0) {
+        return error_cause(err, fd, "cannot open %s", path);
+    }
+    AUTO_JSON json_t *record = NULL;
+    int r = stored_load(fd, PROJECT_FILE, &record);
+    if (r == -ENOENT || r == -EBADMSG) {
+        record = json_pack("{so}", "path", json_name(project_path));
+        r = stored_save(fd, PROJECT_FILE, record, false);
+    }
+    if (r < 0) {
+        return stored_error(r, path, PROJECT_FILE, err);
+    }
+    if (!str_equal(json_get_name(arena, json_object_get(record, "path")), project_path)) {
+        error_fill(err, -EEXIST, false, "%s belongs to another project", path);
+        return error_remedy(err, "rename this project's folder");
+    }
+    *out_store = (struct store){path, project_path, take_fd(&fd)};
+    return 0;
+}
+
+struct strings store_list_projects(struct arena *arena, const char *state)
+{
+    struct strings paths = {0};
+    struct dir_listing listing = {0};
+    AUTO_CLOSE int fd = open_exact(path_join(arena, state, "projects"), O_RDONLY | O_DIRECTORY);
+    best_effort(fd < 0 || dir_read(arena, fd, &listing));
+    list_each (entry, listing) {
+        AUTO_JSON json_t *record = NULL;
+        if (stored_load(fd, path_join(arena, entry->name, PROJECT_FILE), &record) == 0) {
+            strings_add(arena, &paths, json_get_name(arena, json_object_get(record, "path")));
+        }
+    }
+    strings_sort(&paths);
+    return paths;
+}
+
+int store_lock(int folder_fd, const char *name)
+{
+    AUTO_CLOSE int fd = create_beneath(folder_fd, name, O_RDWR, 0600);
+    if (fd < 0) {
+        return fd;
+    }
+    /* This kind of lock is not inherited by a fork, so it ends when its holder does. */
+    int r = sys_result(fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK}));
+    if (r < 0) {
+        return r == -EAGAIN || r == -EACCES ? -EBUSY : r;
+    }
+    return take_fd(&fd);
+}
+
+bool store_is_locked(int sandbox_fd)
+{
+    AUTO_CLOSE int fd = open_regular_beneath(sandbox_fd, "lock");
+    struct flock lock = {.l_type = F_WRLCK};
+    return fd >= 0 && fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+int store_write_run(int lock_fd, json_t *run)
+{
+    /* Over the old record, whose tail may stay: one write, and the reader stops at the brace. */
+    AUTO_BUF struct buf text = {0};
+    stored_format(run, &text);
+    return lseek(lock_fd, 0, SEEK_SET) < 0 ? errno_code() : write_all(lock_fd, buf_span(&text));
+}
+
+json_t *store_read_run(int lock_fd)
+{
+    AUTO_BUF struct buf text = {0};
+    json_t *run = NULL;
+    best_effort(lseek(lock_fd, 0, SEEK_SET) == 0 && read_all(lock_fd, 64 * MIB, &text) == 0 &&
+                stored_parse(buf_span(&text), &run));
+    return run;
+}
+
+static int compare_recency(const void *a, const void *b)
+{
+    const struct sandbox_entry *x = a;
+    const struct sandbox_entry *y = b;
+    return (x->used_ns < y->used_ns) - (x->used_ns > y->used_ns);
+}
+
+struct sandbox_entries store_list(struct arena *arena, const struct store *store)
+{
+    struct sandbox_entries entries = {0};
+    struct dir_listing listing = {0};
+    best_effort(dir_read_beneath(arena, store->fd, "sandboxes", &listing));
+    list_each (item, listing) {
+        AUTO_CLOSE int fd =
+            open_regular_beneath(store->fd, arena_printf(arena, "sandboxes/%s/lock", item->name));
+        struct flock lock = {.l_type = F_WRLCK};
+        if (fd < 0 || fcntl(fd, F_GETLK, &lock) < 0) {
+            continue;
+        }
+        AUTO_JSON json_t *run = store_read_run(fd);
+        bool busy = lock.l_type != F_UNLCK;
+        bool unfinished = json_is_true(json_object_get(run, "running"));
+        list_add(arena, entries,
+                 {.name = item->name,
+                  .used_ns = json_integer_value(json_object_get(run, "used_ns")),
+                  .busy = busy,
+                  .command = json_get_name(arena, json_object_get(run, "command")),
+                  .mode = json_get_name(arena, json_object_get(run, "mode")),
+                  .running = busy && unfinished,
+                  .killed = !busy && unfinished,
+                  .pid = busy ? lock.l_pid : 0});
+    }
+    list_sort(entries, compare_recency);
+    return entries;
+}

@@ -1,0 +1,56 @@
+/* Where a project's sandboxes are kept, and who is using them.
+ *
+ *   STATE/projects/NAME-HASH/project.json     the project's path
+ *                            applying/ undo/  an apply under way, and the last one
+ *                            sandboxes/NAME/  one sandbox; see workspace.h */
+#pragma once
+
+#include "base/json.h"
+#include "workspace/project.h"
+
+#define SANDBOX_NAME_MAX 64
+#define SANDBOX_DEFAULT_NAME "default"
+
+struct store {
+    const char *path;
+    const char *project_path;
+    int fd;
+};
+
+struct sandbox_entry {
+    const char *name;
+    int64_t used_ns;
+    bool busy;
+    /* Of the latest run. */
+    const char *command;
+    const char *mode;
+    bool running;
+    bool killed; /* it never got to its end */
+    pid_t pid;   /* of whoever holds the lock */
+};
+
+struct sandbox_entries {
+    struct sandbox_entry *items;
+    size_t len;
+    size_t cap;
+};
+
+/* Without `create`, a project that has no sandbox yet is -ENOENT. */
+MUST_CHECK int store_open(struct arena *arena, const char *state, const char *project_path,
+                          bool create, struct store *out_store, struct error *err);
+/* The paths of all projects that have a store. */
+struct strings store_list_projects(struct arena *arena, const char *state);
+/* The most recently used first. Not for a process that holds a sandbox's lock: closing any
+ * descriptor of a locked file lets the lock go. */
+struct sandbox_entries store_list(struct arena *arena, const struct store *store);
+MUST_CHECK int store_check_name(const char *name, struct error *err);
+
+/* Locks `name` in the folder for as long as the returned descriptor is open. -EBUSY if another
+ * process has it. */
+MUST_CHECK int store_lock(int folder_fd, const char *name);
+/* Whether another process holds this sandbox. */
+bool store_is_locked(int sandbox_fd);
+/* A sandbox's lock file also holds the record of its latest run. */
+MUST_CHECK int store_write_run(int lock_fd, json_t *run);
+/* NULL if there is none. */
+json_t *store_read_run(int lock_fd);

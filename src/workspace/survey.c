@@ -1,0 +1,75 @@
+/* Walks the real project before an in-place run. Runs in the supervisor. */
+#include "workspace/survey.h"
+
+#include "base/path.h"
+#include "base/tree.h"
+
+struct surveyor {
+    struct workspace *workspace;
+    const struct protected_paths *list;
+    struct survey survey;
+};
+
+bool survey_skips(const char *path)
+{
+    const char *name = path_name(path);
+    return str_equal(name, "node_modules") || str_equal(name, "site-packages");
+}
+
+bool survey_is_git_folder_sign(const struct tree_entry *entry)
+{
+    return entry->type != DT_DIR && str_equal(entry->name, "HEAD") &&
+           (faccessat(entry->dir_fd, "objects", F_OK, 0) == 0 ||
+            faccessat(entry->dir_fd, "commondir", F_OK, 0) == 0);
+}
+
+/* A sandbox could close a folder of the person's to hide what it put there. */
+bool survey_open_up(const struct tree_entry *entry)
+{
+    return faccessat(entry->dir_fd, entry->name, R_OK | X_OK, 0) == 0 ||
+           permit_beneath(entry->dir_fd, entry->name, S_IRUSR | S_IXUSR) == 0;
+}
+
+static int visit(void *context, const struct tree_entry *entry)
+{
+    struct surveyor *surveyor = context;
+    struct arena *arena = surveyor->workspace->arena;
+    struct strings *found = NULL;
+    if (globs_match(&surveyor->workspace->hide, entry->path)) {
+        found = &surveyor->survey.hidden;
+    } else if (is_git_name(entry->name)) {
+        found = &surveyor->survey.git_entries;
+    } else if (protected_find(surveyor->list, span_of(entry->path), entry->type == DT_LNK)) {
+        found = &surveyor->survey.protected;
+    } else if (survey_is_git_folder_sign(entry) && entry->path != path_name(entry->path)) {
+        strings_add(arena, &surveyor->survey.protected, path_parent(arena, entry->path));
+    }
+    if (found) {
+        strings_add(arena, found, arena_strdup(arena, entry->path));
+        return TREE_SKIP;
+    }
+    bool enter = entry->type == DT_DIR && !survey_skips(entry->path) && survey_open_up(entry);
+    return enter ? TREE_ENTER : TREE_SKIP;
+}
+
+/* What cannot be searched is made read-only. */
+static int protect_unread(void *context, const char *path, int code)
+{
+    struct surveyor *surveyor = context;
+    struct arena *arena = surveyor->workspace->arena;
+    strings_add(arena, &surveyor->survey.protected, arena_strdup(arena, path));
+    return *path ? 0 : code;
+}
+
+int survey_take(struct workspace *workspace, const struct protected_paths *list,
+                struct survey *out_survey, struct error *err)
+{
+    struct surveyor surveyor = {workspace, .list = list};
+    int r = tree_walk(workspace->project.fd, "",
+                      &(struct tree_walker){visit, protect_unread, &surveyor});
+    if (r < 0) {
+        return error_cause(err, r, "cannot read %s", workspace->project.path);
+    }
+    *out_survey = surveyor.survey;
+    return 0;
+}
