@@ -1,0 +1,36 @@
+/* The agents that ringfort knows, from data/agents/. */
+#pragma once
+
+#include "policy/policy.h"
+
+#define KEY_BYTES_MAX (8 * KIB)
+
+struct agent {
+    const char *name;
+    const char *title;
+    const char *command;
+    const char *install;
+    const char *tested;
+    struct strings args;
+    struct variables env;
+    struct strings redirected_by;
+    struct variables home; /* file names, and the JSON to merge into each */
+    struct policy layer;   /* its hosts, and its key's binding */
+};
+
+struct strings catalog_names(struct arena *arena);
+/* -ENOENT if there is no such agent. */
+MUST_CHECK int catalog_load(struct arena *arena, const char *name, struct agent *out_agent,
+                            struct error *err);
+/* The real key, still in the environment's own memory: init wipes that, but would not a copy. */
+MUST_CHECK int agent_find_key(const struct agent *agent, struct span *out_key, struct error *err);
+
+/* home.c */
+MUST_CHECK int home_seed_agent(int home_fd, const struct agent *agent, const char *project_inside,
+                               struct error *err);
+/* Once, for a new home. */
+void home_seed_tools(int home_fd, const char *home_inside);
+/* Copies a list of versions from the user's home, unless the sandbox's has that file. */
+void home_copy_versions(int home_fd, const char *host_home, const char *name);
+/* Makes `name` a link to `target`, unless something is there. */
+void home_link(int home_fd, const char *name, const char *target);

@@ -1,0 +1,92 @@
+/* Puts files into a sandbox's home. Runs in the supervisor; earlier runs wrote that home. */
+#include "agents/catalog.h"
+
+#include "base/json.h"
+#include "base/path.h"
+#include "base/tree.h"
+
+#define SETTINGS_BYTES_MAX (64 * MIB)
+
+static int seed_file(int home_fd, const struct variable *file, const char *project_inside)
+{
+    AUTO_BUF struct buf text = {0};
+    AUTO_JSON json_t *wanted = json_loads(file->value, 0, NULL);
+    for (void *at = json_object_iter(wanted); at; at = json_object_iter_next(wanted, at)) {
+        json_t *section = json_object_iter_value(at);
+        json_t *per_project = json_object_get(section, "{project}");
+        if (per_project) {
+            json_object_set(section, project_inside, per_project);
+            json_object_del(section, "{project}");
+        }
+    }
+    best_effort(read_file_beneath(home_fd, file->name, SETTINGS_BYTES_MAX, &text));
+    AUTO_JSON json_t *before = json_loadb(buf_span(&text).data, text.len, JSON_ALLOW_NUL, NULL);
+    AUTO_JSON json_t *after = json_is_object(before) ? json_deep_copy(before) : json_object();
+    if (json_object_update_recursive(after, wanted) < 0) {
+        return -EBADMSG;
+    }
+    if (json_equal(before, after)) {
+        return 0;
+    }
+    buf_truncate(&text, 0);
+    json_add_to(&text, after, JSON_INDENT(2));
+    int r = replace_file(home_fd, file->name, buf_span(&text), 0600);
+    if (r == -EISDIR && tree_remove(home_fd, file->name) == 0) {
+        r = replace_file(home_fd, file->name, buf_span(&text), 0600);
+    }
+    return r;
+}
+
+int home_seed_agent(int home_fd, const struct agent *agent, const char *project_inside,
+                    struct error *err)
+{
+    list_each (file, agent->home) {
+        int r = seed_file(home_fd, file, project_inside);
+        if (r < 0) {
+            return error_cause(err, r, "cannot write %s in the agent's home", file->name);
+        }
+    }
+    return 0;
+}
+
+/* The project is another mount, and pnpm would otherwise make a store in it. */
+void home_seed_tools(int home_fd, const char *home_inside)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const char *store = path_join(&arena, home_inside, ".local/share/pnpm/store");
+    best_effort(replace_file(home_fd, ".config/pnpm/rc",
+                             span_of(arena_printf(&arena, "store-dir=%s\n", store)), 0644));
+    best_effort(replace_file(home_fd, ".config/pnpm/config.yaml",
+                             span_of(arena_printf(&arena, "storeDir: %s\n", store)), 0644));
+}
+
+void home_copy_versions(int home_fd, const char *host_home, const char *name)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf text = {0};
+    AUTO_BUF struct buf kept = {0};
+    struct stat st;
+    if (stat_beneath(home_fd, name, &st) != -ENOENT ||
+        read_file(path_join(&arena, host_home, name), MIB, &text) < 0) {
+        return;
+    }
+    /* The other tables of such a file can hold secrets. */
+    bool keep = !str_ends(name, ".toml");
+    struct reader in = reader_of(buf_span(&text));
+    for (struct span line; read_piece(&in, '\n', &line);) {
+        if (span_starts(span_trim(line), "[")) {
+            keep = span_is(span_trim(line), "[tools]");
+        }
+        if (keep) {
+            buf_printf(&kept, "%.*s\n", SPAN_ARGS(line));
+        }
+    }
+    best_effort(replace_file(home_fd, name, buf_span(&kept), 0644));
+}
+
+void home_link(int home_fd, const char *name, const char *target)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_CLOSE int parent_fd = mkdirs_beneath(home_fd, path_parent(&arena, name), 0755);
+    best_effort(parent_fd < 0 || symlinkat(target, parent_fd, path_name(name)));
+}

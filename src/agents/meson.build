@@ -1,0 +1,6 @@
+agents_sources = files(
+  'catalog.c',
+  'home.c',
+  'registries.c',
+  'toolchains.c',
+)

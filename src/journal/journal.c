@@ -1,0 +1,158 @@
+/* Writes the log. Runs in the supervisor, on text that the sandbox chose and the gateway passed. */
+#include "journal/journal.h"
+
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/path.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define FOLDER "logs"
+/* A file that was set aside is named for the time, and for whether its run ended with it. */
+#define ENDED ".jsonl"
+#define CONTINUED ".part"
+
+static struct strings set_aside_files(struct arena *arena, int sandbox_fd)
+{
+    struct dir_listing listing = {0};
+    struct strings files = {0};
+    best_effort(dir_read_beneath(arena, sandbox_fd, FOLDER, &listing));
+    list_each (entry, listing) {
+        if (is_digit((uint8_t)entry->name[0])) {
+            strings_add(arena, &files, path_join(arena, FOLDER, entry->name));
+        }
+    }
+    strings_sort(&files);
+    return files;
+}
+
+struct strings journal_files(struct arena *arena, int sandbox_fd, bool all)
+{
+    struct strings older = set_aside_files(arena, sandbox_fd);
+    size_t first = older.len;
+    while (first > 0 && (all || str_ends(older.items[first - 1], CONTINUED))) {
+        first--;
+    }
+    struct strings files = {0};
+    strings_extend(arena, &files, older.len ? &older.items[first] : NULL);
+    strings_add(arena, &files, JOURNAL_CURRENT);
+    return files;
+}
+
+/* Returns whether that pushed part of this run's log out. */
+static bool set_aside(int sandbox_fd, const char *suffix)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const char *name =
+        arena_printf(&arena, FOLDER "/%020" PRId64 "%s", clock_ns(CLOCK_REALTIME), suffix);
+    if (renameat(sandbox_fd, JOURNAL_CURRENT, sandbox_fd, name) < 0) {
+        return false;
+    }
+    struct strings files = set_aside_files(&arena, sandbox_fd);
+    bool lost = journal_files(&arena, sandbox_fd, false).len > JOURNAL_FILES_KEPT + 1;
+    for (size_t i = 0; i + JOURNAL_FILES_KEPT < files.len; i++) {
+        unlinkat(sandbox_fd, files.items[i], 0);
+    }
+    return lost;
+}
+
+void journal_begin(struct journal *journal, struct arena *arena, int sandbox_fd,
+                   const char *sandbox)
+{
+    *journal = (struct journal){arena, sandbox_fd, sandbox, .fd = -EBADF};
+    set_aside(sandbox_fd, ENDED);
+}
+
+const char *journal_time(struct arena *arena, int64_t time_ms)
+{
+    struct tm parts = {0};
+    char text[32] = "";
+    gmtime_r(&(time_t){time_ms / 1000}, &parts);
+    strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", &parts);
+    return arena_printf(arena, "%s.%03dZ", text, (int)(time_ms % 1000));
+}
+
+static bool same_text(const char *a, const char *b)
+{
+    return a && b ? str_equal(a, b) : a == b;
+}
+
+static const char *copy_text(struct arena *arena, const char *text)
+{
+    return text ? arena_strdup(arena, text) : NULL;
+}
+
+static void count(struct journal *journal, const struct journal_entry *entry)
+{
+    struct arena *arena = journal->arena;
+    journal->refusal_count += !entry->allowed;
+    for (size_t i = 0; i < journal->tally_count; i++) {
+        const struct journal_entry *seen = &journal->tallies[i].entry;
+        if (same_text(seen->host, entry->host) && seen->port == entry->port &&
+            same_text(seen->method, entry->method) && same_text(seen->reason, entry->reason) &&
+            (entry->allowed || same_text(seen->path, entry->path))) {
+            journal->tallies[i].count++;
+            return;
+        }
+    }
+    if (journal->tally_count < JOURNAL_TALLIES_MAX) {
+        journal->tallies[journal->tally_count++] =
+            (struct tally){{entry->allowed, entry->kind, copy_text(arena, entry->host), entry->port,
+                            copy_text(arena, entry->method), copy_text(arena, entry->path),
+                            entry->rule, copy_text(arena, entry->reason)},
+                           1};
+    }
+}
+
+void journal_add(struct journal *journal, const struct journal_entry *entry, bool notable)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_JSON json_t *line = json_pack(
+        "{ss ss ss ss sn so so so so so so so si}", "time", journal_time(&arena, clock_now_ms()),
+        "sandbox", journal->sandbox, "action", entry->allowed ? "allow" : "deny", "kind",
+        entry->kind, "program", "host", json_text(entry->host), "port",
+        entry->port ? json_integer(entry->port) : json_null(), "method", json_text(entry->method),
+        "path", json_text(entry->path), "rule", json_text(entry->rule), "reason",
+        json_text(entry->reason), "revision", json_text(journal->revision), "version", 1);
+    json_add_to(&journal->pending, line, JSON_COMPACT | JSON_ENSURE_ASCII);
+    buf_add_u8(&journal->pending, '\n');
+    if (!entry->allowed || notable) {
+        count(journal, entry);
+    }
+}
+
+int journal_flush(struct journal *journal)
+{
+    if (journal->pending.len == 0) {
+        return journal->failure;
+    }
+    if (journal->written > JOURNAL_FILE_BYTES_MAX) {
+        fd_close(&journal->fd);
+        journal->written = 0;
+        if (set_aside(journal->sandbox_fd, CONTINUED)) {
+            journal_add(journal,
+                        &(struct journal_entry){true, "gap",
+                                                .reason = "this run's oldest records were dropped"},
+                        true);
+        }
+    }
+    if (journal->fd < 0) {
+        AUTO_CLOSE int folder_fd = mkdirs_beneath(journal->sandbox_fd, FOLDER, 0700);
+        journal->fd =
+            create_beneath(journal->sandbox_fd, JOURNAL_CURRENT, O_WRONLY | O_APPEND, 0600);
+    }
+    int r = journal->fd < 0 ? journal->fd : write_all(journal->fd, buf_span(&journal->pending));
+    journal->failure = journal->failure ? journal->failure : r;
+    journal->written += journal->pending.len;
+    buf_truncate(&journal->pending, 0);
+    return journal->failure;
+}
+
+void journal_clear(struct journal *journal)
+{
+    if (journal->arena) {
+        fd_close(&journal->fd);
+        buf_clear(&journal->pending);
+    }
+}

@@ -1,0 +1,56 @@
+/* The log of decisions: one JSON object a line, under logs/ in a sandbox's folder. */
+#pragma once
+
+#include "base/json.h"
+
+#define JOURNAL_CURRENT "logs/current.jsonl"
+#define JOURNAL_FILE_BYTES_MAX (32 * MIB) /* a fuller file is set aside, and a new one begun */
+#define JOURNAL_FILES_KEPT 20
+#define JOURNAL_TALLIES_MAX 8
+
+/* What does not apply is NULL, or zero. */
+struct journal_entry {
+    bool allowed;
+    const char *kind;
+    const char *host;
+    uint16_t port;
+    const char *method;
+    const char *path;
+    const char *rule;
+    const char *reason;
+};
+
+struct tally {
+    struct journal_entry entry;
+    size_t count;
+};
+
+struct journal {
+    struct arena *arena;
+    int sandbox_fd;
+    const char *sandbox;
+    const char *revision;
+    int fd;
+    size_t written;
+    struct buf pending;
+    int failure; /* the first failure to write, as a negative errno */
+
+    /* For the summary: the first few refusals and faults that differ. */
+    struct tally tallies[JOURNAL_TALLIES_MAX];
+    size_t tally_count;
+    size_t refusal_count;
+};
+
+/* Sets the previous run's log aside. No file is made until there is something to write. */
+void journal_begin(struct journal *journal, struct arena *arena, int sandbox_fd,
+                   const char *sandbox);
+/* `notable` puts an allowed entry in the summary too. */
+void journal_add(struct journal *journal, const struct journal_entry *entry, bool notable);
+/* Returns `failure`. */
+MUST_CHECK int journal_flush(struct journal *journal);
+void journal_clear(struct journal *journal);
+
+/* The files to read, oldest first: the latest run's, or with `all` every one that is kept. */
+struct strings journal_files(struct arena *arena, int sandbox_fd, bool all);
+/* The form of a record's time, which sorts as text. */
+NOT_NULL const char *journal_time(struct arena *arena, int64_t time_ms);

@@ -1,0 +1,3 @@
+journal_sources = files(
+  'journal.c',
+)
