@@ -1,0 +1,84 @@
+project(
+  'ringfort',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+python = find_program('python3')
+
+# The gateway is found from ringfort's own place, so an installation can be moved.
+gateway_folder = get_option('libexecdir') / 'ringfort'
+gateway_from_bin = run_command(
+  python, '-c', 'import os, sys; print(os.path.relpath(*sys.argv[1:]))',
+  get_option('prefix') / gateway_folder, get_option('prefix') / get_option('bindir'),
+  check: true,
+).stdout().strip()
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DOPENSSL_NO_DEPRECATED',
+  '-DRINGFORT_VERSION="@0@"'.format(meson.project_version()),
+  '-DGATEWAY_FOLDER_FROM_BIN="@0@"'.format(gateway_from_bin),
+  '-Wshadow', '-Wconversion', '-Wformat=2', '-Wvla', '-Wmissing-prototypes',
+  cc.get_supported_arguments('-fstack-protector-strong', '-fstack-clash-protection'),
+  language: 'c',
+)
+if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+common_deps = [dependency('libevent_core'), dependency('yaml-0.1'), dependency('jansson')]
+supervisor_deps = [dependency('libmnl'), dependency('libnftnl'), dependency('threads')]
+gateway_deps = [dependency('openssl', version: '>=3.0')]
+include = include_directories('src')
+
+foreach component : ['base', 'policy', 'sandbox', 'workspace', 'gateway', 'journal', 'agents',
+                     'supervisor', 'cli']
+  subdir('src' / component)
+endforeach
+
+export_filters = executable(
+  'export_filters', 'tools/export_filters.c',
+  include_directories: include, dependencies: dependency('libseccomp'),
+)
+embedded = []
+foreach name : ['sandbox', 'no-setuid', 'no-unix-sockets', 'gateway']
+  embedded += ['filters' / name, custom_target(
+    output: name + '.bpf', command: [export_filters, name, '@OUTPUT@'],
+  )]
+endforeach
+foreach name : ['defaults.yaml', 'protected-paths.txt', 'toolchains.yaml', 'agents/claude.yaml']
+  embedded += [name, files('data' / name)]
+endforeach
+builtin = custom_target(
+  output: 'builtin.c', command: [python, files('tools/embed.py'), '@OUTPUT@', embedded],
+)
+
+common = static_library(
+  'common', base_sources, policy_sources, protocol_sources, builtin,
+  include_directories: include, dependencies: common_deps,
+)
+supervisor = static_library(
+  'supervisor', sandbox_sources, workspace_sources, journal_sources, agents_sources,
+  supervisor_sources,
+  include_directories: include, dependencies: [common_deps, supervisor_deps],
+)
+gateway = static_library(
+  'gateway', gateway_sources,
+  include_directories: include, dependencies: [common_deps, gateway_deps],
+)
+
+executable(
+  'ringfort', cli_sources,
+  include_directories: include, link_with: [supervisor, common], install: true,
+)
+executable(
+  'ringfort-gateway', gateway_main,
+  include_directories: include, link_with: [gateway, common],
+  install: true, install_dir: gateway_folder,
+)

@@ -1,0 +1,54 @@
+/* Commands and their options, as tables. */
+#pragma once
+
+#include "supervisor/context.h"
+
+enum exit_code {
+    EXIT_YES = 0,
+    EXIT_NO = 1,
+    EXIT_UNSURE = 2,
+    EXIT_RUN_FAILED = 125,
+};
+
+struct option_spec {
+    const char *name;  /* with its dashes */
+    const char *value; /* what its value is called; NULL for a switch */
+    const char *help;  /* NULL if this version does not have it, so that it is refused by name */
+};
+
+struct given_option {
+    const char *name;
+    const char *value;
+};
+
+struct args {
+    LIST_OF(struct given_option) options;
+    struct strings words;
+};
+
+struct command {
+    const char *name; /* one word or two */
+    const char *operands;
+    const char *summary; /* NULL if this version does not have it */
+    const char *example;
+    const struct option_spec *options; /* ends with a NULL name; may be NULL */
+    size_t min_words;
+    size_t max_words;
+    bool takes_command; /* the first word ends the options, and failures exit 125 */
+    /* Returns the exit code; or a negative errno, with `err` filled in. */
+    int (*run)(const struct context *context, const struct args *args, struct error *err);
+};
+
+/* `words` ends with NULL. --help is always known. */
+MUST_CHECK int args_parse(struct arena *arena, const struct command *command,
+                          const char *const *words, struct args *out_args, struct error *err);
+bool args_has(const struct args *args, const char *name);
+/* The last value given, or NULL. */
+const char *args_value(const struct args *args, const char *name);
+/* The first word, or NULL. */
+const char *args_word(const struct args *args);
+void command_print_help(const struct command *command);
+
+extern const struct command command_run, command_shell, command_ps, command_stop, command_rm,
+    command_gc, command_diff, command_apply, command_discard, command_undo, command_log,
+    command_policy_compile, command_doctor;

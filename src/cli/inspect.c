@@ -1,0 +1,89 @@
+/* ringfort policy compile, and ringfort doctor. */
+#include "cli/args.h"
+#include "cli/output.h"
+
+#include "policy/emit.h"
+#include "supervisor/doctor.h"
+#include "supervisor/layers.h"
+
+static int run_compile(const struct context *context, const struct args *args, struct error *err)
+{
+    struct project project = {.fd = -EBADF};
+    struct agent agent;
+    struct policy policy;
+    const char *agent_name = args_value(args, "--agent");
+    best_effort(project_find(context->arena, context->places.home, &project, err));
+    fd_close(&project.fd);
+    struct layer_sources sources = {project.path, args_value(args, "--policy"),
+                                    .agent = agent_name ? &agent : NULL};
+    int r = agent_name ? catalog_load(context->arena, agent_name, &agent, err) : 0;
+    r = r < 0 ? r : layers_load(context->arena, &context->places, &sources, &policy, err);
+    if (r < 0) {
+        say_error(err);
+        return r == -EPERM ? EXIT_NO : EXIT_UNSURE;
+    }
+    AUTO_BUF struct buf text = {0};
+    if (args_has(args, "--json")) {
+        AUTO_JSON json_t *json = policy_to_json(&policy);
+        json_add_to(&text, json, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    } else {
+        buf_printf(&text, "# revision %s\n", policy_revision(&policy, context->arena));
+        policy_to_yaml(&policy, &text);
+    }
+    struct page page;
+    page_open(&page, false);
+    struct reader in = reader_of(buf_span(&text));
+    for (struct span line; read_piece(&in, '\n', &line);) {
+        if (page.on_terminal) {
+            page_line(&page, span_starts(span_trim(line), "#") ? COLOUR_CYAN : COLOUR_PLAIN, line);
+        } else {
+            fprintf(page.file, "%.*s\n", SPAN_ARGS(line));
+        }
+    }
+    return page_close(&page, err);
+}
+
+const struct command command_policy_compile = {
+    "policy compile",
+    "[--agent AGENT] [--policy FILE] [--json]",
+    "Print the policy that a run here would have, with all its layers merged",
+    "ringfort policy compile --agent claude",
+    (const struct option_spec[]){
+        {"--agent", "AGENT", "add this agent's endpoints and key"},
+        {"--policy", "FILE", "use this policy in place of the project's ringfort.yaml"},
+        {"--json", NULL, "print JSON"},
+        {0},
+    },
+    .run = run_compile,
+};
+
+static int run_doctor(const struct context *context, const struct args *args, struct error *err)
+{
+    (void)args;
+    struct findings findings = doctor_examine(context);
+    struct page page;
+    bool ready = true;
+    page_open(&page, false);
+    list_each (finding, findings) {
+        ready = ready && (finding->works || finding->optional);
+        page_printf(&page,
+                    finding->works      ? COLOUR_PLAIN
+                    : finding->optional ? COLOUR_YELLOW
+                                        : COLOUR_RED,
+                    "%-6s %-13s %s",
+                    finding->works      ? "ok"
+                    : finding->optional ? "note"
+                                        : "FAILED",
+                    finding->layer, finding->detail);
+        if (*finding->remedy) {
+            page_printf(&page, COLOUR_PLAIN, "%20s %s", "", finding->remedy);
+        }
+    }
+    page_printf(&page, COLOUR_BOLD, ready ? "ringfort can run here." : "ringfort cannot run here.");
+    return page_close(&page, err) < 0 ? error_code(err) : ready ? EXIT_YES : EXIT_NO;
+}
+
+const struct command command_doctor = {
+    "doctor",          "", "Try each layer of the sandbox on this machine", "ringfort doctor",
+    .run = run_doctor,
+};

@@ -1,0 +1,184 @@
+/* Messages, questions and pages. Much of the text was chosen by a sandbox. */
+#include "cli/output.h"
+
+#include "base/fs.h"
+#include "base/process.h"
+#include "base/text.h"
+
+#include <signal.h>
+#include <stdarg.h>
+
+static void add_escaped(struct buf *out, const char *format, va_list args)
+    __attribute__((format(printf, 2, 0)));
+
+static void add_escaped(struct buf *out, const char *format, va_list args)
+{
+    AUTO_FREE char *text = NULL;
+    if (vasprintf(&text, format, args) < 0) {
+        abort();
+    }
+    text_escape(out, span_of(text));
+}
+
+static void put_line(const char *before, struct buf *text, const char *after)
+{
+    AUTO_BUF struct buf line = {0};
+    buf_printf(&line, "%s%s%s", before, buf_string(text), after);
+    best_effort(write_all(STDERR_FILENO, buf_span(&line)));
+}
+
+void say(const char *format, ...)
+{
+    AUTO_BUF struct buf text = {0};
+    va_list args;
+    va_start(args, format);
+    add_escaped(&text, format, args);
+    va_end(args);
+    put_line("ringfort: ", &text, "\n");
+}
+
+void say_more(const char *format, ...)
+{
+    AUTO_BUF struct buf text = {0};
+    va_list args;
+    va_start(args, format);
+    add_escaped(&text, format, args);
+    va_end(args);
+    put_line("  ", &text, "\n");
+}
+
+void say_error(const struct error *err)
+{
+    say("%s", err->what);
+    if (err->remedy[0]) {
+        say_more("%s", err->remedy);
+    }
+}
+
+static void say_notice(void *unused, const char *text)
+{
+    (void)unused;
+    say("%s", text);
+}
+
+static void show_progress(void *unused, const char *text)
+{
+    (void)unused;
+    if (isatty(STDERR_FILENO)) {
+        dprintf(STDERR_FILENO, "\r\033[K%s%s", text ? "ringfort: " : "", text ? text : "");
+    }
+}
+
+const struct notifier notifier_loud = {say_notice, show_progress, NULL};
+const struct notifier notifier_silent = {0};
+
+bool can_ask(void)
+{
+    return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
+}
+
+char ask(const char *choices, const char *format, ...)
+{
+    AUTO_BUF struct buf question = {0};
+    va_list args;
+    va_start(args, format);
+    add_escaped(&question, format, args);
+    va_end(args);
+    for (;;) {
+        char answer[64];
+        fflush(stdout);
+        put_line("", &question, " ");
+        if (!fgets(answer, sizeof answer, stdin)) {
+            fputc('\n', stderr);
+            return choices[strlen(choices) - 1];
+        }
+        const char *chosen = strchr(choices, answer[0] | 0x20);
+        if (chosen) {
+            return *chosen;
+        }
+    }
+}
+
+/* $PAGER is the person's own setting, and by custom a line for the shell. */
+static void start_pager(struct page *page)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const char *line = getenv("PAGER");
+    if (!line) {
+        line = process_find(&arena, "less", "/usr/bin:/bin", NULL);
+    }
+    int ends[2];
+    if (!line || !*line || pipe2(ends, O_CLOEXEC) < 0) {
+        return;
+    }
+    struct strings env = {0};
+    strings_extend(&arena, &env, (const char *const *)environ);
+    if (!getenv("LESS")) {
+        strings_add(&arena, &env, "LESS=FRX");
+    }
+    page->pager = process_spawn(
+        &(struct process_spec){"/bin/sh", WORDS("sh", "-c", line), env.items,
+                               .fds = {ends[0], STDOUT_FILENO, STDERR_FILENO}, .fd_count = 3});
+    close(ends[0]);
+    FILE *file = page->pager > 0 ? fdopen(ends[1], "w") : NULL;
+    if (file) {
+        page->file = file;
+        signal(SIGINT, SIG_IGN); /* it is the pager's */
+    } else {
+        close(ends[1]);
+    }
+}
+
+void page_open(struct page *page, bool paged)
+{
+    const char *no_colour = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+    *page = (struct page){stdout, .on_terminal = isatty(STDOUT_FILENO)};
+    page->coloured = page->on_terminal && !(no_colour && *no_colour) &&
+                     !(terminal && str_equal(terminal, "dumb"));
+    if (paged && page->on_terminal) {
+        start_pager(page);
+    }
+}
+
+static void put_coloured(const struct page *page, enum colour colour, struct buf *text)
+{
+    static const char *const codes[] = {[COLOUR_BOLD] = "1",
+                                        [COLOUR_RED] = "31",
+                                        [COLOUR_GREEN] = "32",
+                                        [COLOUR_YELLOW] = "1;33",
+                                        [COLOUR_CYAN] = "36"};
+    if (page->coloured && colour != COLOUR_PLAIN) {
+        fprintf(page->file, "\033[%sm%s\033[0m\n", codes[colour], buf_string(text));
+    } else {
+        fprintf(page->file, "%s\n", buf_string(text));
+    }
+}
+
+void page_line(const struct page *page, enum colour colour, struct span text)
+{
+    AUTO_BUF struct buf escaped = {0};
+    text_escape(&escaped, text);
+    put_coloured(page, colour, &escaped);
+}
+
+void page_printf(const struct page *page, enum colour colour, const char *format, ...)
+{
+    AUTO_BUF struct buf text = {0};
+    va_list args;
+    va_start(args, format);
+    add_escaped(&text, format, args);
+    va_end(args);
+    put_coloured(page, colour, &text);
+}
+
+int page_close(struct page *page, struct error *err)
+{
+    int r = fflush(page->file) != 0 || ferror(page->file) ? errno_code() : 0;
+    if (page->file != stdout) {
+        fclose(page->file);
+        process_wait(page->pager);
+        signal(SIGINT, SIG_DFL);
+    }
+    return r < 0 && r != -EPIPE ? error_cause(err, r, "cannot write the output") : 0;
+}

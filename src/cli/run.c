@@ -1,0 +1,214 @@
+/* ringfort run, and ringfort shell. */
+#include "cli/choose.h"
+#include "cli/output.h"
+
+#include "base/path.h"
+#include "base/text.h"
+#include "cli/log.h"
+#include "policy/emit.h"
+#include "policy/hostname.h"
+#include "supervisor/control.h"
+#include "supervisor/run.h"
+
+#define CHANGES_SHOWN 10
+
+static int read_flags(const struct context *context, const struct args *args, struct policy *flags,
+                      struct error *err)
+{
+    AUTO_FREE char *current = getcwd(NULL, 0);
+    struct path_bases bases = {context->places.home, current ? current : "/"};
+    flags->mode = args_has(args, "--in-place") ? MODE_IN_PLACE : MODE_UNSET;
+    list_each (option, args->options) {
+        int r = 0;
+        if (str_equal(option->name, "--allow-host")) {
+            r = policy_add_host(flags, option->value, option->name, err);
+        } else if (str_equal(option->name, "--read") || str_equal(option->name, "--write")) {
+            r = policy_add_file(flags, option->value,
+                                str_equal(option->name, "--read") ? FILE_READ : FILE_WRITE, &bases,
+                                option->name, err);
+        }
+        if (r < 0) {
+            error_prefix(err, "%s", option->name);
+            return r;
+        }
+    }
+    return 0;
+}
+
+/* The way to allow the first refusal that a rule could allow. */
+static void suggest(struct arena *arena, const struct journal *journal)
+{
+    for (size_t i = 0; i < journal->tally_count; i++) {
+        const struct journal_entry *entry = &journal->tallies[i].entry;
+        struct hostname name;
+        if (entry->allowed || !entry->host || !entry->reason ||
+            !hostname_parse(span_of(entry->host), &name)) {
+            continue;
+        }
+        if (str_equal(entry->reason, cause_words(CAUSE_UNLISTED_HOST)) ||
+            str_equal(entry->reason, cause_words(CAUSE_UNLISTED_PORT))) {
+            say_more("to let it read from a host, run again with --allow-host %s%s", name.text,
+                     entry->port ? arena_printf(arena, ":%u", entry->port) : "");
+            return;
+        }
+        if (str_equal(entry->reason, cause_words(CAUSE_UNLISTED_ROUTE)) && entry->path) {
+            AUTO_BUF struct buf rule = {0};
+            policy_suggest_rule(&(struct access_request){{name.text, entry->port},
+                                                         entry->method,
+                                                         span_of(entry->path)},
+                                NULL, &rule);
+            say_more("to allow it, add under hosts in a policy: %s", buf_string(&rule));
+            return;
+        }
+    }
+}
+
+static void summarise_network(const struct run *run)
+{
+    struct arena *arena = run->context->arena;
+    const struct journal *journal = &run->journal;
+    if (journal->refusal_count > 0 && !run->quiet) {
+        say("%zu attempt%s refused; `ringfort log%s --deny` lists them", journal->refusal_count,
+            plural(journal->refusal_count), choose_operand(arena, run->workspace.name));
+    }
+    for (int faults = 0; faults < 2; faults++) {
+        for (size_t i = 0; i < journal->tally_count; i++) {
+            const struct tally *tally = &journal->tallies[i];
+            bool is_error = str_equal(tally->entry.kind, "gateway");
+            const char *times =
+                tally->count > 1 ? arena_printf(arena, " (%zu times)", tally->count) : "";
+            if ((is_error || tally->entry.allowed) != faults || (run->quiet && !is_error)) {
+                continue;
+            }
+            const char *target = log_describe_target(arena, &tally->entry);
+            (faults ? say : say_more)("%s%s%s%s", target, *target ? ": " : "", tally->entry.reason,
+                                      times);
+        }
+        if (!faults && !run->quiet) {
+            suggest(arena, journal);
+        }
+    }
+}
+
+static void summarise_work(const struct run *run)
+{
+    const struct review *review = &run->review;
+    const char *operand = choose_operand(run->context->arena, run->workspace.name);
+    list_each (warning, review->warnings) {
+        say("cannot be applied: %s", *warning);
+    }
+    if (!review_has_work(review)) {
+        say("no changes");
+        return;
+    }
+    say("%s in the sandbox %s", review_describe(review), run->workspace.name);
+    size_t shown = 0;
+    for (int flagged = 1; flagged >= 0; flagged--) {
+        list_each (change, review->changes) {
+            if ((change->flag != NULL) == flagged && shown++ < CHANGES_SHOWN) {
+                say_more("%c %s%s%s", change_letter(change), change->path,
+                         flagged ? "  <- flagged: " : "", flagged ? change->flag : "");
+            }
+        }
+    }
+    if (shown > CHANGES_SHOWN) {
+        say_more("and %zu more", shown - CHANGES_SHOWN);
+    }
+    say("next: `ringfort diff%s`, then `ringfort apply%s` or `ringfort discard%s`", operand,
+        operand, operand);
+}
+
+static void explain_exec_error(const char *word, int code)
+{
+    if (code == ENOENT) {
+        say("%s: command not found in the sandbox", word);
+        say_more("if the host has it, grant its folder with --read and give its full path");
+    } else if (code != 0) {
+        say("cannot run %s: %s", word, strerror(code));
+    }
+}
+
+static int run_run(const struct context *context, const struct args *args, struct error *err)
+{
+    AUTO(run_clear)
+    struct run run = {
+        .context = context,
+        .argv = args->words,
+        .name = args_value(args, "--name"),
+        .policy_file = args_value(args, "--policy"),
+        .flags.arena = context->arena,
+        .quiet = args_has(args, "--quiet"),
+    };
+    if (read_flags(context, args, &run.flags, err) < 0 || run_execute(&run, err) < 0) {
+        say_error(err);
+        return run.outcome.status == 127 ? 127 : EXIT_RUN_FAILED;
+    }
+    explain_exec_error(args_word(args), run.outcome.exec_error);
+    summarise_network(&run);
+    if (run.reviewed && !run.outcome.exec_error) {
+        summarise_work(&run);
+    }
+    return run.outcome.status;
+}
+
+const struct command command_run = {
+    "run",
+    "[OPTION...] AGENT [ARG...]\n       ringfort run [OPTION...] -- COMMAND [ARG...]",
+    "Run an agent or a command in a sandbox, on a copy of the project",
+    "ringfort run --allow-host docs.python.org claude",
+    (const struct option_spec[]){
+        {"--policy", "FILE", "use this policy in place of the project's ringfort.yaml"},
+        {"--name", "NAME", "use this sandbox, and make it if need be"},
+        {"--in-place", NULL, "work on the project itself, not on a copy"},
+        {"--quiet", NULL, "say nothing but errors"},
+        {"--allow-host", "HOST[:PORT]", "allow GET, HEAD and OPTIONS to a host"},
+        {"--read", "PATH", "show a host path, read-only"},
+        {"--write", "PATH", "show a host path, writable"},
+        {.name = "--boundary"},
+        {.name = "--publish"},
+        {.name = "--host-port"},
+        {.name = "--env-file"},
+        {.name = "--split"},
+        {.name = "--context-mode"},
+        {.name = "--image"},
+        {.name = "--dry-run"},
+        {0},
+    },
+    .min_words = 1,
+    .max_words = SIZE_MAX,
+    .takes_command = true,
+    .run = run_run,
+};
+
+static int run_shell(const struct context *context, const struct args *args, struct error *err)
+{
+    AUTO_WORKSPACE struct workspace workspace = {0};
+    if (choose_running(context, args_word(args), &workspace, err) < 0) {
+        return error_code(err);
+    }
+    AUTO_CLOSE int channel = control_attach(workspace.fd, err);
+    struct event_base *events = channel < 0 ? NULL : console_new_events();
+    if (!events) {
+        return channel < 0 ? channel : error_errno(err, "cannot start the event loop");
+    }
+    struct variables env = {0};
+    struct job job = {.cwd = ""};
+    struct job_outcome outcome;
+    struct identity spare = {.uid = (uid_t)-1};
+    best_effort(geteuid() == 0 && identity_find_spare(&spare));
+    console_add_variables(context->arena, &env);
+    job.env = variables_to_strings(context->arena, &env);
+    strings_add(context->arena, &job.argv, sandbox_shell());
+    int r = console_run(events, channel, &job, spare.uid, &outcome, err);
+    event_base_free(events);
+    if (r == -EPIPE) {
+        return error_set(err, r, "the run in %s has ended, and this shell with it", workspace.name);
+    }
+    explain_exec_error(job.argv.items[0], outcome.exec_error);
+    return r < 0 ? r : outcome.status;
+}
+
+const struct command command_shell = {
+    "shell",          "[NAME]",       "Open a shell in a running sandbox, under the same rules",
+    "ringfort shell", .max_words = 1, .run = run_shell,
+};

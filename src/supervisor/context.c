@@ -1,0 +1,53 @@
+/* Opens a project, and picks up after commands that were killed. Runs in the supervisor. */
+#include "supervisor/context.h"
+
+#include "workspace/inplace.h"
+#include "workspace/transaction.h"
+
+int context_open_store(const struct context *context, bool create, struct workspace *workspace,
+                       struct error *err)
+{
+    workspace->notifier = context->notifier;
+    workspace->run_confined = confined_run_git;
+    return store_open(context->arena, context->places.state, workspace->project.path, create,
+                      &workspace->store, err);
+}
+
+int context_open_project(const struct context *context, bool create, struct workspace *workspace,
+                         struct error *err)
+{
+    if (workspace_init(workspace, context->arena, context->places.home, err) < 0 ||
+        context_open_store(context, create, workspace, err) < 0) {
+        return error_code(err);
+    }
+    return transaction_recover(workspace, err);
+}
+
+void context_report_quarantine(const struct context *context, struct workspace *workspace)
+{
+    struct strings lines = quarantine_take_report(workspace);
+    list_each (line, lines) {
+        notify(context->alarm, "%s", *line);
+    }
+}
+
+int context_recover_run(const struct context *context, struct workspace *workspace,
+                        struct error *err)
+{
+    AUTO_JSON json_t *run = store_read_run(workspace->lock_fd);
+    if (!json_is_true(json_object_get(run, "running"))) {
+        return 0;
+    }
+    if (json_object_get(run, "known")) {
+        struct in_place place;
+        int r = in_place_resume(workspace, run, &place, err);
+        r = r < 0 ? r : in_place_finish(&place, !json_is_true(json_object_get(run, "swept")), err);
+        context_report_quarantine(context, workspace);
+        if (r < 0) {
+            return r;
+        }
+    }
+    json_object_set_new(run, "running", json_false());
+    best_effort(store_write_run(workspace->lock_fd, run));
+    return 0;
+}

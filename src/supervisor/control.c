@@ -1,0 +1,110 @@
+/* The control socket. Both ends are the person's own processes. */
+#include "supervisor/control.h"
+
+#include "base/message.h"
+#include "sandbox/job.h"
+#include "supervisor/console.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define SOCKET_NAME "control"
+#define GRACE_SECONDS 3
+#define CONNECT_TRIES 300
+#define CONNECT_PAUSE_US 10000
+
+enum control_message {
+    CONTROL_ATTACH = 1,
+    CONTROL_STOP,
+};
+
+/* By way of the descriptor, since a socket's path can be only 107 bytes long. */
+static struct sockaddr_un address_in(int sandbox_fd)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" SOCKET_NAME,
+             sandbox_fd);
+    return address;
+}
+
+static void on_grace_over(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    const struct control *control = context;
+    console_signal(control->channel, SIGKILL);
+}
+
+static void on_client(evutil_socket_t listener, short what, void *context)
+{
+    (void)what;
+    struct control *control = context;
+    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+    AUTO_MESSAGE(message);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 1}, sizeof(struct timeval));
+    if (fd < 0 || message_receive(fd, 0, &message) < 0) {
+        return;
+    }
+    if (message.type == CONTROL_ATTACH) {
+        best_effort(message_send(control->channel, JOB_ATTACH, span_of(""), &fd, 1));
+    } else if (message.type == CONTROL_STOP && !control->grace) {
+        console_signal(control->channel, SIGTERM);
+        console_signal(control->channel, SIGCONT);
+        control->grace = evtimer_new(control->events, on_grace_over, control);
+        evtimer_add(control->grace, &(struct timeval){.tv_sec = GRACE_SECONDS});
+    }
+}
+
+void control_start(struct control *control)
+{
+    struct sockaddr_un address = address_in(control->sandbox_fd);
+    AUTO_CLOSE int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    unlinkat(control->sandbox_fd, SOCKET_NAME, 0);
+    if (fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+        listen(fd, 16) == 0) {
+        control->clients =
+            event_new(control->events, take_fd(&fd), EV_READ | EV_PERSIST, on_client, control);
+        event_add(control->clients, NULL);
+    }
+}
+
+void control_clear(struct control *control)
+{
+    if (control->clients) {
+        int fd = event_get_fd(control->clients);
+        event_free(control->clients);
+        close(fd);
+        unlinkat(control->sandbox_fd, SOCKET_NAME, 0);
+    }
+    if (control->grace) {
+        event_free(control->grace);
+    }
+    control->clients = control->grace = NULL;
+}
+
+/* The socket appears a moment after the run has started. */
+static int request(int sandbox_fd, uint8_t type, struct error *err)
+{
+    struct sockaddr_un address = address_in(sandbox_fd);
+    AUTO_CLOSE int fd = sys_result(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+    int r = fd < 0 ? fd : -ENOENT;
+    for (int i = 0; i < CONNECT_TRIES && (r == -ENOENT || r == -ECONNREFUSED); i++) {
+        usleep(i > 0 ? CONNECT_PAUSE_US : 0);
+        r = sys_result(connect(fd, (struct sockaddr *)&address, sizeof address));
+    }
+    r = r < 0 ? r : message_send(fd, type, span_of(""), NULL, 0);
+    return r < 0 ? error_cause(err, r, "cannot reach the sandbox's supervisor") : take_fd(&fd);
+}
+
+int control_attach(int sandbox_fd, struct error *err)
+{
+    return request(sandbox_fd, CONTROL_ATTACH, err);
+}
+
+int control_stop(int sandbox_fd, struct error *err)
+{
+    AUTO_CLOSE int fd = request(sandbox_fd, CONTROL_STOP, err);
+    return MIN(fd, 0);
+}

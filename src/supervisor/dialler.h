@@ -1,0 +1,21 @@
+/* Opens the gateway's upstream connections, to what the policy allows and nothing else. */
+#pragma once
+
+#include "gateway/protocol.h"
+#include "policy/judge.h"
+#include "supervisor/resolver.h"
+
+struct dialler {
+    const struct policy *policy;
+    struct resolver resolver;
+    /* `fd` is negative unless the reply says connected, and stays the dialler's. */
+    void (*replied)(void *owner, const struct dial_reply *reply, int fd);
+    void *owner;
+    struct dial *dials[DIALS_IN_FLIGHT_MAX];
+};
+
+void dialler_init(struct dialler *dialler, struct event_base *events);
+/* Takes the body of a GATEWAY_DIAL message. Fails if that breaks the protocol. */
+MUST_CHECK bool dialler_take(struct dialler *dialler, struct reader *body);
+/* Drops all dials without a reply. The dialler can be used again. */
+void dialler_clear(struct dialler *dialler);

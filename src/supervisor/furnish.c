@@ -1,0 +1,316 @@
+/* Decides what a sandbox holds. Runs in the supervisor, before init exists. */
+#include "supervisor/run.h"
+
+#include "agents/toolchains.h"
+#include "base/path.h"
+#include "base/process.h"
+#include "base/tree.h"
+#include "sandbox/grants.h"
+
+#define HOSTNAME "ringfort"
+
+static int open_home(struct run *run, struct error *err)
+{
+    struct workspace *workspace = &run->workspace;
+    const char *folder =
+        path_join(workspace->arena, "homes", run->has_agent ? run->agent.name : "commands");
+    run->home = path_join(workspace->arena, workspace->path, folder);
+    run->home_fd = open_beneath(workspace->fd, folder, O_PATH | O_DIRECTORY);
+    if (run->home_fd == -ENOENT) {
+        run->home_fd = mkdirs_beneath(workspace->fd, folder, 0700);
+        home_seed_tools(run->home_fd, SANDBOX_HOME);
+    }
+    if (run->home_fd < 0) {
+        return error_cause(err, run->home_fd, "cannot open %s", run->home);
+    }
+    best_effort(permit_beneath(workspace->fd, folder, S_IRWXU));
+    layout_add(&run->layout,
+               (struct mount){MOUNT_WRITE, SANDBOX_HOME, run->home, .owned = true, .ours = true});
+    return 0;
+}
+
+static void add_copy(struct run *run)
+{
+    struct workspace *workspace = &run->workspace;
+    const char *name = workspace->project.name;
+    const char *kept;
+    struct stat st;
+    /* An in-place run may have left something in the home where the copy is mounted. */
+    if (stat_beneath(run->home_fd, name, &st) == 0 && !S_ISDIR(st.st_mode) &&
+        workspace_keep(workspace, run->home_fd, name, "home", &kept) == 0) {
+        notify(workspace->notifier, "~/%s made way for the project, and is kept as %s", name, kept);
+    }
+    run->project_inside = path_join(workspace->arena, SANDBOX_HOME, name);
+    layout_add(&run->layout,
+               (struct mount){
+                   run->policy.mode == MODE_COPY ? MOUNT_WRITE : MOUNT_READ, run->project_inside,
+                   path_join(workspace->arena, workspace->path, WORK_FOLDER), .owned = true});
+}
+
+/* Mounts pin what they cover: it can be neither written, removed nor renamed. */
+static void make_read_only(struct layout *layout, const char *real)
+{
+    const struct mount *cover = layout_shown_by(layout, real);
+    if (cover && cover->kind == MOUNT_WRITE) {
+        grants_pin_parents(layout, real);
+        layout_add(layout, (struct mount){MOUNT_READ, layout_place(layout->arena, real), real,
+                                          .optional = true, .owned = true});
+    }
+}
+
+static void add_private_repository(struct run *run, const struct mirror *mirror)
+{
+    struct layout *layout = &run->layout;
+    struct arena *arena = layout->arena;
+    const struct repository *real = &mirror->repository;
+    if (real->by_pointer) {
+        make_read_only(layout, path_join(arena, real->work_tree, ".git"));
+    }
+    if (!str_equal(real->common_dir, real->git_dir)) {
+        make_read_only(layout, real->common_dir);
+    }
+    struct strings siblings = repository_siblings(arena, real);
+    for (size_t i = 0; i < siblings.len; i += 2) {
+        if (!path_is_within(real->work_tree, siblings.items[i])) {
+            make_read_only(layout, siblings.items[i]);
+        }
+    }
+    grants_pin_parents(layout, real->git_dir);
+    layout_add(layout, (struct mount){MOUNT_WRITE, layout_place(arena, real->git_dir),
+                                      path_join(arena, run->workspace.path, mirror->live),
+                                      .owned = true, .ours = true});
+    if (mirror->borrowed) {
+        layout_add(layout,
+                   (struct mount){MOUNT_READ, mirror_borrow_place(mirror),
+                                  path_join(arena, real->common_dir, "objects"), .owned = true});
+    }
+}
+
+/* After the grants, so that none of them opens these again. */
+static void protect_in_place(struct run *run)
+{
+    struct layout *layout = &run->layout;
+    const char *project = run->workspace.project.path;
+    list_each (path, run->place.read_only) {
+        make_read_only(layout, path_join(layout->arena, project, *path));
+    }
+    list_each (path, run->place.hidden) {
+        const char *real = path_join(layout->arena, project, *path);
+        grants_pin_parents(layout, real);
+        layout_hide(layout, real);
+    }
+    list_each (mirror, run->place.mirrors) {
+        add_private_repository(run, mirror);
+    }
+}
+
+static int check_in_place_grants(const struct run *run, struct error *err)
+{
+    list_each (rule, run->policy.files) {
+        const char *real = path_real(run->policy.arena, rule->path);
+        list_each (mirror, run->place.mirrors) {
+            if (rule->access == FILE_WRITE && path_is_within(real, mirror->repository.common_dir)) {
+                error_fill(err, -EPERM, false,
+                           "%s (%s) is in the real git directory, which is never writable",
+                           rule->path, rule->origin);
+                return error_remedy(err, "remove it; commits are carried back when the run ends");
+            }
+        }
+    }
+    return 0;
+}
+
+static int add_files(struct run *run, struct error *err)
+{
+    const struct places *places = &run->context->places;
+    struct layout *layout = &run->layout;
+    bool in_place = run->policy.mode == MODE_IN_PLACE;
+    struct grant_context grants = {places->home, run->workspace.project.path, in_place,
+                                   .notifier = run->context->notifier};
+    strings_extend(layout->arena, &grants.secret, WORDS(places->state, places->config));
+    strings_extend(layout->arena, &grants.executables, WORDS(places->self, places->gateway));
+    if (!in_place) {
+        add_copy(run);
+    }
+    size_t first_of_host = layout->mounts.len;
+    if (in_place) {
+        run->project_inside = grants.project;
+        layout_show(layout, grants.project, MOUNT_WRITE, true);
+    }
+    if (check_in_place_grants(run, err) < 0 || grants_add(layout, &run->policy, &grants, err) < 0) {
+        return error_code(err);
+    }
+    if (!grants_hide_sockets(layout, first_of_host, run->spec.landlock_abi)) {
+        run->spec.no_unix_sockets = true;
+        notify(run->context->alarm,
+               "Unix sockets are off inside: the granted paths are too large to search "
+               "for the host's, and this kernel's Landlock does not cover them");
+    }
+    if (in_place) {
+        protect_in_place(run);
+    }
+    list_each (rule, run->policy.files) {
+        const char *name = path_beneath(rule->path, places->home);
+        if (rule->access != FILE_DENY && name && *name &&
+            !path_is_within(name, run->workspace.project.name)) {
+            home_link(run->home_fd, name, rule->path);
+        }
+    }
+    return 0;
+}
+
+static bool is_shown(void *layout, const char *real)
+{
+    return layout_shown_by(layout, real) != NULL;
+}
+
+/* A host path in the project, as it is inside; NULL for any other. */
+static const char *in_project(const struct run *run, const char *path)
+{
+    const char *rest = path_beneath(path, run->workspace.project.path);
+    return rest ? path_join(run->layout.arena, run->project_inside, rest) : NULL;
+}
+
+static const char *search_path(struct run *run, struct toolchains *found)
+{
+    struct arena *arena = found->arena;
+    const char *given = getenv("PATH");
+    struct strings entries = strings_split(arena, given ? given : "", ":");
+    struct strings kept = {0};
+    strings_extend(arena, &entries, WORDS("/usr/local/bin", "/usr/bin", "/bin"));
+    list_each (entry, entries) {
+        const char *folder = path_clean(arena, "/", *entry);
+        const char *inside = in_project(run, folder);
+        if (**entry != '/' || strings_contain(&kept, inside ? inside : folder)) {
+            continue;
+        }
+        if (inside ||
+            (path_is_within_any(folder, &found->avoid) ? is_shown(&run->layout, folder)
+                                                       : toolchains_add_folder(found, folder))) {
+            strings_add(arena, &kept, inside ? inside : folder);
+        }
+    }
+    strings_extend(
+        arena, &kept,
+        WORDS(SANDBOX_HOME "/.local/bin", SANDBOX_HOME "/.cargo/bin", SANDBOX_HOME "/go/bin"));
+    return strings_join(arena, &kept, ":");
+}
+
+static int choose_command(struct run *run, struct toolchains *found, struct error *err)
+{
+    struct arena *arena = found->arena;
+    const char *word = run->has_agent ? run->agent.command : run->argv.items[0];
+    const char *path = strchr(word, '/') ? word : process_find(arena, word, getenv("PATH"), NULL);
+    if (!path && run->has_agent) {
+        run->outcome.status = 127;
+        error_fill(err, -ENOENT, false, "%s is not installed: there is no %s on PATH",
+                   run->agent.title, word);
+        return error_remedy(err, "install it with `%s`", run->agent.install);
+    }
+    if (path && *path == '/') {
+        const char *inside = in_project(run, path_clean(arena, "/", path));
+        size_t shown_before = found->paths.len + found->links.len;
+        if (!inside && !layout_shown_by(&run->layout, path)) {
+            toolchains_add_program(found, path);
+        }
+        if (inside || found->paths.len + found->links.len > shown_before) {
+            word = inside ? inside : path;
+        }
+    }
+    strings_add(arena, &run->job.argv, word);
+    strings_extend(arena, &run->job.argv, run->agent.args.items);
+    strings_extend(arena, &run->job.argv, &run->argv.items[1]);
+    return 0;
+}
+
+static int add_programs(struct run *run, struct variables *env, struct error *err)
+{
+    const struct places *places = &run->context->places;
+    struct layout *layout = &run->layout;
+    struct toolchains found = {layout->arena, places->home, .is_shown = is_shown,
+                               .context = layout};
+    strings_extend(found.arena, &found.avoid, run->workspace.distrusted.items);
+    strings_extend(found.arena, &found.avoid,
+                   WORDS(places->state, places->config, "/proc", "/dev", "/sys"));
+    list_each (rule, run->policy.files) {
+        if (rule->access == FILE_DENY) {
+            strings_add(found.arena, &found.avoid, path_real(found.arena, rule->path));
+        }
+    }
+    variables_set(found.arena, env, "PATH", search_path(run, &found));
+    toolchains_add_homes(&found);
+    if (choose_command(run, &found, err) < 0) {
+        return error_code(err);
+    }
+    strings_sort(&found.paths);
+    list_each (path, found.paths) {
+        struct stat st;
+        if (!layout_shown_by(layout, *path)) {
+            bool private = geteuid() == 0 && stat(*path, &st) == 0 && !(st.st_mode & S_IROTH);
+            layout_show(layout, *path, MOUNT_READ, private);
+        }
+    }
+    strings_sort(&found.links);
+    layout_show_links(layout, &found.links);
+    list_each (name, found.copies) {
+        home_copy_versions(run->home_fd, places->home, *name);
+    }
+    variables_merge(found.arena, env, &found.env);
+    return 0;
+}
+
+static const char *start_folder(const struct run *run)
+{
+    const struct workspace *workspace = &run->workspace;
+    const char *subfolder = workspace->project.subfolder;
+    struct stat st;
+    if (*subfolder &&
+        (run->policy.mode == MODE_IN_PLACE
+             ? globs_match(&workspace->hide, subfolder) || has_git_component(subfolder)
+             : stat_beneath(run->review.manifest.work_fd, subfolder, &st) < 0 ||
+                   !S_ISDIR(st.st_mode))) {
+        notify(workspace->notifier,
+               "%s is not in the sandbox, so the command starts at the project's top", subfolder);
+        subfolder = "";
+    }
+    return path_join(workspace->arena, run->project_inside, subfolder);
+}
+
+int run_furnish(struct run *run, struct error *err)
+{
+    struct arena *arena = run->context->arena;
+    struct variables env = {0};
+    run->layout.arena = arena;
+    run->spec.layout = &run->layout;
+    run->spec.hostname = HOSTNAME;
+    run->spec.networked = true;
+    layout_add_system(&run->layout, HOSTNAME);
+    trust_add_mounts(&run->trust, &run->layout);
+    if (open_home(run, err) < 0 || add_files(run, err) < 0 || add_programs(run, &env, err) < 0 ||
+        (run->has_agent &&
+         home_seed_agent(run->home_fd, &run->agent, run->project_inside, err) < 0)) {
+        return error_code(err);
+    }
+    run->job.cwd = start_folder(run);
+    variables_set(arena, &env, "HOME", SANDBOX_HOME);
+    variables_set(arena, &env, "PWD", run->job.cwd);
+    variables_set(arena, &env, "USER", SANDBOX_USER);
+    variables_set(arena, &env, "LOGNAME", SANDBOX_USER);
+    variables_set(arena, &env, "SHELL", sandbox_shell());
+    variables_set(arena, &env, "RINGFORT_SANDBOX", run->workspace.name);
+    console_add_variables(arena, &env);
+    trust_add_variables(arena, &env);
+    variables_merge(arena, &env, &run->agent.env);
+    list_each (name, run->policy.env_pass) {
+        if (getenv(*name)) {
+            variables_set(arena, &env, *name, getenv(*name));
+        }
+    }
+    variables_merge(arena, &env, &run->policy.env_set);
+    /* Last, so that no rule can put the real key in its place. */
+    list_each (key, run->policy.keys) {
+        variables_set(arena, &env, key->env, key->placeholder);
+    }
+    run->job.env = variables_to_strings(arena, &env);
+    return 0;
+}

@@ -1,0 +1,20 @@
+/* Gathers the policy for a run: defaults, the user's file, the project's or --policy, flags, and
+ * the agent's endpoints. */
+#pragma once
+
+#include "agents/catalog.h"
+#include "supervisor/places.h"
+
+#define PROJECT_POLICY_FILE "ringfort.yaml"
+
+struct layer_sources {
+    const char *project;     /* NULL outside one */
+    const char *policy_file; /* in place of the project's */
+    const struct policy *flags;
+    const struct agent *agent;
+};
+
+/* -EPERM if the project's own file would widen access. */
+MUST_CHECK int layers_load(struct arena *arena, const struct places *places,
+                           const struct layer_sources *sources, struct policy *out_policy,
+                           struct error *err);

@@ -1,0 +1,70 @@
+/* Finds the configuration, the state and the executables. Runs in the supervisor. */
+#include "supervisor/places.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+
+#define GATEWAY_NAME "ringfort-gateway"
+
+/* The XDG specification says to pass over a relative path. */
+static const char *xdg_folder(struct arena *arena, const char *variable, const char *home,
+                              const char *fallback)
+{
+    const char *base = getenv(variable);
+    base = base && *base == '/' ? base : path_join(arena, home, fallback);
+    return path_real(arena, path_clean(arena, base, "ringfort"));
+}
+
+static int open_state(const char *path, struct error *err)
+{
+    AUTO_CLOSE int fd = mkdirs(path, 0700);
+    struct stat st;
+    if (fd < 0 || fstat(fd, &st) < 0) {
+        error_fill(err, fd < 0 ? fd : errno_code(), true, "cannot use the state folder %s", path);
+        return error_remedy(err, "set XDG_STATE_HOME to a folder that you can write");
+    }
+    if (st.st_uid != geteuid()) {
+        error_fill(err, -EPERM, false, "the state folder %s belongs to another user", path);
+        return error_remedy(err, "set HOME or XDG_STATE_HOME to a folder of your own");
+    }
+    if ((st.st_mode & 0077) && chmod(path, 0700) < 0) {
+        return error_errno(err, "cannot make the state folder %s private", path);
+    }
+    return take_fd(&fd);
+}
+
+int places_find(struct arena *arena, struct places *out_places, struct error *err)
+{
+    const char *home = getenv("HOME");
+    if (!home || *home != '/') {
+        error_fill(err, -EINVAL, false, "HOME is not set to an absolute path");
+        return error_remedy(err, "set it to your home folder");
+    }
+    struct places places = {.home = path_real(arena, path_clean(arena, "/", home))};
+    places.config = xdg_folder(arena, "XDG_CONFIG_HOME", places.home, ".config");
+    places.state = xdg_folder(arena, "XDG_STATE_HOME", places.home, ".local/state");
+    int r = read_link(arena, AT_FDCWD, "/proc/self/exe", &places.self);
+    if (r < 0) {
+        error_fill(err, r, true, "cannot find ringfort's own executable");
+        return error_remedy(err, "mount /proc");
+    }
+    /* Side by side in a build folder; once installed, at a fixed distance, whatever the prefix. */
+    const char *folder = path_parent(arena, places.self);
+    places.gateway = path_clean(arena, folder, GATEWAY_FOLDER_FROM_BIN "/" GATEWAY_NAME);
+    if (access(places.gateway, F_OK) < 0 ||
+        access(path_join(arena, folder, "build.ninja"), F_OK) == 0) {
+        places.gateway = path_join(arena, folder, GATEWAY_NAME);
+    }
+    if (access(places.gateway, X_OK) < 0) {
+        error_fill(err, errno_code(), true, "cannot find " GATEWAY_NAME " in %s or in %s", folder,
+                   path_clean(arena, folder, GATEWAY_FOLDER_FROM_BIN));
+        return error_remedy(err, "install ringfort again");
+    }
+    places.gateway = path_real(arena, places.gateway);
+    places.state_fd = open_state(places.state, err);
+    if (places.state_fd < 0) {
+        return places.state_fd;
+    }
+    *out_places = places;
+    return 0;
+}

@@ -1,0 +1,17 @@
+/* Where ringfort's own files are. All paths are real. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+struct places {
+    const char *home;
+    const char *config;
+    const char *state;
+    int state_fd;
+    const char *self;
+    const char *gateway;
+};
+
+/* Makes the state folder if need be, and refuses one that someone else could write. */
+MUST_CHECK int places_find(struct arena *arena, struct places *out_places, struct error *err);

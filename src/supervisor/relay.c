@@ -1,0 +1,111 @@
+/* One direction of a stream. Runs in the supervisor, which does not look at the bytes. Descriptors
+ * that we inherited share their flags with other programs, so they are left blocking. */
+#include "supervisor/relay.h"
+
+#include "base/fs.h"
+
+#include <limits.h>
+
+#define READ_BYTES (64 * KIB)
+#define DRAIN_READS_MAX 1024
+
+static void end(struct relay *relay)
+{
+    event_del(relay->readable);
+    event_del(relay->writable);
+    buf_truncate(&relay->queue, 0);
+    relay->from = -EBADF;
+    if (relay->ended) {
+        relay->ended(relay->owner, relay);
+    }
+}
+
+static int read_some(struct relay *relay)
+{
+    char *room = buf_room(&relay->queue, READ_BYTES);
+    int got = relay->read ? relay->read(relay->owner, room, READ_BYTES)
+                          : sys_result(read(relay->from, room, READ_BYTES));
+    buf_added(&relay->queue, (size_t)MAX(got, 0));
+    return got;
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct relay *relay = context;
+    int got = read_some(relay);
+    if (got > 0) {
+        event_del(relay->readable);
+        event_add(relay->writable, NULL);
+    } else if (got != -EAGAIN && got != -EINTR) {
+        end(relay);
+    }
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    struct relay *relay = context;
+    struct span queued = buf_span(&relay->queue);
+    int wrote = sys_result(write(fd, queued.data, MIN(queued.len, relay->write_limit)));
+    if (wrote < 0 && wrote != -EAGAIN && wrote != -EINTR) {
+        relay->failure = wrote;
+        end(relay);
+        return;
+    }
+    buf_drop(&relay->queue, (size_t)MAX(wrote, 0));
+    if (relay->queue.len == 0) {
+        event_del(relay->writable);
+        event_add(relay->readable, NULL);
+    }
+}
+
+void relay_start(struct relay *relay, struct event_base *events, int from, int to)
+{
+    struct stat st = {0};
+    fstat(to, &st);
+    relay->from = from;
+    relay->to = to;
+    relay->write_limit =
+        S_ISREG(st.st_mode) || (fcntl(to, F_GETFL) & O_NONBLOCK) ? READ_BYTES : PIPE_BUF;
+    relay->readable = event_new(events, from, EV_READ | EV_PERSIST, on_readable, relay);
+    relay->writable = event_new(events, to, EV_WRITE | EV_PERSIST, on_writable, relay);
+    event_add(relay->readable, NULL);
+}
+
+void relay_pause(struct relay *relay, bool paused)
+{
+    if (!relay->readable || relay->from < 0) {
+        return;
+    }
+    if (paused) {
+        event_del(relay->readable);
+    } else if (relay->queue.len == 0) {
+        event_add(relay->readable, NULL);
+    }
+}
+
+void relay_drain(struct relay *relay)
+{
+    if (!relay->readable || relay->from < 0) {
+        return;
+    }
+    /* Bounded, since a background process may go on writing. */
+    int got = 1;
+    for (int i = 0; got > 0 && !relay->failure && i < DRAIN_READS_MAX; i++) {
+        got = read_some(relay);
+        relay->failure = write_all(relay->to, buf_span(&relay->queue));
+        buf_truncate(&relay->queue, 0);
+    }
+}
+
+void relay_clear(struct relay *relay)
+{
+    if (relay->readable) {
+        event_free(relay->readable);
+        event_free(relay->writable);
+    }
+    buf_clear(&relay->queue);
+    relay->readable = NULL;
+}

@@ -1,0 +1,224 @@
+/* The supervisor's main line. Any step that fails before the command starts leaves it unstarted. */
+#include "supervisor/run.h"
+
+#include "base/clock.h"
+#include "base/lockdown.h"
+#include "base/path.h"
+#include "sandbox/grants.h"
+#include "supervisor/control.h"
+#include "supervisor/monitor.h"
+#include "workspace/transaction.h"
+
+/* What only a longer run needs is started after this, off the path of a short one. */
+#define SETTLE_US 20000
+#define COMMAND_SHOWN_MAX 200
+
+static int load_policy(struct run *run, struct error *err)
+{
+    const struct context *context = run->context;
+    int r = catalog_load(context->arena, run->argv.items[0], &run->agent, err);
+    run->has_agent = r == 0;
+    if ((r < 0 && r != -ENOENT) ||
+        (run->has_agent && agent_find_key(&run->agent, &run->key, err) < 0) ||
+        workspace_init(&run->workspace, context->arena, context->places.home, err) < 0) {
+        return error_code(err);
+    }
+    const char *project = run->workspace.project.path;
+    struct layer_sources sources = {project, run->policy_file, &run->flags,
+                                    run->has_agent ? &run->agent : NULL};
+    if (layers_load(context->arena, &context->places, &sources, &run->policy, err) < 0) {
+        return error_code(err);
+    }
+    run->workspace.distrusted = grants_distrusted(&run->policy, project);
+    return 0;
+}
+
+static int check_machine(struct run *run, struct error *err)
+{
+    const struct context *context = run->context;
+    if (path_is_within(context->places.state, run->workspace.project.path) ||
+        path_is_within(run->workspace.project.path, context->places.state)) {
+        error_fill(err, -EPERM, false, "the project overlaps ringfort's state folder %s",
+                   context->places.state);
+        return error_remedy(err, "set XDG_STATE_HOME to a folder outside it");
+    }
+    run->spec.landlock_abi = sandbox_landlock_abi(err);
+    if (run->spec.landlock_abi < 0) {
+        return error_code(err);
+    }
+    if (run->spec.landlock_abi < LANDLOCK_ABI_RENAME) {
+        notify(context->notifier,
+               "this kernel's Landlock forbids renaming a file into another folder, "
+               "which some tools need; Linux 5.19 lifts that");
+    }
+    return trust_prepare(context->arena, &context->places, &run->trust, err);
+}
+
+static int claim_sandbox(struct run *run, struct error *err)
+{
+    struct workspace *workspace = &run->workspace;
+    if (context_open_store(run->context, true, workspace, err) < 0 ||
+        transaction_recover(workspace, err) < 0 || workspace_claim(workspace, run->name, err) < 0 ||
+        context_recover_run(run->context, workspace, err) < 0) {
+        return error_code(err);
+    }
+    if (!run->name && !str_equal(workspace->name, SANDBOX_DEFAULT_NAME)) {
+        notify(workspace->notifier, "the default sandbox is in use, so this run has its own: %s",
+               workspace->name);
+    }
+    workspace_configure(workspace, &run->policy);
+    return 0;
+}
+
+static int prepare_project(struct run *run, struct error *err)
+{
+    struct workspace *workspace = &run->workspace;
+    if (workspace->git == GIT_HISTORY && workspace->hide.len > 0) {
+        notify(workspace->notifier,
+               "git inside has only HEAD, since the history holds the hidden files");
+    }
+    if (run->policy.mode == MODE_IN_PLACE) {
+        return in_place_prepare(workspace, &run->place, err);
+    }
+    if (review_prepare_copy(workspace, &run->review, err) < 0) {
+        return error_code(err);
+    }
+    if (review_has_work(&run->review)) {
+        notify(workspace->notifier, "continuing the unapplied work in %s: %s", workspace->name,
+               review_describe(&run->review));
+    }
+    return 0;
+}
+
+static int write_record(struct run *run, bool running, struct error *err)
+{
+    json_object_set_new(run->record, "running", json_boolean(running));
+    json_object_set_new(run->record, "used_ns", json_integer(clock_ns(CLOCK_REALTIME)));
+    int r = store_write_run(run->workspace.lock_fd, run->record);
+    return r < 0 ? error_cause(err, r, "cannot write to %s", run->workspace.path) : 0;
+}
+
+static int raise_walls(struct run *run, struct error *err)
+{
+    struct arena *arena = run->context->arena;
+    if (sandbox_start(&run->spec, &run->sandbox, err) < 0 ||
+        cgroup_confine(arena, &run->cgroup, run->sandbox.init, run->policy.memory_bytes,
+                       run->policy.processes, err) < 0) {
+        return error_code(err);
+    }
+    const char *command =
+        arena_printf(arena, "%.*s", COMMAND_SHOWN_MAX, strings_join(arena, &run->argv, " "));
+    run->record = json_pack("{so ss}", "command", json_name(command), "mode",
+                            workspace_mode_words[run->policy.mode - 1]);
+    if (run->policy.mode == MODE_IN_PLACE) {
+        in_place_describe(&run->place, run->record);
+    }
+    journal_begin(&run->journal, arena, run->workspace.fd, run->workspace.name);
+    return write_record(run, true, err);
+}
+
+struct attendants {
+    struct run *run;
+    struct control control;
+    struct watcher watcher;
+};
+
+static void on_settled(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct attendants *attendants = context;
+    if (attendants->run->policy.mode == MODE_IN_PLACE) {
+        watcher_start(&attendants->watcher, attendants->run);
+    }
+    control_start(&attendants->control);
+}
+
+static int attend(struct run *run, struct error *err)
+{
+    struct event_base *events = console_new_events();
+    if (!events) {
+        return error_errno(err, "cannot start the event loop");
+    }
+    struct monitor monitor = {&run->context->places, &run->trust,
+                              &run->policy,          run->key,
+                              run->sandbox.network,  .journal = &run->journal};
+    struct attendants attendants = {
+        run, .control = {events, run->workspace.fd, .channel = run->sandbox.channel}};
+    struct event *settled = evtimer_new(events, on_settled, &attendants);
+    evtimer_add(settled, &(struct timeval){.tv_usec = SETTLE_US});
+    monitor_start(&monitor, events);
+    int r = console_run(events, run->sandbox.channel, &run->job,
+                        run->sandbox.stands_in ? run->sandbox.stand_in.uid : (uid_t)-1,
+                        &run->outcome, err);
+    event_free(settled);
+    control_clear(&attendants.control);
+    monitor_finish(&monitor);
+    watcher_stop(&attendants.watcher);
+    event_base_free(events);
+    return r;
+}
+
+/* Whatever became of the command, the project is made safe and its work is accounted for. */
+static int conclude(struct run *run, struct error *err)
+{
+    struct workspace *workspace = &run->workspace;
+    if (cgroup_ran_out_of_memory(&run->cgroup)) {
+        notify(run->context->alarm, "a process was killed for passing limits.memory");
+    }
+    if (run->journal.failure) {
+        notify(run->context->alarm,
+               "the network was cut, since the log in %s cannot be written: %s", workspace->path,
+               strerror(-run->journal.failure));
+    }
+    if (run->policy.mode == MODE_IN_PLACE) {
+        int r = in_place_finish(&run->place, true, err);
+        context_report_quarantine(run->context, workspace);
+        if (r < 0) {
+            return r;
+        }
+    }
+    if (write_record(run, false, err) < 0) {
+        return error_code(err);
+    }
+    if (run->policy.mode == MODE_COPY && !run->quiet) {
+        run->reviewed = review_gather(&run->review, err) == 0;
+        if (!run->reviewed) {
+            notify(workspace->notifier, "cannot tell what changed: %s", err->what);
+        }
+    }
+    return 0;
+}
+
+int run_execute(struct run *run, struct error *err)
+{
+    static int (*const steps[])(struct run *, struct error *) = {
+        load_policy, check_machine, claim_sandbox, prepare_project, run_furnish, raise_walls,
+    };
+    run->home_fd = -EBADF;
+    for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
+        if (steps[i](run, err) < 0) {
+            return error_code(err);
+        }
+    }
+    if (attend(run, err) < 0) {
+        struct error later;
+        sandbox_clear(&run->sandbox);
+        best_effort(conclude(run, &later));
+        return error_code(err);
+    }
+    return conclude(run, err);
+}
+
+void run_clear(struct run *run)
+{
+    sandbox_clear(&run->sandbox);
+    cgroup_clear(&run->cgroup);
+    journal_clear(&run->journal);
+    review_clear(&run->review);
+    workspace_clear(&run->workspace);
+    json_decref(run->record);
+    if (run->home) {
+        fd_close(&run->home_fd);
+    }
+}

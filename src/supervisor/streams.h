@@ -1,0 +1,21 @@
+/* The standard streams that are not the terminal. */
+#pragma once
+
+#include "sandbox/job.h"
+#include "supervisor/relay.h"
+
+struct streams {
+    bool opened;
+    int inner[3]; /* the ends of our own pipes, or negative */
+    int outer[3];
+    struct relay relays[3];
+};
+
+/* Fills in the job's streams. `owner`, if not -1, is the uid that must be able to reopen them. */
+MUST_CHECK int streams_open(struct streams *streams, struct job *job, uid_t owner,
+                            struct error *err);
+/* Once the job has been sent. */
+void streams_start(struct streams *streams, struct event_base *events);
+/* Fails if output could not be written where it was meant to go. */
+MUST_CHECK int streams_finish(struct streams *streams, struct error *err);
+void streams_clear(struct streams *streams);

@@ -1,0 +1,33 @@
+/* Joins the person's terminal to the sandbox's private one. */
+#pragma once
+
+#include "sandbox/job.h"
+#include "supervisor/relay.h"
+
+struct terminal {
+    bool present;
+    bool controlling; /* it is this session's, so job control applies */
+    bool shared;      /* with other programs of a pipeline */
+    int input_fd;
+    int output_fd;
+    int master;
+    struct termios initial; /* of the private one */
+    struct terminal_claim *claim;
+    pid_t keeper;
+    int keeper_fd;
+    bool on_second_screen;
+    struct relay keys;
+    struct relay screen;
+    struct event *retry;
+};
+
+/* Looks at the standard streams, and says what the job's terminal must be like. */
+void terminal_open(struct terminal *terminal, struct job_terminal *out_wanted);
+/* Takes `master` over. */
+void terminal_start(struct terminal *terminal, struct event_base *events, int master);
+/* Brings size and modes up to date; for SIGWINCH and SIGCONT. */
+void terminal_sync(struct terminal *terminal);
+/* Shows what is left and gives the terminal its own modes back. With `tidy`, also ends what a
+ * killed program leaves on: the second screen, a hidden cursor, mouse reports. */
+void terminal_release(struct terminal *terminal, bool tidy);
+void terminal_clear(struct terminal *terminal);

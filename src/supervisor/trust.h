@@ -1,0 +1,18 @@
+/* Makes programs inside trust the user's certificate authority. */
+#pragma once
+
+#include "policy/policy.h"
+#include "sandbox/layout.h"
+#include "supervisor/places.h"
+
+struct trust {
+    const char *folder;        /* the authority's, in the state folder */
+    const char *system_bundle; /* real; "" if there is none */
+    const char *system_folder; /* the hashed one, likewise */
+};
+
+/* Runs the gateway's executable only on first use, and after the system's roots have changed. */
+MUST_CHECK int trust_prepare(struct arena *arena, const struct places *places,
+                             struct trust *out_trust, struct error *err);
+void trust_add_mounts(const struct trust *trust, struct layout *layout);
+void trust_add_variables(struct arena *arena, struct variables *env);

@@ -1,0 +1,65 @@
+/* The in-place watcher: a child of the supervisor, so that a slow sweep never holds the terminal
+ * up, and so that there is still someone to sweep if the supervisor is killed. */
+#include "supervisor/run.h"
+
+#include "base/process.h"
+
+#include <signal.h>
+
+#define SANDBOX_DEATH_US 100000
+
+static _Noreturn void watch(struct run *run, int lifeline_fd)
+{
+    struct workspace *workspace = &run->workspace;
+    struct in_place *place = &run->place;
+    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int i = 0; i < 3; i++) {
+        dup2(null_fd, i);
+    }
+    if (setsid() < 0 ||
+        process_close_others((int[]){lifeline_fd, workspace->fd, workspace->project.fd}, 3) < 0) {
+        _exit(1);
+    }
+    quarantine_watch(workspace, &place->list, &place->known, lifeline_fd);
+    char word;
+    if (read(lifeline_fd, &word, 1) > 0) {
+        _exit(0);
+    }
+    /* The next command need not sweep then, and so leaves alone what the person adds meanwhile. */
+    struct error ignored;
+    usleep(SANDBOX_DEATH_US);
+    AUTO_CLOSE int lock_fd = store_lock(workspace->fd, "lock");
+    AUTO_JSON json_t *left = lock_fd < 0 ? NULL : store_read_run(lock_fd);
+    if (json_equal(left, run->record) &&
+        quarantine_sweep(workspace, &place->list, &place->known, -1, &ignored) == 0) {
+        json_object_set_new(left, "swept", json_true());
+        best_effort(store_write_run(lock_fd, left));
+    }
+    _exit(0);
+}
+
+void watcher_start(struct watcher *watcher, struct run *run)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        return; /* the sweep at the end still comes */
+    }
+    *watcher = (struct watcher){fork(), ends[1]};
+    if (watcher->pid == 0) {
+        watch(run, ends[0]);
+    }
+    close(ends[0]);
+}
+
+void watcher_stop(struct watcher *watcher)
+{
+    if (watcher->pid == 0) {
+        return;
+    }
+    best_effort(write(watcher->lifeline_fd, "", 1));
+    close(watcher->lifeline_fd);
+    if (watcher->pid > 0) {
+        process_wait(watcher->pid);
+    }
+    *watcher = (struct watcher){0};
+}
