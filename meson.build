@@ -82,3 +82,8 @@ executable(
   include_directories: include, link_with: [gateway, common],
   install: true, install_dir: gateway_folder,
 )
+
+cmocka = dependency('cmocka', required: get_option('tests'))
+if cmocka.found()
+  subdir('tests/unit')
+endif

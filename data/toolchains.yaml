@@ -4,7 +4,7 @@ version: 1
 # A PATH entry, or a link in one, that lies in `root` brings it in.
 #   root      from the home folder, unless absolute
 #   moved_by  the variable that names another root
-#   show      only these parts of it
+#   show      only these parts of it; * is a wildcard
 #   sets      variables that name it inside; without them a tool uses the sandbox's home
 #   with      other roots that it needs
 #   pass      variables that are passed on
@@ -28,7 +28,7 @@ roots:
     copy: [.tool-versions, .config/mise/config.toml]
   - {root: .asdf, moved_by: ASDF_DATA_DIR, sets: [ASDF_DATA_DIR], copy: [.tool-versions]}
   - {root: go, moved_by: GOPATH, show: [bin], with: [sdk]}
-  - {root: sdk}
+  - {root: sdk, show: ["go1*"]}
   - {root: .sdkman, moved_by: SDKMAN_DIR, show: [candidates]}
   - {root: .rbenv, moved_by: RBENV_ROOT, sets: [RBENV_ROOT], pass: [RBENV_VERSION]}
   - {root: .ghcup}
@@ -37,12 +37,16 @@ roots:
 
 # Elsewhere, a folder that holds one of these is an installation, and comes in whole: a conda
 # environment, a virtual environment, an unpacked JDK, Go, Node or Maven.
-signs: [conda-meta, pyvenv.cfg, lib/jvm.cfg, pkg/tool, include/node, lib/node_modules, lib/rustlib,
+signs: [conda-meta, pyvenv.cfg, lib/jvm.cfg, src/runtime/runtime.go, include/node, lib/node_modules, lib/rustlib,
         bin/m2.conf, bin/gradle.bat]
 
-# Failing that, a PATH entry comes in by itself if it has one of these names.
+# Failing that, a PATH entry comes in by itself if it has one of these names; in a checkout,
+# only its executables do.
 folders: [bin, sbin, shims, condabin]
 
-# Left out of whatever comes in.
+# Where version managers and conda keep their installations.
+installations: [versions/*, versions/node/*, installs/*/*, envs/*, node-versions/*/installation]
+
+# Left out of whatever comes in, and of each installation in it.
 credentials: [credentials, credentials.toml, credentials.json, .npmrc, etc/npmrc, .condarc, condarc,
               .mambarc, pip.conf, .netrc, .env, auth.json, .git]

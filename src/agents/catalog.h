@@ -32,5 +32,7 @@ MUST_CHECK int home_seed_agent(int home_fd, const struct agent *agent, const cha
 void home_seed_tools(int home_fd, const char *home_inside);
 /* Copies a list of versions from the user's home, unless the sandbox's has that file. */
 void home_copy_versions(int home_fd, const char *host_home, const char *name);
-/* Makes `name` a link to `target`, unless something is there. */
-void home_link(int home_fd, const char *name, const char *target);
+/* Makes each of `names` a link to the same name in the user's home, and removes the links that an
+ * earlier run had. `record` in `record_fd` lists those. Returns the names that are taken. */
+struct strings home_set_links(struct arena *arena, int home_fd, const char *host_home,
+                              const struct strings *names, int record_fd, const char *record);

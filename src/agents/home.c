@@ -84,9 +84,32 @@ void home_copy_versions(int home_fd, const char *host_home, const char *name)
     best_effort(replace_file(home_fd, name, buf_span(&kept), 0644));
 }
 
-void home_link(int home_fd, const char *name, const char *target)
+struct strings home_set_links(struct arena *arena, int home_fd, const char *host_home,
+                              const struct strings *names, int record_fd, const char *record)
 {
-    AUTO_ARENA struct arena arena = {0};
-    AUTO_CLOSE int parent_fd = mkdirs_beneath(home_fd, path_parent(&arena, name), 0755);
-    best_effort(parent_fd < 0 || symlinkat(target, parent_fd, path_name(name)));
+    AUTO_JSON json_t *earlier = NULL;
+    best_effort(stored_load(record_fd, record, &earlier));
+    struct strings old = json_get_names(arena, json_object_get(earlier, "links"));
+    list_each (name, old) {
+        AUTO_CLOSE int parent_fd = open_parent_beneath(home_fd, *name);
+        const char *text;
+        if (parent_fd >= 0 && read_link(arena, parent_fd, path_name(*name), &text) == 0 &&
+            str_equal(text, path_join(arena, host_home, *name))) {
+            unlinkat(parent_fd, path_name(*name), 0);
+        }
+    }
+    if (old.len + names->len > 0) {
+        AUTO_JSON json_t *now = json_pack("{so}", "links", json_names(names));
+        best_effort(stored_save(record_fd, record, now, false));
+    }
+    struct strings taken = {0};
+    list_each (name, *names) {
+        AUTO_CLOSE int parent_fd = mkdirs_beneath(home_fd, path_parent(arena, *name), 0755);
+        best_effort(parent_fd < 0 || unlinkat(parent_fd, path_name(*name), AT_REMOVEDIR));
+        if (parent_fd >= 0 &&
+            symlinkat(path_join(arena, host_home, *name), parent_fd, path_name(*name)) < 0) {
+            strings_add(arena, &taken, *name);
+        }
+    }
+    return taken;
 }

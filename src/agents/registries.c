@@ -101,7 +101,7 @@ static const char *add_rule(struct policy *layer, const char *text, const char *
     }
     uint16_t port = url.secure ? 443 : 80;
     if (!authority_split(url.authority, &host, &port) || !hostname_parse(host, &name) ||
-        str_equal(name.text, "localhost")) {
+        hostname_is_local(name.text)) {
         return NULL;
     }
     struct host_rule rule = {arena_strdup(arena, name.text), .access = ACCESS_READ_ONLY,
@@ -119,7 +119,7 @@ static const char *add_rule(struct policy *layer, const char *text, const char *
 }
 
 static void add_mirrors(struct policy *layer, const char *list, const char *origin,
-                        const char *variable)
+                        const char *variable, const struct notifier *notifier)
 {
     struct strings urls = strings_split(layer->arena, list ? list : "", " \t\n");
     struct strings kept = {0};
@@ -127,6 +127,10 @@ static void add_mirrors(struct policy *layer, const char *list, const char *orig
         const char *clean = add_rule(layer, *url, origin, true);
         if (clean) {
             strings_add(layer->arena, &kept, clean);
+        } else {
+            notify(notifier,
+                   "the registry in %s is not reachable inside: it is not named by a host name",
+                   origin);
         }
     }
     if (kept.len > 0) {
@@ -138,7 +142,8 @@ static void add_mirrors(struct policy *layer, const char *list, const char *orig
 static void add_pip(struct policy *layer, const struct registry_search *search)
 {
     static const char *const settings[][2] = {{"index-url", "PIP_INDEX_URL"},
-                                              {"extra-index-url", "PIP_EXTRA_INDEX_URL"}};
+                                              {"extra-index-url", "PIP_EXTRA_INDEX_URL"},
+                                              {"trusted-host", "PIP_TRUSTED_HOST"}};
     struct arena *arena = layer->arena;
     const char *config_home = from_environment("XDG_CONFIG_HOME");
     const char *files[] = {
@@ -154,7 +159,13 @@ static void add_pip(struct policy *layer, const struct registry_search *search)
         for (size_t k = ARRAY_LEN(files); !value && k-- > 0;) {
             value = files[k] ? ini_file_value(arena, files[k], settings[i][0]) : NULL;
         }
-        add_mirrors(layer, value, "pip's configuration", settings[i][1]);
+        if (str_equal(settings[i][0], "trusted-host")) {
+            if (value) {
+                variables_set(arena, &layer->env_set, settings[i][1], value);
+            }
+        } else {
+            add_mirrors(layer, value, "pip's configuration", settings[i][1], search->notifier);
+        }
     }
 }
 
@@ -241,7 +252,7 @@ static void add_npm(struct policy *layer, const struct registry_search *search)
                                 "registry");
     }
     if (mirror) {
-        add_mirrors(layer, mirror, "npm's configuration", "NPM_CONFIG_REGISTRY");
+        add_mirrors(layer, mirror, "npm's configuration", "NPM_CONFIG_REGISTRY", search->notifier);
     } else {
         add_rule(layer, json_get_name(arena, json_object_get(facts, "registry")), "npm's default",
                  false);

@@ -8,6 +8,7 @@ struct registry_search {
     int state_fd; /* holds the cache */
     const char *state;
     const struct strings *distrusted;
+    const struct notifier *notifier;
 };
 
 /* Adds a read-only rule for each, and for a mirror the variable that points the tool at it. Only

@@ -7,6 +7,8 @@
 #include "base/path.h"
 #include "base/process.h"
 
+#include <glob.h>
+
 #define INTERPRETERS_MAX 4
 #define SIGN_DEPTH_MAX 4
 #define LINKS_PER_FOLDER_MAX 200
@@ -75,6 +77,28 @@ static void show_without(struct toolchains *found, const char *real, const struc
     }
 }
 
+static struct strings expand(struct arena *arena, const char *folder, const char *pattern)
+{
+    struct strings paths = {0};
+    glob_t matches = {0};
+    glob(path_join(arena, folder, pattern), GLOB_NOSORT, NULL, &matches);
+    for (size_t i = 0; i < matches.gl_pathc; i++) {
+        strings_add(arena, &paths, arena_strdup(arena, matches.gl_pathv[i]));
+    }
+    globfree(&matches);
+    return paths;
+}
+
+static void find_credentials(struct toolchains *found, const char *folder, struct strings *secrets)
+{
+    list_each (name, data(found, "credentials")->children) {
+        const char *secret = path_join(found->arena, folder, (*name)->text);
+        if (exists(secret)) {
+            strings_add(found->arena, secrets, secret);
+        }
+    }
+}
+
 /* Credentials are looked for in each folder from `path` down to `inner`, if that lies in it. */
 static void show(struct toolchains *found, const char *path, const char *inner)
 {
@@ -92,11 +116,12 @@ static void show(struct toolchains *found, const char *path, const char *inner)
     strings_extend(arena, &secrets, found->avoid.items);
     for (const char *folder = path_is_within(inner, real) ? inner : real;
          path_is_within(folder, real); folder = path_parent(arena, folder)) {
-        list_each (name, data(found, "credentials")->children) {
-            const char *secret = path_join(arena, folder, (*name)->text);
-            if (exists(secret)) {
-                strings_add(arena, &secrets, secret);
-            }
+        find_credentials(found, folder, &secrets);
+    }
+    list_each (pattern, data(found, "installations")->children) {
+        struct strings installations = expand(arena, real, (*pattern)->text);
+        list_each (folder, installations) {
+            find_credentials(found, *folder, &secrets);
         }
     }
     show_without(found, real, &secrets);
@@ -121,7 +146,10 @@ static void take_root(struct toolchains *found, const struct node *root, const c
         show(found, path, inner);
     }
     list_each (part, node_get(root, "show")->children) {
-        show(found, path_join(arena, path, (*part)->text), inner);
+        struct strings parts = expand(arena, path, (*part)->text);
+        list_each (each, parts) {
+            show(found, *each, inner);
+        }
     }
     list_each (name, node_get(root, "sets")->children) {
         variables_set(arena, &found->env, (*name)->text, path);
@@ -247,6 +275,24 @@ static void follow_links_in(struct toolchains *found, const char *real)
     }
 }
 
+static void show_folder_of_programs(struct toolchains *found, const char *real)
+{
+    struct arena *arena = found->arena;
+    bool in_checkout = false;
+    for (const char *folder = real; !path_is_within(found->home, folder);
+         folder = path_parent(arena, folder)) {
+        in_checkout |= exists(path_join(arena, folder, ".git"));
+    }
+    if (!in_checkout || is_in_sight(found, real)) {
+        show(found, real, "");
+        return;
+    }
+    struct strings entries = expand(arena, real, "*");
+    list_each (entry, entries) {
+        add_program(found, *entry, 0);
+    }
+}
+
 bool toolchains_add_folder(struct toolchains *found, const char *folder)
 {
     struct strings links = {0};
@@ -258,7 +304,7 @@ bool toolchains_add_folder(struct toolchains *found, const char *folder)
         take_surroundings(found, folder, real, 0);
         list_each (name, data(found, "folders")->children) {
             if (str_equal(path_name(folder), (*name)->text)) {
-                show(found, real, "");
+                show_folder_of_programs(found, real);
             }
         }
         bool shown = is_in_sight(found, real);

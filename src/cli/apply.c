@@ -98,7 +98,7 @@ static bool choose_by_asking(struct review *review, bool flagged_allowed, bool *
             }
             char answer = flagged && !flagged_allowed ? 0 : standing;
             while (!answer || answer == 'd') {
-                if (answer == 'd' && diff_show(review, change, false, err) < 0) {
+                if (answer == 'd' && diff_show(review, change, PATCH_READABLE, err) < 0) {
                     say_error(err);
                 }
                 answer = ask(flagged && !flagged_allowed ? "yndq" : "yndaq", "%c %s%s%s%s",
@@ -111,7 +111,8 @@ static bool choose_by_asking(struct review *review, bool flagged_allowed, bool *
             }
             standing = answer == 'a' ? answer : standing;
             change->chosen = answer != 'n';
-            *with_commits = *with_commits && change->chosen;
+            *with_commits &=
+                change->chosen || !strings_contain_sorted(&review->committed_paths, change->path);
         }
     }
     if (!*with_commits || review->commit_count == 0 ||

@@ -79,7 +79,8 @@ int args_parse(struct arena *arena, const struct command *command, const char *c
         (args.words.len < command->min_words || args.words.len > command->max_words)) {
         error_fill(err, -EINVAL, false, "%s",
                    args.words.len < command->min_words ? "something is missing" : "too many words");
-        return error_remedy(err, "usage: ringfort %s %s", command->name, command->operands);
+        return error_remedy(err, "usage: ringfort %s %.*s", command->name,
+                            (int)strcspn(command->operands, "\n"), command->operands);
     }
     *out_args = args;
     return 0;

@@ -5,18 +5,17 @@
 #include "workspace/review.h"
 
 /* A killed run's commits come back with the next command, whichever that is. */
-static int recover_killed_runs(const struct context *context, struct workspace *workspace,
-                               const struct sandbox_entries *entries, struct error *err)
+static void recover_killed_runs(const struct context *context, struct workspace *workspace,
+                                const struct sandbox_entries *entries, struct error *err)
 {
     list_each (entry, *entries) {
         if (entry->killed && workspace_open(workspace, entry->name, err) == 0 &&
             workspace_lock(workspace, err) == 0 &&
             context_recover_run(context, workspace, err) < 0) {
-            return error_code(err);
+            say_error(err);
         }
     }
     workspace_close(workspace);
-    return 0;
 }
 
 int choose_sandbox(const struct context *context, const char *name, struct workspace *workspace,
@@ -26,7 +25,7 @@ int choose_sandbox(const struct context *context, const char *name, struct works
     int r = context_open_project(context, false, workspace, err);
     if (r == 0) {
         entries = store_list(context->arena, &workspace->store);
-        r = recover_killed_runs(context, workspace, &entries, err);
+        recover_killed_runs(context, workspace, &entries, err);
     }
     if (r < 0 && (r != -ENOENT || !workspace->arena)) {
         return r;

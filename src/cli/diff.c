@@ -26,6 +26,12 @@ static void show_preamble(const struct page *page, const struct review *review)
             }
         }
     }
+    list_each (path, review->committed_paths) {
+        if (!changes_include(&review->changes, *path)) {
+            page_printf(page, COLOUR_YELLOW, "# changed only in commits (see --commits): %s",
+                        *path);
+        }
+    }
     list_each (change, review->changes) {
         mode_t usual = change->new_mode & S_IXUSR ? 0755 : 0644;
         mode_t before =
@@ -76,16 +82,12 @@ static void show_patch(const struct page *page, int fd, bool exact)
     best_effort(patch ? fclose(patch) : close(fd));
 }
 
-int diff_show(const struct review *review, const struct change *only, bool stat, struct error *err)
+int diff_show(const struct review *review, const struct change *only, enum patch_style style,
+              struct error *err)
 {
-    bool exact = !stat && !isatty(STDOUT_FILENO);
-    int fd = review->changes.len == 0 ? -EBADF
-                                      : review_patch(review, only,
-                                                     stat    ? PATCH_STAT
-                                                     : exact ? PATCH_EXACT
-                                                             : PATCH_READABLE,
-                                                     err);
-    if (fd < 0 && review->changes.len > 0) {
+    bool exact = style == PATCH_EXACT;
+    int fd = review_has_work(review) ? review_patch(review, only, style, err) : -EBADF;
+    if (fd < 0 && review_has_work(review)) {
         return fd;
     }
     struct page page;
@@ -114,7 +116,11 @@ static int run_diff(const struct context *context, const struct args *args, stru
         }
         return EXIT_YES;
     }
-    if (diff_show(&review, NULL, args_has(args, "--stat"), err) < 0) {
+    enum patch_style style = isatty(STDOUT_FILENO) ? PATCH_READABLE : PATCH_EXACT;
+    style = args_has(args, "--stat")      ? PATCH_STAT
+            : args_has(args, "--commits") ? PATCH_COMMITS
+                                          : style;
+    if (diff_show(&review, NULL, style, err) < 0) {
         return error_code(err);
     }
     struct sandbox_entries entries = store_list(context->arena, &workspace.store);
@@ -128,10 +134,12 @@ static int run_diff(const struct context *context, const struct args *args, stru
 
 const struct command command_diff = {
     "diff",
-    "[NAME] [--stat]",
+    "[NAME] [--stat] [--commits]",
     "Show a sandbox's unapplied work, flagged files first",
     "ringfort diff --stat",
-    (const struct option_spec[]){{"--stat", NULL, "show only how much each file changed"}, {0}},
+    (const struct option_spec[]){{"--stat", NULL, "show only how much each file changed"},
+                                 {"--commits", NULL, "show each commit in place of the files"},
+                                 {0}},
     .max_words = 1,
     .run = run_diff,
 };

@@ -3,6 +3,6 @@
 
 #include "workspace/review.h"
 
-/* All of it, or one change. With `stat`, only how much each file changed. */
-MUST_CHECK int diff_show(const struct review *review, const struct change *only, bool stat,
-                         struct error *err);
+/* All of it, or one change. */
+MUST_CHECK int diff_show(const struct review *review, const struct change *only,
+                         enum patch_style style, struct error *err);

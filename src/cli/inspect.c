@@ -15,7 +15,7 @@ static int run_compile(const struct context *context, const struct args *args, s
     best_effort(project_find(context->arena, context->places.home, &project, err));
     fd_close(&project.fd);
     struct layer_sources sources = {project.path, args_value(args, "--policy"),
-                                    .agent = agent_name ? &agent : NULL};
+                                    .agent = agent_name ? &agent : NULL, context->notifier};
     int r = agent_name ? catalog_load(context->arena, agent_name, &agent, err) : 0;
     r = r < 0 ? r : layers_load(context->arena, &context->places, &sources, &policy, err);
     if (r < 0) {

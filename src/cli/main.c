@@ -52,7 +52,10 @@ static const struct command *find_command(struct arena *arena, const char *const
         }
         strings_add(arena, &known, commands[i]->name);
     }
-    if (words_contain(not_built, name)) {
+    if (str_equal(name, "policy")) {
+        error_fill(err, -EINVAL, false,
+                   "`policy` needs a second word, as in `ringfort policy compile`");
+    } else if (words_contain(not_built, name)) {
         error_fill(err, -ENOTSUP, false, "`%s` is not supported by this version of ringfort", name);
     } else {
         error_fill(err, -EINVAL, false, "unknown command \"%s\"; did you mean \"%s\"?", name,

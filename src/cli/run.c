@@ -63,31 +63,30 @@ static void suggest(struct arena *arena, const struct journal *journal)
     }
 }
 
+static void show_tallies(struct arena *arena, const struct journal *journal, bool allowed)
+{
+    for (size_t i = 0; i < journal->tally_count; i++) {
+        const struct tally *tally = &journal->tallies[i];
+        const char *target = log_describe_target(arena, &tally->entry);
+        if (tally->entry.allowed == allowed) {
+            (allowed ? say : say_more)(
+                "%s%s%s%s", target, *target ? ": " : "", tally->entry.reason,
+                tally->count > 1 ? arena_printf(arena, " (%zu times)", tally->count) : "");
+        }
+    }
+}
+
 static void summarise_network(const struct run *run)
 {
     struct arena *arena = run->context->arena;
     const struct journal *journal = &run->journal;
-    if (journal->refusal_count > 0 && !run->quiet) {
+    if (journal->refusal_count > 0) {
         say("%zu attempt%s refused; `ringfort log%s --deny` lists them", journal->refusal_count,
             plural(journal->refusal_count), choose_operand(arena, run->workspace.name));
     }
-    for (int faults = 0; faults < 2; faults++) {
-        for (size_t i = 0; i < journal->tally_count; i++) {
-            const struct tally *tally = &journal->tallies[i];
-            bool is_error = str_equal(tally->entry.kind, "gateway");
-            const char *times =
-                tally->count > 1 ? arena_printf(arena, " (%zu times)", tally->count) : "";
-            if ((is_error || tally->entry.allowed) != faults || (run->quiet && !is_error)) {
-                continue;
-            }
-            const char *target = log_describe_target(arena, &tally->entry);
-            (faults ? say : say_more)("%s%s%s%s", target, *target ? ": " : "", tally->entry.reason,
-                                      times);
-        }
-        if (!faults && !run->quiet) {
-            suggest(arena, journal);
-        }
-    }
+    show_tallies(arena, journal, false);
+    suggest(arena, journal);
+    show_tallies(arena, journal, true);
 }
 
 static void summarise_work(const struct run *run)
@@ -118,11 +117,14 @@ static void summarise_work(const struct run *run)
         operand, operand);
 }
 
-static void explain_exec_error(const char *word, int code)
+static void explain_exec_error(struct arena *arena, const char *word, int code)
 {
     if (code == ENOENT) {
-        say("%s: command not found in the sandbox", word);
-        say_more("if the host has it, grant its folder with --read and give its full path");
+        struct strings agents = catalog_names(arena);
+        say("%s: command not found in the sandbox, or its interpreter is not", word);
+        say_more("the agents are: %s; an ignored file needs workspace.include, and another host "
+                 "file --read",
+                 strings_join(arena, &agents, ", "));
     } else if (code != 0) {
         say("cannot run %s: %s", word, strerror(code));
     }
@@ -143,8 +145,13 @@ static int run_run(const struct context *context, const struct args *args, struc
         say_error(err);
         return run.outcome.status == 127 ? 127 : EXIT_RUN_FAILED;
     }
-    explain_exec_error(args_word(args), run.outcome.exec_error);
-    summarise_network(&run);
+    explain_exec_error(context->arena, args_word(args), run.outcome.exec_error);
+    if (run.journal.fault) {
+        say("%s", run.journal.fault);
+    }
+    if (!run.quiet) {
+        summarise_network(&run);
+    }
     if (run.reviewed && !run.outcome.exec_error) {
         summarise_work(&run);
     }
@@ -204,7 +211,7 @@ static int run_shell(const struct context *context, const struct args *args, str
     if (r == -EPIPE) {
         return error_set(err, r, "the run in %s has ended, and this shell with it", workspace.name);
     }
-    explain_exec_error(job.argv.items[0], outcome.exec_error);
+    explain_exec_error(context->arena, job.argv.items[0], outcome.exec_error);
     return r < 0 ? r : outcome.status;
 }
 

@@ -127,6 +127,10 @@ static int run_rm(const struct context *context, const struct args *args, struct
     const char *work = review_load(&workspace, &review, err) == 0 && review_has_work(&review)
                            ? review_describe(&review)
                            : NULL;
+    if (!work && (review.warnings.len > 0 || mirrors_hold_work(&workspace, true) ||
+                  faccessat(workspace.fd, "kept", F_OK, 0) == 0)) {
+        work = "unfinished git work or files that were set aside";
+    }
     if (work && can_ask() && !args_has(args, "--yes") &&
         ask("yn", "%s holds %s, not applied. Remove it? [y/n]", workspace.name, work) != 'y') {
         return EXIT_NO;
@@ -155,7 +159,8 @@ static bool collect_sandbox(struct workspace *workspace, const struct sandbox_en
                             bool orphaned)
 {
     struct error err;
-    bool spare = str_starts(entry->name, SANDBOX_DEFAULT_NAME "-");
+    struct reader name = reader_of(span_of(entry->name));
+    bool spare = read_literal(&name, SANDBOX_DEFAULT_NAME "-") && span_all(name.rest, is_digit);
     bool stale =
         clock_ns(CLOCK_REALTIME) - entry->used_ns > STALE_DAYS * SECONDS_PER_DAY * NS_PER_SECOND;
     if (entry->busy || !(orphaned || spare || stale) ||
@@ -165,8 +170,8 @@ static bool collect_sandbox(struct workspace *workspace, const struct sandbox_en
     AUTO_REVIEW struct review review = {0};
     if (review_load(workspace, &review, &err) < 0 || review_has_work(&review) ||
         review.warnings.len > 0 ||
-        (orphaned &&
-         (mirrors_hold_work(workspace) || faccessat(workspace->fd, "kept", F_OK, 0) == 0))) {
+        (orphaned && (mirrors_hold_work(workspace, false) || mirrors_hold_work(workspace, true) ||
+                      faccessat(workspace->fd, "kept", F_OK, 0) == 0))) {
         say("kept %s of %s, which may hold work: %s", entry->name, workspace->store.project_path,
             workspace->path);
         return false;

@@ -170,6 +170,10 @@ static int publish_hashed(int public_fd, const char *system_folder, X509 *certif
     }
     const char *name =
         arena_printf(&arena, CA_HASHED_FOLDER "/%08lx.0", X509_subject_name_hash(certificate));
+    AUTO_BUF struct buf store = {0};
+    /* Where the JDKs of Debian and Arch look. */
+    best_effort(keystore_write(certificate, &store) == 0 &&
+                replace_file(public_fd, CA_HASHED_FOLDER "/java/cacerts", buf_span(&store), 0644));
     return replace_file(public_fd, name, pem, 0644);
 }
 

@@ -1,6 +1,7 @@
 /* The user's certificate authority, which only sandboxes trust. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
 
 #include <openssl/x509.h>
@@ -21,3 +22,6 @@ X509 *authority_certify(struct authority *authority, const char *host);
  * to date from the system's bundle and hashed folder. Either may be "". */
 MUST_CHECK int authority_prepare(int folder_fd, const char *system_bundle,
                                  const char *system_folder, struct error *err);
+
+/* keystore.c: a Java trust store that holds just this certificate. */
+MUST_CHECK int keystore_write(const X509 *certificate, struct buf *out);

@@ -11,6 +11,7 @@ gateway_sources = files(
   'dns.c',
   'exchange.c',
   'http.c',
+  'keystore.c',
   'records.c',
   'refusal.c',
   'request.c',

@@ -117,7 +117,7 @@ static struct refusal refusal_of_decision(struct decision decision)
                                 "hosts in its ringfort policy. Retrying will not help."
                               : "The sandbox's policy forbids this on purpose. Do the work "
                                 "another way, or tell the person who runs the sandbox.",
-        .names_missing_rule = true,
+        .names_missing_rule = unlisted,
         .rule = decision.rule,
     };
 }

@@ -57,8 +57,8 @@ static void record_query(struct gateway *gateway, const struct dns_query *query,
 static void answer(struct gateway *gateway, const struct dns_query *query, struct buf *out)
 {
     const char *name = query->name.text;
-    /* RFC 6761 section 6.3. This is the sandbox's own loopback. */
-    if (query->is_hostname && (str_equal(name, "localhost") || str_ends(name, ".localhost"))) {
+    /* This is the sandbox's own loopback. */
+    if (query->is_hostname && hostname_is_local(name)) {
         dns_write_answer(query, DNS_OK, query->type == DNS_TYPE_A ? INADDR_LOOPBACK : 0, out);
         return;
     }

@@ -105,7 +105,7 @@ static void count(struct journal *journal, const struct journal_entry *entry)
     }
 }
 
-void journal_add(struct journal *journal, const struct journal_entry *entry, bool notable)
+static void add_line(struct journal *journal, const struct journal_entry *entry)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_JSON json_t *line = json_pack(
@@ -117,9 +117,20 @@ void journal_add(struct journal *journal, const struct journal_entry *entry, boo
         json_text(entry->reason), "revision", json_text(journal->revision), "version", 1);
     json_add_to(&journal->pending, line, JSON_COMPACT | JSON_ENSURE_ASCII);
     buf_add_u8(&journal->pending, '\n');
+}
+
+void journal_add(struct journal *journal, const struct journal_entry *entry, bool notable)
+{
+    add_line(journal, entry);
     if (!entry->allowed || notable) {
         count(journal, entry);
     }
+}
+
+void journal_add_fault(struct journal *journal, const char *reason)
+{
+    journal->fault = arena_strdup(journal->arena, reason);
+    add_line(journal, &(struct journal_entry){false, "gateway", .reason = reason});
 }
 
 int journal_flush(struct journal *journal)

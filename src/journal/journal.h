@@ -39,6 +39,7 @@ struct journal {
     struct tally tallies[JOURNAL_TALLIES_MAX];
     size_t tally_count;
     size_t refusal_count;
+    const char *fault; /* the gateway's latest */
 };
 
 /* Sets the previous run's log aside. No file is made until there is something to write. */
@@ -46,6 +47,7 @@ void journal_begin(struct journal *journal, struct arena *arena, int sandbox_fd,
                    const char *sandbox);
 /* `notable` puts an allowed entry in the summary too. */
 void journal_add(struct journal *journal, const struct journal_entry *entry, bool notable);
+void journal_add_fault(struct journal *journal, const char *reason);
 /* Returns `failure`. */
 MUST_CHECK int journal_flush(struct journal *journal);
 void journal_clear(struct journal *journal);

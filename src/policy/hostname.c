@@ -57,6 +57,11 @@ bool hostname_parse_pattern(struct span text, struct hostname *out_pattern)
     return canonical(text, in.rest, out_pattern);
 }
 
+bool hostname_is_local(const char *name)
+{
+    return str_equal(name, "localhost") || str_ends(name, ".localhost");
+}
+
 bool hostname_matches(const char *pattern, const char *name)
 {
     if (pattern[0] != '*') {

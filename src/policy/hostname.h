@@ -14,6 +14,8 @@ struct hostname {
 MUST_CHECK bool hostname_parse(struct span text, struct hostname *out_name);
 /* A name, "*." and a name (one more label), or "**." and a name (one or more). */
 MUST_CHECK bool hostname_parse_pattern(struct span text, struct hostname *out_pattern);
+/* RFC 6761 section 6.3: localhost, and every name under it. */
+bool hostname_is_local(const char *name);
 bool hostname_matches(const char *pattern, const char *name);
 
 /* Splits HOST[:PORT]. Without a port, *out_port is left as it is. The host is not checked. */

@@ -133,6 +133,10 @@ struct strings policy_widenings(const struct policy *policy, const struct policy
             strings_add(arena, &found, arena_printf(arena, "the variable %s", *name));
         }
     }
+    /* A variable can steer the agent, its shell and the loader. */
+    list_each (variable, layer->env_set) {
+        strings_add(arena, &found, arena_printf(arena, "the variable %s", variable->name));
+    }
     list_each (rule, layer->hosts) {
         if (host_rule_widens(policy, rule)) {
             strings_add(arena, &found, arena_printf(arena, "the host %s", rule->host));

@@ -55,6 +55,17 @@ static int parse_host(struct arena *arena, struct span text, const char **out_ho
                                  : "write an international name in its xn-- form");
 }
 
+static int check_not_local(const char *host, struct error *err)
+{
+    if (hostname_is_local(host)) {
+        error_fill(err, -EINVAL, false, "%s is the sandbox's own loopback, not the host's", host);
+        return error_remedy(
+            err,
+            "give the host's service a name in /etc/hosts, and list 127.0.0.1 under \"addresses\"");
+    }
+    return 0;
+}
+
 static int read_host_text(struct arena *arena, const struct node *value, const char **out_host,
                           struct error *err)
 {
@@ -216,6 +227,9 @@ int policy_read_host(void *target, const struct node *node, struct error *err)
     if (!rule->host) {
         return node_error(node, err, "this rule has no \"host\"");
     }
+    if (check_not_local(rule->host, err) < 0) {
+        return node_locate(node_get(node, "host"), err);
+    }
     if (policy->hosts.len >= POLICY_HOSTS_MAX) {
         return node_error(node, err, "more than %zu host rules", POLICY_HOSTS_MAX);
     }
@@ -254,7 +268,8 @@ int policy_add_host(struct policy *policy, const char *authority, const char *or
         error_fill(err, -EINVAL, false, "\"%s\" is not HOST or HOST:PORT", authority);
         return error_remedy(err, "a port is a number from 1 to 65535");
     }
-    if (parse_host(policy->arena, host, &rule.host, err) < 0) {
+    if (parse_host(policy->arena, host, &rule.host, err) < 0 ||
+        check_not_local(rule.host, err) < 0) {
         return error_code(err);
     }
     list_add(policy->arena, rule.ports, port);

@@ -44,10 +44,9 @@ static int check_writable(const char *real, const char *what, const struct grant
             return error_remedy(err, "choose a narrower path");
         }
     }
-    list_each (executable, context->executables) {
-        if (path_is_within(*executable, real)) {
-            error_fill(err, -EPERM, false, "%s would make ringfort's own executable %s writable",
-                       what, *executable);
+    list_each (own, context->unwritable) {
+        if (path_is_within(*own, real)) {
+            error_fill(err, -EPERM, false, "%s would make ringfort's own %s writable", what, *own);
             return error_remedy(err, "choose a narrower path, or install ringfort elsewhere");
         }
     }
@@ -75,9 +74,11 @@ static int check_grant(struct arena *arena, const struct grant *grant,
         }
     }
     if (path_is_within(grant->real, "/proc") || path_is_within(grant->real, "/dev") ||
-        str_equal(grant->real, SANDBOX_HOME) || path_is_within_any(grant->real, &context->secret)) {
+        str_equal(grant->real, SANDBOX_HOME) ||
+        (str_equal(grant->real, "/tmp") && rule->access == FILE_READ) ||
+        path_is_within_any(grant->real, &context->secret)) {
         error_fill(err, -EPERM, false, "cannot give %s: that place is ringfort's own", what);
-        return error_remedy(err, "choose another path");
+        return error_remedy(err, "choose another path, or a narrower one");
     }
     return rule->access == FILE_WRITE ? check_writable(grant->real, what, context, err) : 0;
 }
@@ -148,11 +149,22 @@ void grants_pin_parents(struct layout *layout, const char *real)
     }
 }
 
-static int add_denial(struct layout *layout, const struct grant *grant, struct error *err)
+static int add_denial(struct layout *layout, const struct grant *grant,
+                      const struct grant_context *context, struct error *err)
 {
     const struct mount *cover = layout_shown_by(layout, grant->real);
+    if (!cover && grant->rule && !grant->exists && path_is_within(grant->real, SANDBOX_HOME)) {
+        error_fill(err, -EINVAL, false, "cannot deny %s (%s): files.deny takes the host's paths",
+                   grant->rule->path, grant->rule->origin);
+        return error_remedy(err, "list a path of the project under workspace.hide");
+    }
     if (!cover) {
         return 0;
+    }
+    if (!grant->exists && grant->rule && cover->kind == MOUNT_READ) {
+        notify(context->notifier,
+               "%s is denied but does not exist; if it is made during the run, it will be readable",
+               grant->rule->path);
     }
     if (!grant->exists && grant->rule && cover->kind == MOUNT_WRITE) {
         error_fill(err, -ENOENT, false,
@@ -219,7 +231,7 @@ int grants_add(struct layout *layout, const struct policy *policy,
         previous = grant->real;
         if (grant->access != FILE_DENY) {
             add_grant(layout, grant, context);
-        } else if (add_denial(layout, grant, err) < 0) {
+        } else if (add_denial(layout, grant, context, err) < 0) {
             return error_code(err);
         }
     }

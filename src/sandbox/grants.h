@@ -9,8 +9,8 @@ struct grant_context {
     const char *home;
     const char *project;
     bool project_in_place;
-    struct strings secret;      /* ringfort's state and configuration: never in sight */
-    struct strings executables; /* ringfort's own: never writable */
+    struct strings secret;     /* ringfort's state and configuration: never in sight */
+    struct strings unwritable; /* its other files, and the links to all of these */
     const struct notifier *notifier;
 };
 

@@ -10,7 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-static int open_of_process(pid_t pid, const char *name, int flags)
+int open_of_process(pid_t pid, const char *name, int flags)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/%s", pid, name);

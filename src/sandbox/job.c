@@ -22,7 +22,7 @@ static void add_strings(struct buf *out, const struct strings *list)
     }
 }
 
-int job_send(int channel, const struct job *job)
+int job_send(int channel, const struct job *job, struct error *err)
 {
     AUTO_BUF struct buf command = {0};
     buf_add_string(&command, job->cwd);
@@ -37,7 +37,10 @@ int job_send(int channel, const struct job *job)
         }
     }
     AUTO_CLOSE int file = fds[0] = memory_file(buf_span(&command));
-    return file < 0 ? file : message_send(channel, JOB_START, BYTES_OF(job->terminal), fds, count);
+    int r = file < 0 ? file : message_send(channel, JOB_START, BYTES_OF(job->terminal), fds, count);
+    return r < 0 && r != -EPIPE && r != -ECONNRESET
+               ? error_cause(err, r, "cannot hand the command to the sandbox")
+               : 0;
 }
 
 void job_fail(int channel, const struct error *err)

@@ -37,7 +37,8 @@ struct job {
     int streams[3]; /* those that are not on the terminal; a negative one is /dev/null */
 };
 
-MUST_CHECK int job_send(int channel, const struct job *job);
+/* That the other end has gone is no failure: its reason is waiting on the channel. */
+MUST_CHECK int job_send(int channel, const struct job *job, struct error *err);
 
 /* In init, once it is confined: runs the job that arrives on the channel, and any that attach.
  * When the first ends, so does every process of the sandbox. */

@@ -150,8 +150,29 @@ static int compare_mounts(const void *a, const void *b)
     return order ? order : (x->order > y->order) - (x->order < y->order);
 }
 
+/* The folders that lead to a host path under /tmp would take writes, and lose them. */
+static void seal_scaffolding(struct layout *layout)
+{
+    for (size_t i = 0, count = layout->mounts.len; i < count; i++) {
+        const char *target = layout->mounts.items[i].target;
+        if (!strstr(target, "/tmp/")) {
+            continue;
+        }
+        const char *parent = path_parent(layout->arena, target);
+        const struct mount *cover = layout_cover(layout, parent);
+        const char *rest =
+            cover && cover->kind == MOUNT_SCRATCH ? path_beneath(parent, cover->target) : "";
+        if (*rest) {
+            const char *top = arena_printf(layout->arena, "%s/%.*s", cover->target,
+                                           (int)strcspn(rest, "/"), rest);
+            layout_add(layout, (struct mount){MOUNT_HIDDEN_FOLDER, .target = top});
+        }
+    }
+}
+
 void layout_finish(struct layout *layout)
 {
+    seal_scaffolding(layout);
     list_sort(layout->mounts, compare_mounts);
     LIST_OF(const struct mount *) covers = {0};
     list_each (mount, layout->mounts) {

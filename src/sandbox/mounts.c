@@ -11,6 +11,7 @@
 
 #define UMOUNT_DETACH 2
 #define BLANK_FILE ".ringfort/blank"
+#define BLANK_FOLDER ".ringfort/empty"
 #define INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
 static const struct kind {
@@ -247,7 +248,7 @@ static int build_entry(struct builder *builder, const struct mount *mount)
 
 static int build_all(struct builder *builder, struct error *err)
 {
-    AUTO_CLOSE int own_fd = mkdirs_beneath(builder->root_fd, &SANDBOX_OWN[1], 0755);
+    AUTO_CLOSE int own_fd = mkdirs_beneath(builder->root_fd, BLANK_FOLDER, 0755);
     if (mknodat(builder->root_fd, BLANK_FILE, S_IFREG, 0) < 0) {
         return error_errno(err, "cannot write to the new root");
     }
@@ -303,4 +304,28 @@ int mounts_enter(struct layout *layout, const struct landlock *ruleset, struct e
         return error_errno(err, "cannot leave the host's root");
     }
     return 0;
+}
+
+void mounts_restore(const struct layout *layout)
+{
+    AUTO_CLOSE int root_fd = open_exact("/", O_PATH);
+    list_each (mount, layout->mounts) {
+        struct statx st;
+        AUTO_CLOSE int target_fd = mount->optional && mount->kind <= MOUNT_READ
+                                       ? open_exact(mount->target, O_PATH | O_NOFOLLOW)
+                                       : -EBADF;
+        if (target_fd < 0 || statx(target_fd, "", AT_EMPTY_PATH, STATX_TYPE, &st) < 0 ||
+            (st.stx_attributes & STATX_ATTR_MOUNT_ROOT)) {
+            continue;
+        }
+        AUTO_CLOSE int fd = -EBADF;
+        if (mount->kind == MOUNT_READ) {
+            fd = clone_tree(dup(target_fd), MOUNT_READ);
+        } else {
+            fd = clone_tree(
+                open_beneath(root_fd, S_ISDIR(st.stx_mode) ? BLANK_FOLDER : BLANK_FILE, O_PATH),
+                MOUNT_HIDDEN_FILE);
+        }
+        best_effort(fd < 0 || attach(fd, target_fd));
+    }
 }

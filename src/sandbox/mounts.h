@@ -16,8 +16,14 @@ MUST_CHECK int mounts_isolate(struct error *err);
 MUST_CHECK int mounts_enter(struct layout *layout, const struct landlock *ruleset,
                             struct error *err);
 
+/* For a process that has joined a running sandbox's namespaces. When the host replaces a file, the
+ * kernel drops every mount on it; this covers such protected and hidden paths again. */
+void mounts_restore(const struct layout *layout);
+
 /* idmap.c: a user namespace in which `owner` is `stand_in`, as a descriptor. */
 MUST_CHECK int idmap_open(struct identity owner, struct identity stand_in);
+/* A file under /proc/PID. */
+MUST_CHECK int open_of_process(pid_t pid, const char *name, int flags);
 /* Maps the one uid and gid that a new user namespace has. */
 MUST_CHECK int idmap_write(pid_t pid, struct identity inside, struct identity outside,
                            bool privileged);

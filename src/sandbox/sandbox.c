@@ -124,6 +124,11 @@ static int start_init(struct sandbox *sandbox, const struct sandbox_spec *spec, 
         error_fill(err, r, true, "cannot map the ids of the user namespace");
         return explain(err);
     }
+    /* Once it has its ids, init lets nobody look at it. */
+    for (size_t i = 0; spec->restorable && i < ARRAY_LEN(sandbox->namespaces); i++) {
+        sandbox->namespaces[i] =
+            open_of_process(sandbox->init, i == 0 ? "ns/user" : "ns/mnt", O_RDONLY);
+    }
     best_effort(message_send(sandbox->channel, JOB_MAPPED, span_of(""), NULL, 0));
     return 0;
 }
@@ -146,7 +151,7 @@ static int start_network(struct sandbox *sandbox, struct error *err)
 
 int sandbox_start(const struct sandbox_spec *spec, struct sandbox *out_sandbox, struct error *err)
 {
-    AUTO_SANDBOX struct sandbox sandbox = {.channel = -EBADF};
+    AUTO_SANDBOX struct sandbox sandbox = {.channel = -EBADF, .namespaces = {-EBADF, -EBADF}};
     memset(sandbox.network, -1, sizeof sandbox.network);
     layout_finish(spec->layout);
     int r = choose_identity(&sandbox, spec->layout, err);
@@ -162,6 +167,21 @@ int sandbox_start(const struct sandbox_spec *spec, struct sandbox *out_sandbox, 
     return 0;
 }
 
+void sandbox_restore_mounts(const struct sandbox *sandbox, const struct layout *layout)
+{
+    pid_t helper = sandbox->namespaces[1] >= 0 ? fork() : -1;
+    if (helper == 0) {
+        if (setns(sandbox->namespaces[0], CLONE_NEWUSER) == 0 &&
+            setns(sandbox->namespaces[1], CLONE_NEWNS) == 0 &&
+            setresgid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID) == 0 &&
+            setresuid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID) == 0) {
+            mounts_restore(layout);
+        }
+        _exit(0);
+    }
+    best_effort(helper > 0 && process_wait(helper));
+}
+
 void sandbox_clear(struct sandbox *sandbox)
 {
     if (sandbox->channel == 0) {
@@ -171,6 +191,8 @@ void sandbox_clear(struct sandbox *sandbox)
         kill(sandbox->init, SIGKILL);
     }
     fd_close(&sandbox->channel);
+    fd_close(&sandbox->namespaces[0]);
+    fd_close(&sandbox->namespaces[1]);
     for (size_t i = 0; i < NETWORK_SOCKET_COUNT; i++) {
         fd_close(&sandbox->network[i]);
     }

@@ -11,12 +11,14 @@ struct sandbox_spec {
     const char *hostname;
     int landlock_abi;
     bool networked;       /* else not even loopback is up */
+    bool restorable;      /* sandbox_restore_mounts will be called */
     bool no_unix_sockets; /* for when the host's could not all be hidden */
 };
 
 struct sandbox {
     pid_t init; /* zero if there is none */
     int channel;
+    int namespaces[2]; /* user and mount, if it is restorable */
     int network[NETWORK_SOCKET_COUNT];
     bool stands_in; /* root started us, and the sandbox has these ids on the host */
     struct identity stand_in;
@@ -29,12 +31,14 @@ MUST_CHECK int sandbox_landlock_abi(struct error *err);
  * reports there that it failed. */
 MUST_CHECK int sandbox_start(const struct sandbox_spec *spec, struct sandbox *out_sandbox,
                              struct error *err);
+/* Covers protected paths again that the host has replaced meanwhile. */
+void sandbox_restore_mounts(const struct sandbox *sandbox, const struct layout *layout);
 /* Ends every process that is left, and waits for that. */
 void sandbox_clear(struct sandbox *sandbox);
 #define AUTO_SANDBOX AUTO(sandbox_clear)
 
 /* For a job with no terminal that has been sent: returns its status as a shell would, or fails if
- * it never ran. If sending failed because init is gone, this gives init's reason. */
+ * it never ran. */
 MUST_CHECK int sandbox_await_job(struct sandbox *sandbox, struct error *err);
 /* Fills `err` from a JOB_FAILED message's body. */
 int sandbox_read_failure(struct reader *body, struct error *err);

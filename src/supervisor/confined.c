@@ -36,13 +36,13 @@ int confined_run_git(const struct workspace *workspace, const struct confined_gi
                    WORDS("PATH=/usr/local/bin:/usr/bin:/bin", "GIT_CONFIG_NOSYSTEM=1",
                          "GIT_ALLOW_PROTOCOL=none"));
     AUTO_SANDBOX struct sandbox sandbox = {0};
-    if (spec.landlock_abi < 0 || sandbox_start(&spec, &sandbox, err) < 0) {
+    if (spec.landlock_abi < 0 || sandbox_start(&spec, &sandbox, err) < 0 ||
+        job_send(sandbox.channel, &job, err) < 0) {
         return error_code(err);
     }
     /* A FIFO in a file's place would make git wait for ever. */
     setsockopt(sandbox.channel, SOL_SOCKET, SO_RCVTIMEO,
                &(struct timeval){.tv_sec = TIMEOUT_SECONDS}, sizeof(struct timeval));
-    best_effort(job_send(sandbox.channel, &job));
     int status = sandbox_await_job(&sandbox, err);
     return status == -EAGAIN ? 128 : status;
 }

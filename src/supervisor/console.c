@@ -123,9 +123,11 @@ static int take_signals(void)
 static int attend(struct console *console, struct job *job)
 {
     AUTO_CLOSE int signal_fd = take_signals();
-    int r = signal_fd < 0 ? signal_fd : job_send(console->channel, job);
-    if (r < 0 && r != -EPIPE && r != -ECONNRESET) { /* if init is gone, its reason is waiting */
-        return error_cause(console->err, r, "cannot hand the command to the sandbox");
+    if (signal_fd < 0) {
+        return error_cause(console->err, signal_fd, "cannot watch for signals");
+    }
+    if (job_send(console->channel, job, console->err) < 0) {
+        return error_code(console->err);
     }
     streams_start(&console->streams, console->events);
     struct event *watches[] = {

@@ -83,6 +83,9 @@ static int run_probes(struct examination *exam, int output_fd)
     struct journal journal;
     struct job job = {.cwd = "/", .streams = {-1, output_fd, -1}};
     strings_extend(arena, &job.argv, WORDS(SELF_INSIDE, DOCTOR_PROBE_COMMAND));
+    if (job_send(exam->sandbox.channel, &job, &exam->err) < 0) {
+        return error_code(&exam->err);
+    }
     struct event_base *events = console_new_events();
     if (!events || policy_add_host(&policy, DOCTOR_HOST ":80", "doctor", &exam->err) < 0) {
         abort();
@@ -91,16 +94,13 @@ static int run_probes(struct examination *exam, int output_fd)
     struct monitor monitor = {&exam->context->places, &exam->trust, &policy,
                               .sockets = exam->sandbox.network, .journal = &journal};
     monitor_start(&monitor, events);
-    best_effort(job_send(exam->sandbox.channel, &job));
     event_base_once(events, exam->sandbox.channel, EV_READ, on_job_news, events, NULL);
     event_base_dispatch(events);
     int r = sandbox_await_job(&exam->sandbox, &exam->err);
     monitor_finish(&monitor);
     event_base_free(events);
-    for (size_t i = 0; r >= 0 && i < journal.tally_count; i++) {
-        if (str_equal(journal.tallies[i].entry.kind, "gateway")) {
-            r = error_set(&exam->err, -EIO, "%s", journal.tallies[i].entry.reason);
-        }
+    if (r >= 0 && journal.fault) {
+        r = error_set(&exam->err, -EIO, "%s", journal.fault);
     }
     journal_clear(&journal);
     return r;

@@ -9,6 +9,28 @@
 
 #define HOSTNAME "ringfort"
 
+/* For repositories that are made inside. */
+static void seed_git_identity(struct run *run)
+{
+    AUTO_BUF struct buf text = {0};
+    struct error ignored;
+    struct git git;
+    buf_add_text(&text, "[user]\n");
+    for (const char *const *key = WORDS("user.name", "user.email"); *key; key++) {
+        if (git_empty(&run->workspace, &git, &ignored) < 0) {
+            return;
+        }
+        git.persons_config = true;
+        const char *value = git_ask(&git, WORDS("config", *key), span_of(""), &ignored);
+        if (value && *value) {
+            buf_printf(&text, "\t%s = ", *key + strlen("user."));
+            git_add_quoted(&text, value);
+            buf_add_u8(&text, '\n');
+        }
+    }
+    best_effort(replace_file(run->home_fd, ".gitconfig", buf_span(&text), 0644));
+}
+
 static int open_home(struct run *run, struct error *err)
 {
     struct workspace *workspace = &run->workspace;
@@ -19,6 +41,7 @@ static int open_home(struct run *run, struct error *err)
     if (run->home_fd == -ENOENT) {
         run->home_fd = mkdirs_beneath(workspace->fd, folder, 0700);
         home_seed_tools(run->home_fd, SANDBOX_HOME);
+        seed_git_identity(run);
     }
     if (run->home_fd < 0) {
         return error_cause(err, run->home_fd, "cannot open %s", run->home);
@@ -91,6 +114,7 @@ static void protect_in_place(struct run *run)
 {
     struct layout *layout = &run->layout;
     const char *project = run->workspace.project.path;
+    run->spec.restorable = run->place.read_only.len + run->place.hidden.len > 0;
     list_each (path, run->place.read_only) {
         make_read_only(layout, path_join(layout->arena, project, *path));
     }
@@ -120,6 +144,28 @@ static int check_in_place_grants(const struct run *run, struct error *err)
     return 0;
 }
 
+static void link_grants_from_home(const struct run *run)
+{
+    struct arena *arena = run->layout.arena;
+    const char *home = run->context->places.home;
+    struct strings names = {0};
+    list_each (rule, run->policy.files) {
+        const char *name = path_beneath(rule->path, home);
+        if (rule->access != FILE_DENY && name && *name &&
+            !path_is_within(name, run->workspace.project.name)) {
+            strings_add(arena, &names, name);
+        }
+    }
+    strings_sort(&names);
+    struct strings taken =
+        home_set_links(arena, run->home_fd, home, &names, run->workspace.fd,
+                       arena_printf(arena, "homes/%s.json", path_name(run->home)));
+    list_each (name, taken) {
+        notify(run->context->notifier,
+               "the sandbox has a ~/%s of its own, so yours is only at %s/%s", *name, home, *name);
+    }
+}
+
 static int add_files(struct run *run, struct error *err)
 {
     const struct places *places = &run->context->places;
@@ -128,7 +174,7 @@ static int add_files(struct run *run, struct error *err)
     struct grant_context grants = {places->home, run->workspace.project.path, in_place,
                                    .notifier = run->context->notifier};
     strings_extend(layout->arena, &grants.secret, WORDS(places->state, places->config));
-    strings_extend(layout->arena, &grants.executables, WORDS(places->self, places->gateway));
+    grants.unwritable = places->unwritable;
     if (!in_place) {
         add_copy(run);
     }
@@ -148,14 +194,12 @@ static int add_files(struct run *run, struct error *err)
     }
     if (in_place) {
         protect_in_place(run);
+    } else if (run->policy.include.len > 0) {
+        /* An included virtual environment or build names the project by the host's path. */
+        layout_add(layout, (struct mount){MOUNT_LINK, grants.project, run->project_inside,
+                                          .optional = true});
     }
-    list_each (rule, run->policy.files) {
-        const char *name = path_beneath(rule->path, places->home);
-        if (rule->access != FILE_DENY && name && *name &&
-            !path_is_within(name, run->workspace.project.name)) {
-            home_link(run->home_fd, name, rule->path);
-        }
-    }
+    link_grants_from_home(run);
     return 0;
 }
 
@@ -200,8 +244,9 @@ static int choose_command(struct run *run, struct toolchains *found, struct erro
 {
     struct arena *arena = found->arena;
     const char *word = run->has_agent ? run->agent.command : run->argv.items[0];
-    const char *path = strchr(word, '/') ? word : process_find(arena, word, getenv("PATH"), NULL);
-    if (!path && run->has_agent) {
+    const char *path =
+        strchr(word, '/') ? word : process_find(arena, word, getenv("PATH"), &found->avoid);
+    if (!path && run->has_agent && !process_find(arena, word, getenv("PATH"), NULL)) {
         run->outcome.status = 127;
         error_fill(err, -ENOENT, false, "%s is not installed: there is no %s on PATH",
                    run->agent.title, word);

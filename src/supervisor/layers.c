@@ -41,7 +41,8 @@ static int load_file(struct policy *layer, const char *path, const char *shown_a
 }
 
 static int add_defaults(struct policy *policy, const struct places *places,
-                        const struct strings *distrusted, struct error *err)
+                        const struct strings *distrusted, const struct notifier *notifier,
+                        struct error *err)
 {
     struct policy layer = {.arena = policy->arena};
     if (policy_parse(&layer, "defaults", builtin_file("defaults.yaml"),
@@ -52,7 +53,7 @@ static int add_defaults(struct policy *policy, const struct places *places,
         rule->origin = "defaults";
     }
     registries_add(&layer, &(struct registry_search){places->home, places->state_fd, places->state,
-                                                     distrusted});
+                                                     distrusted, notifier});
     policy_merge(policy, &layer);
     return 0;
 }
@@ -99,7 +100,7 @@ int layers_load(struct arena *arena, const struct places *places,
     }
     struct policy user = {.arena = arena};
     struct policy chosen = {.arena = arena};
-    const char *user_file = path_join(arena, places->config, "policy.yaml");
+    const char *user_file = path_join(arena, places->config, USER_POLICY_FILE);
     const char *project_file = NULL;
     int r = load_file(&user, user_file, user_file, SOURCE_OPTIONAL, places, err);
     if (r == 0 && sources->policy_file) {
@@ -110,15 +111,21 @@ int layers_load(struct arena *arena, const struct places *places,
         project_file = path_join(arena, sources->project, PROJECT_POLICY_FILE);
         r = load_file(&chosen, project_file, PROJECT_POLICY_FILE, SOURCE_OPTIONAL, places, err);
     }
-    struct policy policy = {
+    const struct policy start = {
         .arena = arena, .defaults = SWITCH_ON, .mode = MODE_COPY, .git = GIT_HEAD};
-    if (r == 0 && (chosen.defaults ? chosen.defaults : user.defaults) != SWITCH_OFF) {
+    struct policy policy = start;
+    if (r == 0 && (user.defaults != SWITCH_OFF || chosen.defaults == SWITCH_ON)) {
         struct strings distrusted = distrusted_by(sources, &user, &chosen);
-        r = add_defaults(&policy, places, &distrusted, err);
+        r = add_defaults(&policy, places, &distrusted, sources->notifier, err);
     }
     policy_merge(&policy, &user);
     if (r < 0 || (project_file && refuse_widening(&policy, &chosen, project_file, err) < 0)) {
         return error_code(err);
+    }
+    /* Only now, since a project may drop the defaults and keep one of them. */
+    if (chosen.defaults == SWITCH_OFF) {
+        policy = start;
+        policy_merge(&policy, &user);
     }
     policy_merge(&policy, &chosen);
     if (sources->flags) {

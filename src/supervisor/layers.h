@@ -12,6 +12,7 @@ struct layer_sources {
     const char *policy_file; /* in place of the project's */
     const struct policy *flags;
     const struct agent *agent;
+    const struct notifier *notifier;
 };
 
 /* -EPERM if the project's own file would widen access. */

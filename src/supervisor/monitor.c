@@ -34,12 +34,15 @@ static void note_failure(struct monitor *monitor, const char *why)
     bool again = ++monitor->failures < FAILURES_MAX && !monitor->journal->failure;
     const char *reason =
         arena_printf(&arena, "the gateway stopped%s: %s", again ? "" : " for good", why);
-    journal_add(monitor->journal, &(struct journal_entry){false, "gateway", .reason = reason},
-                true);
+    journal_add_fault(monitor->journal, reason);
     best_effort(journal_flush(monitor->journal));
     arm(monitor, again);
     if (!again) {
-        shutdown(monitor->sockets[NETWORK_LISTENER], SHUT_RDWR); /* refused, not left hanging */
+        /* Refused, not left hanging. A datagram socket that is connected hears nobody else. */
+        struct sockaddr_in nobody = {AF_INET, htons(1), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+        shutdown(monitor->sockets[NETWORK_LISTENER], SHUT_RDWR);
+        best_effort(
+            connect(monitor->sockets[NETWORK_DNS], (struct sockaddr *)&nobody, sizeof nobody));
     }
 }
 

@@ -4,15 +4,24 @@
 #include "base/fs.h"
 #include "base/path.h"
 
+#include <sys/auxv.h>
+
 #define GATEWAY_NAME "ringfort-gateway"
 
+static const char *trace(struct arena *arena, const char *path, struct places *places)
+{
+    const char *real = path;
+    best_effort(path_resolve(arena, path, &places->unwritable, &real));
+    return real;
+}
+
 /* The XDG specification says to pass over a relative path. */
-static const char *xdg_folder(struct arena *arena, const char *variable, const char *home,
-                              const char *fallback)
+static const char *xdg_folder(struct arena *arena, const char *variable, const char *fallback,
+                              struct places *places)
 {
     const char *base = getenv(variable);
-    base = base && *base == '/' ? base : path_join(arena, home, fallback);
-    return path_real(arena, path_clean(arena, base, "ringfort"));
+    base = base && *base == '/' ? base : path_join(arena, places->home, fallback);
+    return trace(arena, path_clean(arena, base, "ringfort"), places);
 }
 
 static int open_state(const char *path, struct error *err)
@@ -41,8 +50,8 @@ int places_find(struct arena *arena, struct places *out_places, struct error *er
         return error_remedy(err, "set it to your home folder");
     }
     struct places places = {.home = path_real(arena, path_clean(arena, "/", home))};
-    places.config = xdg_folder(arena, "XDG_CONFIG_HOME", places.home, ".config");
-    places.state = xdg_folder(arena, "XDG_STATE_HOME", places.home, ".local/state");
+    places.config = xdg_folder(arena, "XDG_CONFIG_HOME", ".config", &places);
+    places.state = xdg_folder(arena, "XDG_STATE_HOME", ".local/state", &places);
     int r = read_link(arena, AT_FDCWD, "/proc/self/exe", &places.self);
     if (r < 0) {
         error_fill(err, r, true, "cannot find ringfort's own executable");
@@ -60,7 +69,14 @@ int places_find(struct arena *arena, struct places *out_places, struct error *er
                    path_clean(arena, folder, GATEWAY_FOLDER_FROM_BIN));
         return error_remedy(err, "install ringfort again");
     }
-    places.gateway = path_real(arena, places.gateway);
+    places.gateway = trace(arena, places.gateway, &places);
+    const char *invoked =
+        (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */
+    if (invoked && *invoked == '/' && !str_equal(invoked, places.self)) {
+        trace(arena, path_clean(arena, "/", invoked), &places);
+    }
+    const char *policy = trace(arena, path_join(arena, places.config, USER_POLICY_FILE), &places);
+    strings_extend(arena, &places.unwritable, WORDS(places.self, places.gateway, policy));
     places.state_fd = open_state(places.state, err);
     if (places.state_fd < 0) {
         return places.state_fd;

@@ -4,6 +4,8 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+#define USER_POLICY_FILE "policy.yaml"
+
 struct places {
     const char *home;
     const char *config;
@@ -11,6 +13,8 @@ struct places {
     int state_fd;
     const char *self;
     const char *gateway;
+    /* The executables and the user's policy, and each link on the way to any of these places. */
+    struct strings unwritable;
 };
 
 /* Makes the state folder if need be, and refuses one that someone else could write. */

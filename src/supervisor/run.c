@@ -25,7 +25,7 @@ static int load_policy(struct run *run, struct error *err)
     }
     const char *project = run->workspace.project.path;
     struct layer_sources sources = {project, run->policy_file, &run->flags,
-                                    run->has_agent ? &run->agent : NULL};
+                                    run->has_agent ? &run->agent : NULL, context->notifier};
     if (layers_load(context->arena, &context->places, &sources, &run->policy, err) < 0) {
         return error_code(err);
     }
@@ -174,6 +174,11 @@ static int conclude(struct run *run, struct error *err)
     if (run->policy.mode == MODE_IN_PLACE) {
         int r = in_place_finish(&run->place, true, err);
         context_report_quarantine(run->context, workspace);
+        struct strings changed = in_place_changed_protected(&run->place);
+        list_each (path, changed) {
+            notify(run->context->alarm,
+                   "%s was replaced during the run; check that it holds only your own edit", *path);
+        }
         if (r < 0) {
             return r;
         }

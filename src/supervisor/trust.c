@@ -91,6 +91,11 @@ int trust_prepare(struct arena *arena, const struct places *places, struct trust
 {
     struct trust trust = {path_join(arena, places->state, "ca"), "", ""};
     const char *real;
+    const char *roots = getenv("SSL_CERT_FILE");
+    if (roots && *roots && access(roots, R_OK) < 0) {
+        error_fill(err, errno_code(), true, "cannot read the trusted certificates in %s", roots);
+        return error_remedy(err, "correct or unset SSL_CERT_FILE");
+    }
     for (size_t i = 0; i < ARRAY_LEN(system_bundles) && !*trust.system_bundle; i++) {
         trust.system_bundle = path_resolve(arena, system_bundles[i], NULL, &real) == 0 ? real : "";
     }

@@ -8,19 +8,26 @@
 
 #define SANDBOX_DEATH_US 100000
 
+static void restore_mounts(void *context)
+{
+    const struct run *run = context;
+    sandbox_restore_mounts(&run->sandbox, &run->layout);
+}
+
 static _Noreturn void watch(struct run *run, int lifeline_fd)
 {
     struct workspace *workspace = &run->workspace;
     struct in_place *place = &run->place;
+    const int keep[] = {lifeline_fd, workspace->fd, workspace->project.fd,
+                        run->sandbox.namespaces[0], run->sandbox.namespaces[1]};
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int i = 0; i < 3; i++) {
         dup2(null_fd, i);
     }
-    if (setsid() < 0 ||
-        process_close_others((int[]){lifeline_fd, workspace->fd, workspace->project.fd}, 3) < 0) {
+    if (setsid() < 0 || process_close_others(keep, ARRAY_LEN(keep)) < 0) {
         _exit(1);
     }
-    quarantine_watch(workspace, &place->list, &place->known, lifeline_fd);
+    quarantine_watch(workspace, &place->list, &place->known, lifeline_fd, restore_mounts, run);
     char word;
     if (read(lifeline_fd, &word, 1) > 0) {
         _exit(0);

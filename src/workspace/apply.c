@@ -3,10 +3,12 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "base/tree.h"
 #include "workspace/plan.h"
 #include "workspace/refresh.h"
 
 #define BRANCH_PREFIX "refs/heads/"
+#define UNDONE_FILES "undone-files"
 #define SPARE_NAMES_MAX 1000
 
 static const char *short_name(const char *ref)
@@ -99,6 +101,19 @@ static int plan_commits(struct plan *plan, const struct harvest *harvest, struct
                                        where, short_name(step.ref), why)
                         : arena_printf(arena, "%s%s is fast-forwarded to %.12s",
                                        short_name(step.ref), where, step.after));
+    }
+    if (taken.len > 0) {
+        strings_add(
+            arena, notes,
+            arena_printf(
+                arena,
+                "the files are applied; for the history too: git stash -u, then git merge %s",
+                short_name(taken.items[0])));
+    } else if (head && head->pending && *harvest->head_ref &&
+               !str_equal(harvest->head_ref, harvest->mirror.head_ref)) {
+        strings_add(
+            arena, notes,
+            arena_printf(arena, "inside, that was the branch %s", short_name(harvest->head_ref)));
     }
     list_each (tip, harvest->tips) {
         const struct commit *commit = harvest_find(harvest, tip->id);
@@ -202,6 +217,37 @@ int apply_work(struct review *review, bool with_commits, struct apply_outcome *o
     return 0;
 }
 
+static bool sandbox_has_commits(struct workspace *workspace, const char *prefix)
+{
+    struct mirror mirror;
+    struct error ignored;
+    return workspace->fd >= 0 &&
+           mirror_open(workspace, &(struct repository){.prefix = prefix}, false, &mirror,
+                       &ignored) == 0 &&
+           mirror.carried.len > 0;
+}
+
+/* For when the sandbox's copy is gone, and the project holds the only one of these files. */
+static int keep_applied_files(const struct transaction *last, struct apply_outcome *outcome,
+                              struct error *err)
+{
+    const struct store *store = &last->workspace->store;
+    struct arena *arena = last->workspace->arena;
+    int r = tree_remove(store->fd, UNDONE_FILES);
+    list_each (step, last->steps) {
+        if (r == 0 && step->after.mode && !S_ISDIR(step->after.mode)) {
+            AUTO_CLOSE int fd = mkdirs_beneath(
+                store->fd, path_join(arena, UNDONE_FILES, path_parent(arena, step->path)), 0700);
+            r = fd < 0 ? fd : content_create(&step->after, fd, path_name(step->path));
+        }
+    }
+    strings_add(
+        arena, &outcome->notes,
+        arena_printf(arena, "the sandbox's copy is gone, so the files are kept in %s/" UNDONE_FILES,
+                     store->path));
+    return r < 0 ? error_cause(err, r, "cannot keep the applied files in %s", store->path) : 0;
+}
+
 static int plan_undo(struct plan *plan, const struct transaction *last, struct strings *paths,
                      struct apply_outcome *outcome, struct error *err)
 {
@@ -219,6 +265,20 @@ static int plan_undo(struct plan *plan, const struct transaction *last, struct s
     }
     strings_sort(paths);
     list_each (step, last->ref_steps) {
+        /* A later run may have renewed the sandbox's repository, and so dropped these commits. */
+        if (!sandbox_has_commits(workspace, step->prefix)) {
+            const char *ref =
+                step->checked_out
+                    ? arena_printf(arena, BRANCH_PREFIX "ringfort/undone-%.12s", step->after)
+                    : step->ref;
+            strings_add(arena, &outcome->notes,
+                        arena_printf(arena, "commits are kept as the branch %s", short_name(ref)));
+            if (!step->checked_out) {
+                continue;
+            }
+            list_add(arena, plan->transaction.ref_steps,
+                     {step->prefix, ref, "", step->after, false});
+        }
         struct ref_step back = {step->prefix, step->ref, step->after, step->before,
                                 step->checked_out};
         const char *name = short_name(step->ref);
@@ -262,8 +322,10 @@ int apply_undo(struct workspace *workspace, struct apply_outcome *out_outcome, s
         return error_code(err);
     }
     plan.transaction.is_undo = true;
-    bool has_sandbox = workspace_open(workspace, last.sandbox, err) == 0;
-    if ((has_sandbox && workspace_lock(workspace, err) < 0) ||
+    bool has_sandbox = workspace_open(workspace, last.sandbox, err) == 0 &&
+                       faccessat(workspace->fd, WORK_FOLDER, F_OK, 0) == 0;
+    if ((has_sandbox ? workspace_lock(workspace, err) : keep_applied_files(&last, &outcome, err)) <
+            0 ||
         plan_undo(&plan, &last, &paths, &outcome, err) < 0) {
         return error_code(err);
     }

@@ -7,12 +7,16 @@
 #include "workspace/apply.h"
 #include "workspace/transaction.h"
 
+#define LOCK_TRIES 40
+#define LOCK_PAUSE_US 50000
+
 struct carrier {
     const struct harvest *harvest;
     struct git host;
     struct host_facts now;
-    bool head_is_ours; /* the host's HEAD is still the one that the sandbox started from */
-    bool only_rescue;
+    bool head_is_ours;     /* the host's HEAD is still the one that the sandbox started from */
+    const char *held_back; /* if set, why nothing of the person's may move */
+    struct protected_paths protected;
     struct strings taken;
     struct error *err;
 };
@@ -60,11 +64,70 @@ static int carry_stash(struct carrier *carrier, const struct tip *tip)
                    (struct git_io){0}, carrier->err);
 }
 
+static bool drops_unseen_history(const struct carrier *carrier, const char *old, const char *new)
+{
+    struct arena *arena = carrier->harvest->mirror.workspace->arena;
+    const char *lost = git_ask(
+        &carrier->host,
+        WORDS("rev-list", "-1", arena_printf(arena, "%s^@", old), arena_printf(arena, "^%s", new)),
+        span_of(""), carrier->err);
+    return !lost || *lost;
+}
+
+/* A checkout would write such a file, though the sandbox itself could not. One that the person
+ * wrote, and the sandbox only added, is on the disk already. */
+static bool smuggles(const struct carrier *carrier, const char *name, const char *id)
+{
+    const struct mirror *mirror = &carrier->harvest->mirror;
+    struct arena *arena = mirror->workspace->arena;
+    const char *path = path_join(arena, mirror->repository.prefix, name);
+    if (!protected_reason(arena, &carrier->protected, path, NULL) || id[strspn(id, "0")] == '\0') {
+        return false;
+    }
+    AUTO_CLOSE int fd = open_regular_beneath(mirror->workspace->project.fd, path);
+    AUTO_BUF struct buf on_disk = {0};
+    return fd < 0 ||
+           git_run(&carrier->host, WORDS("hash-object", "--no-filters", "--stdin"),
+                   (struct git_io){.input_fd = fd, .output = &on_disk}, carrier->err) < 0 ||
+           !str_starts(buf_string(&on_disk), id);
+}
+
+static int check_commits(struct carrier *carrier)
+{
+    const struct harvest *harvest = carrier->harvest;
+    struct touches touches;
+    if (harvest_list_touches(harvest, false, &touches, carrier->err) < 0) {
+        return error_code(carrier->err);
+    }
+    list_each (touch, touches) {
+        if (!carrier->held_back && smuggles(carrier, touch->path, touch->id)) {
+            carrier->held_back = arena_printf(harvest->mirror.workspace->arena,
+                                              "they write the protected path %s", touch->path);
+        }
+    }
+    return 0;
+}
+
+/* A branch that moved without its index would make the next commit undo the work. */
+static int await_index(const struct carrier *carrier)
+{
+    const struct mirror *mirror = &carrier->harvest->mirror;
+    const char *lock =
+        path_join(mirror->workspace->arena, mirror->repository.git_dir, "index.lock");
+    for (int tries = 0; access(lock, F_OK) == 0; tries++) {
+        if (tries == LOCK_TRIES) {
+            return error_set(carrier->err, -EBUSY, "another git holds %s, or left it behind", lock);
+        }
+        usleep(LOCK_PAUSE_US);
+    }
+    return 0;
+}
+
 /* Returns 1 if the host's ref now holds the tip. */
 static int carry_tip(struct carrier *carrier, const struct tip *tip)
 {
     const struct mirror *mirror = &carrier->harvest->mirror;
-    if (str_equal(tip->ref, "refs/stash")) {
+    if (str_equal(tip->ref, "refs/stash") && !carrier->held_back) {
         return carry_stash(carrier, tip) < 0 ? error_code(carrier->err) : 1;
     }
     const char *given = str_equal(tip->ref, mirror->head_ref) ? mirror->head_id
@@ -74,8 +137,10 @@ static int carry_tip(struct carrier *carrier, const struct tip *tip)
         return now ? 1 : error_code(carrier->err);
     }
     const char *why = NULL;
-    if (carrier->only_rescue) {
-        why = "the work inside was given up";
+    if (carrier->held_back) {
+        why = carrier->held_back;
+    } else if (*now && mirror->refs.len == 0 && drops_unseen_history(carrier, now, tip->id)) {
+        why = "they would drop history that the sandbox never had";
     } else if (!str_equal(now, given ? given : "") ||
                (*now && str_starts(tip->ref, "refs/tags/"))) {
         why = "the host's ref has moved, or is a tag";
@@ -124,7 +189,8 @@ static int carry_index(struct carrier *carrier)
 {
     AUTO_BUF struct buf lines = {0};
     list_each (entry, carrier->harvest->staged) {
-        if (!is_unswept_submodule(entry)) {
+        if (!is_unswept_submodule(entry) &&
+            !(entry->mode && smuggles(carrier, entry->path, entry->id))) {
             buf_printf(&lines, "%o %s %u\t", entry->mode, entry->id, entry->stage);
             buf_add_string(&lines, entry->path);
         }
@@ -139,11 +205,15 @@ int carry_back(const struct harvest *harvest, bool only_rescue, struct error *er
 {
     const struct mirror *mirror = &harvest->mirror;
     struct carrier carrier = {harvest, git_of_host(mirror->workspace, &mirror->repository),
-                              .only_rescue = only_rescue, .err = err};
+                              .held_back = only_rescue ? "the work inside was given up" : NULL,
+                              .err = err};
     if (!harvest->incoming.git_dir && str_equal(harvest->head_ref, mirror->head_ref)) {
         return 0;
     }
-    if (harvest_export(harvest, err) < 0 || host_read_head(&carrier.host, &carrier.now, err) < 0) {
+    carrier.protected = protected_builtin(mirror->workspace->arena);
+    protected_add_git_paths(mirror->workspace->arena, &carrier.protected, &mirror->git_paths);
+    if (await_index(&carrier) < 0 || check_commits(&carrier) < 0 ||
+        harvest_export(harvest, err) < 0 || host_read_head(&carrier.host, &carrier.now, err) < 0) {
         return error_code(err);
     }
     const struct host_facts *now = &carrier.now;
@@ -151,7 +221,7 @@ int carry_back(const struct harvest *harvest, bool only_rescue, struct error *er
         str_equal(now->head_ref, mirror->head_ref) && str_equal(now->head_id, mirror->head_id);
     bool carried_before =
         str_equal(now->head_ref, harvest->head_ref) && str_equal(now->head_id, harvest->head.id);
-    carrier.head_is_ours = (unmoved || carried_before) && !only_rescue &&
+    carrier.head_is_ours = (unmoved || carried_before) && !carrier.held_back &&
                            !git_dir_in_progress(AT_FDCWD, mirror->repository.git_dir);
     bool follow = carrier.head_is_ours && !is_checked_out_elsewhere(&carrier, harvest->head_ref);
     list_each (tip, harvest->tips) {
@@ -162,6 +232,9 @@ int carry_back(const struct harvest *harvest, bool only_rescue, struct error *er
         follow = follow && (r > 0 || !str_equal(tip->ref, harvest->head_ref));
     }
     if (!follow) {
+        notify(mirror->workspace->notifier,
+               "HEAD and the index of %s are left as they are; the files have the sandbox's edits",
+               mirror->repository.work_tree);
         return *harvest->head_ref ? 0
                                   : rescue(&carrier, &harvest->head, "the host's HEAD has moved");
     }

@@ -70,6 +70,12 @@ static int compare_changes(const void *a, const void *b)
     return path_compare(((const struct change *)a)->path, ((const struct change *)b)->path);
 }
 
+bool changes_include(const struct changes *changes, const char *path)
+{
+    return changes->len > 0 && bsearch(&(struct change){.path = path}, changes->items, changes->len,
+                                       sizeof *changes->items, compare_changes);
+}
+
 int changes_find(struct manifest *manifest, struct changes *out_changes,
                  struct strings *out_skipped, struct error *err)
 {

@@ -21,5 +21,6 @@ struct changes {
  * else cannot cross. Entries that were only touched get fresh stamps. */
 MUST_CHECK int changes_find(struct manifest *manifest, struct changes *out_changes,
                             struct strings *out_skipped, struct error *err);
+bool changes_include(const struct changes *changes, const char *path);
 /* A, M or D. */
 char change_letter(const struct change *change);

@@ -79,9 +79,10 @@ static void explain_status(const char *command, int status, int complaints_fd, s
 {
     AUTO_BUF struct buf text = {0};
     best_effort(read_back(complaints_fd, &text));
-    buf_truncate(&text, text.len - str_ends(buf_string(&text), "\n"));
-    error_fill(err, strstr(buf_string(&text), strerror(ENOSPC)) ? -ENOSPC : -EIO, false,
-               "git %s failed with status %d: %s", command, status, buf_string(&text));
+    bool full = strstr(buf_string(&text), strerror(ENOSPC));
+    buf_truncate(&text, strcspn(buf_string(&text), "\n"));
+    error_fill(err, full ? -ENOSPC : -EIO, false, "git %s failed with status %d: %s", command,
+               status, buf_string(&text));
 }
 
 int git_try(const struct git *git, const char *const *args, struct git_io io, struct error *err)

@@ -277,20 +277,21 @@ static int list_commits(struct harvest *harvest, struct error *err)
     add_range(harvest, IDS_INNER, &range);
     if ((*harvest->head.inner || harvest->tips.len > 0) &&
         git_run(&harvest->incoming,
-                WORDS("log", "--stdin", "--topo-order", "--reverse", "-z", "--format=%H %s"),
+                WORDS("log", "--stdin", "--topo-order", "--reverse", "-z", "--format=%H %P,%s"),
                 (struct git_io){buf_span(&range), .output = &listing}, err) < 0) {
         return error_code(err);
     }
     struct reader in = reader_of(buf_span(&listing));
     const char *subject;
-    for (struct span id; read_until(&in, ' ', &id) && read_string(&in, &subject);) {
+    for (struct span id, parents; read_until(&in, ' ', &id) && read_until(&in, ',', &parents) &&
+                                  read_string(&in, &subject);) {
         const char *inner = arena_strndup(arena, id.data, id.len);
         if (harvest->commits.len == HARVEST_COMMITS_MAX || !git_is_object_id(id)) {
             return error_set(err, -EBADMSG, "it has over %zu new commits", HARVEST_COMMITS_MAX);
         }
         bool pending = !strings_contain(&harvest->mirror.carried, inner);
         list_add(arena, harvest->commits,
-                 {inner, inner, arena_printf(arena, "%.200s", subject), pending});
+                 {inner, inner, arena_printf(arena, "%.200s", subject), parents.len == 0, pending});
         harvest->pending_count += pending;
     }
     return 0;
@@ -328,29 +329,11 @@ int harvest_take(const struct mirror *mirror, struct harvest *out_harvest, struc
             return error_code(err);
         }
     }
-    if (!str_equal(mirror->base_id, mirror->head_id) && replay_commits(&harvest, err) < 0) {
+    if (replay_commits(&harvest, err) < 0) {
         return error_code(err);
     }
     *out_harvest = harvest;
     return 0;
-}
-
-const struct commit *harvest_find(const struct harvest *harvest, const char *id)
-{
-    list_each (commit, harvest->commits) {
-        if (str_equal(commit->id, id)) {
-            return commit;
-        }
-    }
-    return NULL;
-}
-
-bool harvest_descends(const struct harvest *harvest, const char *older, const char *newer)
-{
-    struct error ignored;
-    return *older && *newer &&
-           git_try(&harvest->incoming, WORDS("merge-base", "--is-ancestor", older, newer),
-                   (struct git_io){0}, &ignored) == 0;
 }
 
 int harvest_export(const struct harvest *harvest, struct error *err)

@@ -16,6 +16,7 @@ struct commit {
     const char *inner;
     const char *id;
     const char *subject;
+    bool is_root;
     bool pending; /* it has not reached the host yet */
 };
 
@@ -38,8 +39,27 @@ MUST_CHECK int harvest_take(const struct mirror *mirror, struct harvest *out_har
 const struct commit *harvest_find(const struct harvest *harvest, const char *id);
 /* Whether the commit `older` is `newer` or one of its ancestors. Both are the host's ids. */
 bool harvest_descends(const struct harvest *harvest, const char *older, const char *newer);
+/* A path that a pending commit changes. */
+struct touch {
+    const char *path;
+    const char *old_mode; /* in octal, as git writes them */
+    const char *mode;
+    const char *id;
+};
+
+struct touches {
+    struct touch *items;
+    size_t len;
+    size_t cap;
+};
+
+/* Of a merge: with `whole_merges` all that differs from any parent, else only what is new. */
+MUST_CHECK int harvest_list_touches(const struct harvest *harvest, bool whole_merges,
+                                    struct touches *out_touches, struct error *err);
+/* Adds each pending commit's id, one a line. */
+void harvest_add_pending(const struct harvest *harvest, struct buf *out);
 /* Copies the objects into the host's repository. No ref moves. */
 MUST_CHECK int harvest_export(const struct harvest *harvest, struct error *err);
 
-/* replay.c: gives each commit the id that it has once the hidden files are back in it. */
+/* replay.c: gives each commit the id that it has once what was left out is back in it. */
 MUST_CHECK int replay_commits(struct harvest *harvest, struct error *err);

@@ -1,6 +1,7 @@
 /* Before and after an in-place run. Runs in the supervisor. */
 #include "workspace/inplace.h"
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
 
@@ -43,6 +44,11 @@ static int settle_mirror(struct mirror *mirror, bool abandoned, struct error *er
 static int prepare_mirror(struct mirror *mirror, struct error *err)
 {
     bool in_progress = mirror->built && mirror_in_progress(mirror);
+    if (git_dir_in_progress(AT_FDCWD, mirror->repository.git_dir)) {
+        notify(mirror->workspace->notifier,
+               "a merge or rebase is under way on the host; the sandbox can "
+               "edit the files, but you stage them and finish it");
+    }
     if (in_progress) {
         int changed = mirror_renew(mirror, RENEW_NEVER, &no_pending_work, err);
         if (changed <= 0) {
@@ -139,8 +145,22 @@ int in_place_prepare(struct workspace *workspace, struct in_place *out_place, st
     strings_extend(arena, &place.known, place.hidden.items);
     strings_extend(arena, &place.known, survey.git_entries.items);
     strings_sort(&place.known);
+    place.started_ns = clock_ns(CLOCK_REALTIME);
     *out_place = place;
     return 0;
+}
+
+struct strings in_place_changed_protected(const struct in_place *place)
+{
+    struct strings changed = {0};
+    list_each (path, place->read_only) {
+        struct stat st;
+        if (stat_beneath(place->workspace->project.fd, *path, &st) == 0 && !S_ISDIR(st.st_mode) &&
+            time_ns(st.st_ctim) > place->started_ns) {
+            strings_add(place->workspace->arena, &changed, *path);
+        }
+    }
+    return changed;
 }
 
 void in_place_describe(const struct in_place *place, json_t *run)

@@ -10,6 +10,7 @@ struct in_place {
     LIST_OF(struct mirror) mirrors;
     struct strings read_only;
     struct strings hidden;
+    int64_t started_ns;
     struct protected_paths list;
     struct strings git_paths; /* the part of `list` that the host's git configuration adds */
     struct strings known;     /* sorted: all that the sweep leaves alone */
@@ -25,6 +26,9 @@ MUST_CHECK int in_place_resume(struct workspace *workspace, const json_t *run,
                                struct in_place *out_place, struct error *err);
 /* Sweeps, if asked to, and carries commits, branches and index back. */
 MUST_CHECK int in_place_finish(struct in_place *place, bool sweep, struct error *err);
+
+/* The read-only files that have changed since the run began, which only the host should do. */
+struct strings in_place_changed_protected(const struct in_place *place);
 
 /* carry.c. With `only_rescue`, nothing of the person's moves: commits go to branches of their own.
  */

@@ -2,6 +2,7 @@ workspace_sources = files(
   'apply.c',
   'carry.c',
   'changes.c',
+  'commits.c',
   'content.c',
   'git.c',
   'harvest.c',

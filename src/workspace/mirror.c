@@ -259,28 +259,25 @@ int mirror_withdraw(struct mirror *mirror, struct error *err)
     return mirror_save(mirror, err);
 }
 
-bool mirrors_hold_work(struct workspace *workspace)
+bool mirrors_hold_work(struct workspace *workspace, bool in_place)
 {
     struct arena *arena = workspace->arena;
     bool found = false;
-    for (int in_place = 0; in_place < 2; in_place++) {
-        const char *kind = in_place ? "mirrors/in-place" : "mirrors/copy";
-        struct dir_listing listing = {0};
-        best_effort(dir_read_beneath(arena, workspace->fd, kind, &listing));
-        list_each (entry, listing) {
-            AUTO_JSON json_t *record = NULL;
-            best_effort(stored_load(workspace->fd,
-                                    arena_printf(arena, "%s/%s/" RECORD_FILE, kind, entry->name),
-                                    &record));
-            struct repository repository = {.prefix = text_in(arena, record, "prefix")};
-            struct mirror mirror;
-            struct error ignored;
-            if (mirror_open(workspace, &repository, in_place, &mirror, &ignored) < 0) {
-                return true;
-            }
-            struct live_stamps now = mirror_live_stamps(&mirror);
-            found |= in_place ? now.all != mirror.harvested : now.refs != mirror.given.refs;
+    const char *kind = in_place ? "mirrors/in-place" : "mirrors/copy";
+    struct dir_listing listing = {0};
+    best_effort(dir_read_beneath(arena, workspace->fd, kind, &listing));
+    list_each (entry, listing) {
+        AUTO_JSON json_t *record = NULL;
+        best_effort(stored_load(
+            workspace->fd, arena_printf(arena, "%s/%s/" RECORD_FILE, kind, entry->name), &record));
+        struct repository repository = {.prefix = text_in(arena, record, "prefix")};
+        struct mirror mirror;
+        struct error ignored;
+        if (mirror_open(workspace, &repository, in_place, &mirror, &ignored) < 0) {
+            return true;
         }
+        struct live_stamps now = mirror_live_stamps(&mirror);
+        found |= in_place ? now.all != mirror.harvested : now.refs != mirror.given.refs;
     }
     return found;
 }

@@ -62,7 +62,7 @@ const char *refs_find(const struct refs *refs, const char *name);
 
 /* Whether any private repository of the sandbox has refs or an index that never came back. This
  * needs no project. */
-bool mirrors_hold_work(struct workspace *workspace);
+bool mirrors_hold_work(struct workspace *workspace, bool in_place);
 
 enum renewal {
     RENEW_NEVER, /* only ask */

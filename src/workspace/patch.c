@@ -90,11 +90,43 @@ static int import(const struct git *git, int dir_fd, const struct review *review
                    (struct git_io){.input_fd = fd}, err);
 }
 
-int review_patch(const struct review *review, const struct change *only, enum patch_style style,
-                 struct error *err)
+static int show_commits(const struct review *review, int fd, struct error *err)
+{
+    list_each (harvest, review->harvests) {
+        AUTO_BUF struct buf ids = {0};
+        harvest_add_pending(harvest, &ids);
+        if (git_run(&harvest->incoming,
+                    WORDS("-c", "core.quotePath=false", "diff-tree", "--stdin", "--always",
+                          "--root", "--cc", "-M", "--pretty=medium"),
+                    (struct git_io){buf_span(&ids), .output_fd = fd}, err) < 0) {
+            return error_code(err);
+        }
+    }
+    return 0;
+}
+
+static int show_files(const struct git *git, const struct review *review, enum patch_style style,
+                      int fd, struct error *err)
 {
     static const char *const styles[] = {
         [PATCH_EXACT] = "--binary", [PATCH_READABLE] = "--patch", [PATCH_STAT] = "--stat=100,70"};
+    struct arena *arena = git->workspace->arena;
+    for (int group = review->flagged_count ? GROUP_FLAGGED : GROUP_PLAIN; group < GROUP_COUNT;
+         group++) {
+        if (git_run(git,
+                    WORDS("-c", "core.quotePath=false", "diff-tree", "-r", "-M", styles[style],
+                          arena_printf(arena, "refs/old/%d", group),
+                          arena_printf(arena, "refs/new/%d", group)),
+                    (struct git_io){.output_fd = fd}, err) < 0) {
+            return error_code(err);
+        }
+    }
+    return 0;
+}
+
+int review_patch(const struct review *review, const struct change *only, enum patch_style style,
+                 struct error *err)
+{
     struct workspace *workspace = review->manifest.workspace;
     const char *scratch = workspace_scratch_folder(workspace, err);
     struct git git;
@@ -106,18 +138,10 @@ int review_patch(const struct review *review, const struct change *only, enum pa
     if (fd < 0) {
         return error_cause(err, fd, "cannot write to %s", scratch);
     }
-    if (import(&git, dir_fd, review, only, err) < 0) {
+    if (style == PATCH_COMMITS ? show_commits(review, fd, err) < 0
+                               : import(&git, dir_fd, review, only, err) < 0 ||
+                                     show_files(&git, review, style, fd, err) < 0) {
         return error_code(err);
-    }
-    for (int group = review->flagged_count ? GROUP_FLAGGED : GROUP_PLAIN; group < GROUP_COUNT;
-         group++) {
-        if (git_run(&git,
-                    WORDS("-c", "core.quotePath=false", "diff-tree", "-r", "-M", styles[style],
-                          arena_printf(workspace->arena, "refs/old/%d", group),
-                          arena_printf(workspace->arena, "refs/new/%d", group)),
-                    (struct git_io){.output_fd = fd}, err) < 0) {
-            return error_code(err);
-        }
     }
     lseek(fd, 0, SEEK_SET);
     return take_fd(&fd);

@@ -30,11 +30,14 @@ void protected_add_git_paths(struct arena *arena, struct protected_paths *list,
 
 static bool ends_with(struct span path, struct span tail, bool anchored)
 {
+    struct reader in = reader_of(tail);
+    bool any_start = !anchored && read_literal(&in, "*");
+    tail = in.rest;
     if (path.len < tail.len) {
         return false;
     }
     size_t at = path.len - tail.len;
-    return (at == 0 || (!anchored && path.data[at - 1] == '/')) &&
+    return (at == 0 || any_start || (!anchored && path.data[at - 1] == '/')) &&
            strncasecmp(&path.data[at], tail.data, tail.len) == 0;
 }
 

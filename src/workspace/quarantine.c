@@ -14,7 +14,9 @@
 #define CONFIG_BYTES_MAX (64 * KIB)
 #define PAUSE_MS_MIN ((int64_t)20)
 #define UNWATCHED_EVERY_MS 2000
-#define WATCHED_EVENTS (IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE | IN_ATTRIB | IN_ONLYDIR)
+/* In most folders only a name can matter; in a protected one or a git directory, any write. */
+#define WATCH_NAMES (IN_CREATE | IN_MOVED_TO | IN_ONLYDIR | IN_MASK_ADD)
+#define WATCH_WRITES (WATCH_NAMES | IN_CLOSE_WRITE)
 
 /* What git init, clone and remote write. A file of nothing else runs no program. */
 static const char *const harmless_lines[] = {
@@ -42,13 +44,13 @@ static void suspect(struct sweeper *sweeper, const char *path)
     strings_add(&sweeper->arena, &sweeper->suspects, arena_strdup(&sweeper->arena, path));
 }
 
-static void watch(struct sweeper *sweeper, int dir_fd, const char *name)
+static void watch(struct sweeper *sweeper, int dir_fd, const char *name, uint32_t events)
 {
     AUTO_CLOSE int fd = sweeper->watch_fd < 0 ? -EBADF : open_beneath(dir_fd, name, O_PATH);
     if (fd >= 0) {
         char self[32];
         snprintf(self, sizeof self, "/proc/self/fd/%d", fd);
-        sweeper->unwatched += inotify_add_watch(sweeper->watch_fd, self, WATCHED_EVENTS) < 0;
+        sweeper->unwatched += inotify_add_watch(sweeper->watch_fd, self, events) < 0;
     }
 }
 
@@ -82,7 +84,7 @@ static int visit_in_git_folder(void *context, const struct tree_entry *entry)
         if (str_equal(entry->name, "objects") && faccessat(entry->dir_fd, "HEAD", F_OK, 0) == 0) {
             return TREE_SKIP;
         }
-        watch(sweeper, entry->dir_fd, entry->name);
+        watch(sweeper, entry->dir_fd, entry->name, WATCH_WRITES);
         return survey_open_up(entry) ? TREE_ENTER : TREE_SKIP;
     }
     bool is_config = words_contain(WORDS("config", "config.worktree"), entry->name) &&
@@ -113,7 +115,7 @@ static bool points_into_private(const struct sweeper *sweeper, const struct tree
 static int stop_at_file(void *context, const struct tree_entry *entry)
 {
     if (entry->type == DT_DIR) {
-        watch(context, entry->dir_fd, entry->name);
+        watch(context, entry->dir_fd, entry->name, WATCH_WRITES);
     }
     return entry->type == DT_DIR ? TREE_ENTER : -EEXIST;
 }
@@ -127,8 +129,10 @@ static int visit(void *context, const struct tree_entry *entry)
         (is_folder && survey_skips(entry->path)) || (is_folder && !survey_open_up(entry))) {
         return TREE_SKIP;
     }
+    bool is_protected = protected_find(sweeper->list, span_of(entry->path), entry->type == DT_LNK);
     if (is_folder) {
-        watch(sweeper, entry->dir_fd, entry->name);
+        watch(sweeper, entry->dir_fd, entry->name,
+              is_protected || is_git_name(entry->name) ? WATCH_WRITES : WATCH_NAMES);
     }
     if (is_git_name(entry->name)) {
         if (is_folder) {
@@ -138,7 +142,7 @@ static int visit(void *context, const struct tree_entry *entry)
         }
         return TREE_SKIP;
     }
-    if (protected_find(sweeper->list, span_of(entry->path), entry->type == DT_LNK)) {
+    if (is_protected) {
         if (!is_folder || tree_walk(entry->dir_fd, entry->name,
                                     &(struct tree_walker){stop_at_file, .context = sweeper}) < 0) {
             suspect(sweeper, entry->path);
@@ -184,7 +188,7 @@ int quarantine_sweep(struct workspace *workspace, const struct protected_paths *
     struct sweeper sweeper = {workspace, list, known, .watch_fd = watch_fd};
     int root_fd = workspace->project.fd;
     best_effort(permit_beneath(root_fd, "", S_IRUSR | S_IXUSR));
-    watch(&sweeper, root_fd, "");
+    watch(&sweeper, root_fd, "", WATCH_NAMES);
     int r = tree_walk(root_fd, "", &(struct tree_walker){visit, suspect_unread, &sweeper});
     r = r < 0 ? error_cause(err, r, "cannot search %s", workspace->project.path) : 0;
     list_each (folder, sweeper.git_folders) {
@@ -200,10 +204,15 @@ int quarantine_sweep(struct workspace *workspace, const struct protected_paths *
     return r < 0 ? error_code(err) : sweeper.unwatched;
 }
 
-/* Events carry a name but no path, so this errs toward a sweep. */
-static bool drain_events(int watch_fd, const struct protected_paths *list)
+struct news {
+    bool suspicious;
+    bool replaced;
+};
+
+/* Events carry a name but no path, so this errs toward acting. */
+static void read_news(int watch_fd, const struct protected_paths *list,
+                      const struct strings *known_names, struct news *news)
 {
-    bool of_interest = false;
     _Alignas(struct inotify_event) char batch[16 * KIB];
     for (ssize_t len; (len = read(watch_fd, batch, sizeof batch)) > 0;) {
         struct reader in = reader_of((struct span){batch, (size_t)len});
@@ -211,29 +220,46 @@ static bool drain_events(int watch_fd, const struct protected_paths *list)
         struct span padded;
         while (read_bytes(&in, sizeof event, &event) && read_span(&in, event.len, &padded)) {
             const char *name = padded.len ? padded.data : "";
-            of_interest |= (event.mask & (IN_ISDIR | IN_Q_OVERFLOW)) || name[0] == '.' ||
-                           !strchr(name, '.') || str_starts(name, "settings") ||
-                           str_starts(name, "config") || protected_find(list, span_of(name), false);
+            news->replaced |=
+                (event.mask & IN_Q_OVERFLOW) || strings_contain_sorted(known_names, name);
+            news->suspicious |= (event.mask & (IN_ISDIR | IN_CLOSE_WRITE | IN_Q_OVERFLOW)) ||
+                                name[0] == '.' || !strchr(name, '.') ||
+                                str_starts(name, "settings") || str_starts(name, "config") ||
+                                protected_find(list, span_of(name), false);
         }
     }
-    return of_interest;
 }
 
 void quarantine_watch(struct workspace *workspace, const struct protected_paths *list,
-                      const struct strings *known, int lifeline_fd)
+                      const struct strings *known, int lifeline_fd, void (*replaced)(void *),
+                      void *context)
 {
     AUTO_CLOSE int watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    struct strings known_names = {0};
+    list_each (path, *known) {
+        strings_add(workspace->arena, &known_names, path_name(*path));
+    }
+    strings_sort(&known_names);
     struct pollfd waits[] = {{lifeline_fd, .events = POLLIN}, {watch_fd, .events = POLLIN}};
-    while (!waits[0].revents) {
-        struct error ignored; /* the sweep at the end meets it again, and tells */
-        int64_t started_ms = clock_monotonic_ms();
-        bool complete =
-            quarantine_sweep(workspace, list, known, watch_fd, &ignored) == 0 && watch_fd >= 0;
-        /* At most a twentieth of one processor, however busy the sandbox is. */
-        poll(waits, 1, (int)MAX(PAUSE_MS_MIN, 20 * (clock_monotonic_ms() - started_ms)));
-        while (poll(waits, 2, complete ? -1 : UNWATCHED_EVERY_MS) != 0 && !waits[0].revents &&
-               !drain_events(watch_fd, list)) {
+    struct news news = {.suspicious = true};
+    for (int64_t next_sweep_ms = 0; !waits[0].revents;) {
+        int64_t now_ms = clock_monotonic_ms();
+        if (news.suspicious && now_ms >= next_sweep_ms) {
+            struct error ignored; /* the sweep at the end meets it again, and tells */
+            bool complete =
+                quarantine_sweep(workspace, list, known, watch_fd, &ignored) == 0 && watch_fd >= 0;
+            news =
+                (struct news){.suspicious = !complete, .replaced = !complete || next_sweep_ms == 0};
+            /* At most a twentieth of one processor, however busy the sandbox is. */
+            int64_t pause_ms = 20 * (clock_monotonic_ms() - now_ms);
+            next_sweep_ms = now_ms + MAX(pause_ms, complete ? PAUSE_MS_MIN : UNWATCHED_EVERY_MS);
         }
+        if (news.replaced) {
+            replaced(context);
+            news.replaced = false;
+        }
+        poll(waits, 2, news.suspicious ? (int)MAX(0, next_sweep_ms - clock_monotonic_ms()) : -1);
+        read_news(watch_fd, list, &known_names, &news);
     }
 }
 

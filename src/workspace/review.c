@@ -74,31 +74,28 @@ static void flag_in_commit(struct commit_flagger *flagger, const char *path, con
     }
 }
 
-/* One record of diff-tree: ":MODE MODE ID ID STATUS", and a path. */
-static int flag_record(struct commit_flagger *flagger, const char *record, const char *name,
-                       struct error *err)
+static int flag_touch(struct commit_flagger *flagger, const struct touch *touch, struct error *err)
 {
     struct workspace *workspace = flagger->review->manifest.workspace;
     struct arena *arena = workspace->arena;
-    struct strings words = strings_split(arena, record, ": ");
-    const char *path = path_join(arena, flagger->harvest->mirror.repository.prefix, name);
-    if (words.len != 5) {
-        return error_set(err, -EBADMSG, "git diff-tree said \"%s\"", record);
-    }
+    const char *path = path_join(arena, flagger->harvest->mirror.repository.prefix, touch->path);
     const char *link = NULL;
-    if (str_equal(words.items[1], "120000") &&
-        !(link = git_ask(&flagger->harvest->incoming, WORDS("cat-file", "blob", words.items[3]),
+    if (str_equal(touch->mode, "120000") &&
+        !(link = git_ask(&flagger->harvest->incoming, WORDS("cat-file", "blob", touch->id),
                          span_of(""), err))) {
         return error_code(err);
     }
     flag_in_commit(flagger, path, protected_reason(arena, flagger->protected, path, link));
-    if (str_equal(words.items[1], "160000") && !str_equal(words.items[0], "160000")) {
+    if (!str_equal(touch->mode, "160000")) {
+        strings_add(arena, &flagger->review->committed_paths, path);
+    } else if (!str_equal(touch->old_mode, "160000")) {
         flag_in_commit(flagger, path, "a new submodule");
     }
     /* Checking such a commit out would overwrite the person's file without a word. */
-    if (str_equal(words.items[4], "A") && globs_match(&workspace->hide, path)) {
+    bool added = str_equal(touch->old_mode, "000000");
+    if (added && globs_match(&workspace->hide, path)) {
         flag_in_commit(flagger, path, "a hidden path");
-    } else if (str_equal(words.items[4], "A")) {
+    } else if (added) {
         list_add(arena, flagger->added, {.path = path});
     }
     return 0;
@@ -107,23 +104,17 @@ static int flag_record(struct commit_flagger *flagger, const char *record, const
 static int flag_commits(struct review *review, const struct harvest *harvest,
                         const struct protected_paths *protected, struct error *err)
 {
-    AUTO_BUF struct buf ids = {0};
-    AUTO_BUF struct buf listing = {0};
-    list_each (commit, harvest->commits) {
-        buf_printf(&ids, "%s%s", commit->pending ? commit->id : "", commit->pending ? "\n" : "");
-    }
-    if (git_run(&harvest->incoming,
-                WORDS("diff-tree", "--stdin", "-r", "-m", "-z", "--root", "--no-commit-id"),
-                (struct git_io){buf_span(&ids), .output = &listing}, err) < 0) {
+    struct commit_flagger flagger = {review, harvest, .protected = protected};
+    struct touches touches;
+    if (harvest_list_touches(harvest, true, &touches, err) < 0) {
         return error_code(err);
     }
-    struct commit_flagger flagger = {review, harvest, .protected = protected};
-    struct reader in = reader_of(buf_span(&listing));
-    for (const char *record, *name; read_string(&in, &record) && read_string(&in, &name);) {
-        if (flag_record(&flagger, record, name, err) < 0) {
+    list_each (touch, touches) {
+        if (flag_touch(&flagger, touch, err) < 0) {
             return error_code(err);
         }
     }
+    strings_sort(&review->committed_paths);
     if (ignore_ask_untracked(review->manifest.workspace, &review->manifest.repositories,
                              &flagger.added, err) < 0) {
         return error_code(err);
@@ -152,6 +143,38 @@ static int take_commits(struct review *review, const struct mirror *mirror, stru
     return r;
 }
 
+static bool has_work_trees(const struct mirror *mirror)
+{
+    struct arena *arena = mirror->workspace->arena;
+    struct dir_listing listing = {0};
+    return dir_read_beneath(arena, mirror->workspace->fd,
+                            path_join(arena, mirror->live, "worktrees"), &listing) == 0 &&
+           listing.len > 0;
+}
+
+static void warn_of_git_work(struct review *review, const struct mirror *mirror,
+                             const struct harvest *harvest)
+{
+    struct arena *arena = mirror->workspace->arena;
+    const char *name = path_join(arena, mirror->repository.prefix, ".git");
+    struct stat st;
+    if (mirror->built && stat_beneath(mirror->workspace->fd, mirror->live, &st) < 0) {
+        strings_add(arena, &review->warnings,
+                    arena_printf(arena, "the move or removal of %s", name));
+    }
+    if (has_work_trees(mirror)) {
+        strings_add(arena, &review->warnings,
+                    arena_printf(arena, "uncommitted edits in the other work trees of %s", name));
+    }
+    list_each (tip, harvest->tips) {
+        if (str_starts(tip->ref, "refs/tags/")) {
+            strings_add(arena, &review->warnings,
+                        arena_printf(arena, "the tag %s of %.12s",
+                                     path_beneath(tip->ref, "refs/tags"), tip->id));
+        }
+    }
+}
+
 int review_gather(struct review *review, struct error *err)
 {
     struct workspace *workspace = review->manifest.workspace;
@@ -168,6 +191,7 @@ int review_gather(struct review *review, struct error *err)
             return error_code(err);
         }
         protected_add_git_paths(workspace->arena, &protected, &mirror.git_paths);
+        warn_of_git_work(review, &mirror, &harvest);
         if (harvest.pending_count > 0) {
             list_add(workspace->arena, review->harvests, harvest);
         }
@@ -207,7 +231,8 @@ static int prepare_repository(struct review *review, const struct repository *re
         take_commits(review, &mirror, &harvest, err) < 0) {
         return error_code(err);
     }
-    bool holds_work = harvest.pending_count > 0 || (harvest.in_progress && pending->len > 0);
+    bool holds_work = harvest.pending_count > 0 || (harvest.in_progress && pending->len > 0) ||
+                      has_work_trees(&mirror);
     if (holds_work && hides_more(&mirror)) {
         error_fill(err, -EPERM, false,
                    "the policy now hides what the sandbox's repository holds, and it has "
@@ -216,7 +241,13 @@ static int prepare_repository(struct review *review, const struct repository *re
             err, "run `ringfort apply` or `ringfort discard` first, or use another --name");
     }
     if (holds_work) {
-        return 0;
+        int moved = mirror_renew(&mirror, RENEW_NEVER, pending, err);
+        if (moved > 0) {
+            notify(workspace->notifier,
+                   "the host's repository has moved on, but the sandbox's keeps its own "
+                   "commits; the host's newer files show as edits inside");
+        }
+        return MIN(moved, 0);
     }
     if (workspace->git != GIT_NONE) {
         return MIN(0, mirror_renew(&mirror, pending->len ? RENEW_IF_HOST_CHANGED : RENEW_IF_TOUCHED,

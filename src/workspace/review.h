@@ -14,7 +14,8 @@ struct review {
     struct changes changes;
     LIST_OF(struct harvest) harvests; /* those with pending commits */
     LIST_OF(struct flagged_path) flagged_in_commits;
-    struct strings warnings; /* what cannot cross, in words */
+    struct strings committed_paths; /* sorted: all that the pending commits change */
+    struct strings warnings;        /* what cannot cross, in words */
     size_t commit_count;
     size_t flagged_count; /* of files and in commits */
 };
@@ -38,6 +39,7 @@ enum patch_style {
     PATCH_EXACT,    /* for git apply */
     PATCH_READABLE, /* without binary data */
     PATCH_STAT,
+    PATCH_COMMITS, /* each pending commit, in place of the files */
 };
 
 /* patch.c: the changed files, flagged ones first, or just `only`. Returns a file to read from its

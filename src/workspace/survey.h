@@ -22,9 +22,11 @@ MUST_CHECK int survey_take(struct workspace *workspace, const struct protected_p
  * `watch_fd`, also watches each folder, and returns how many could not be. */
 MUST_CHECK int quarantine_sweep(struct workspace *workspace, const struct protected_paths *list,
                                 const struct strings *known, int watch_fd, struct error *err);
-/* Sweeps whenever something of interest appears, until `lifeline_fd` ends or says anything. */
+/* Sweeps whenever something of interest appears, until `lifeline_fd` ends or says anything.
+ * `replaced` is called at once when something takes the name of a known path. */
 void quarantine_watch(struct workspace *workspace, const struct protected_paths *list,
-                      const struct strings *known, int lifeline_fd);
+                      const struct strings *known, int lifeline_fd, void (*replaced)(void *),
+                      void *context);
 /* The report's lines, which are then forgotten. */
 struct strings quarantine_take_report(struct workspace *workspace);
 

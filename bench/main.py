@@ -1,0 +1,104 @@
+"""ringfort beside its peers. Run as `./dev bench [NAME...]`."""
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from measure import RINGFORT, Bench, compare
+
+
+def start() -> None:
+    bench = Bench()
+    bench.fill(20)
+    project = str(bench.project)
+    system = [word for path in ("/bin", "/sbin", "/lib", "/lib64") if os.path.islink(path)
+              for word in ("--symlink", os.readlink(path), path)]
+    bubblewrap = bench.action(
+        "bwrap", "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session",
+        "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc", *system, "--proc", "/proc",
+        "--dev", "/dev", "--tmpfs", "/tmp", "--bind", project, project, "--chdir", project, "true")
+    compare("Start to exit of `true`, in a repository of 20 files", {
+        "bubblewrap, same namespaces": bubblewrap,
+        "ringfort run --quiet --in-place":
+            bench.action(RINGFORT, "run", "--quiet", "--in-place", "--", "true"),
+        "ringfort run --quiet, on the copy": bench.action(RINGFORT, "run", "--quiet", "--", "true"),
+    }, 300)
+    compare("The same, for sandbox-runtime", {
+        "bubblewrap, same namespaces": bubblewrap,
+        "sandbox-runtime": bench.action(os.environ["TRIAL_NPM"] + "/node_modules/.bin/srt", "true"),
+    }, 15)
+
+
+def memory() -> None:
+    bench = Bench()
+    bench.fill(20)
+    with open("/etc/hosts") as hosts:
+        assert "192.0.2.2 api.github.com" in hosts.read()
+    print("Idle memory of all ringfort processes, in place (sum of resident sizes)")
+    for title, script in (("before any network use", "true"),
+                          ("after a TLS request", "curl -s https://api.github.com/ >/dev/null")):
+        with subprocess.Popen([RINGFORT, "run", "--quiet", "--in-place", "--", "sh", "-c",
+                               f"{script}; echo up; cat"], env=bench.env, cwd=bench.project,
+                              stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            assert process.stdout and process.stdout.readline() == b"up\n"
+            time.sleep(0.5)
+            ours = [status for path in Path("/proc").glob("[0-9]*/status")
+                    if (status := path.read_text()).startswith("Name:\tringfort")]
+            kib = sum(int(size) for size in re.findall(r"VmRSS:\s+(\d+)", "".join(ours)))
+            print(f"  {f'{title}, {len(ours)} processes':<44}{kib / 1024:>10.1f} MiB")
+
+
+def workspace(count: int = 50_000, first_rounds: int = 5) -> None:
+    bench = Bench()
+    bench.fill(count)
+    numbers = itertools.count()
+    compare(f"First copy of {count:,} files", {
+        "git worktree add": lambda: bench.run("git", "worktree", "add", f"../w{next(numbers)}"),
+        "ringfort run -- true":
+            lambda: bench.run(RINGFORT, "run", "--name", f"s{next(numbers)}", "--", "true"),
+    }, first_rounds, before=os.sync, warm_up=False)
+    run = [RINGFORT, "run", "--name", "s1"]
+    status = bench.action("git", "status")
+    compare(f"Warm run on {count:,} files", {
+        "git status": status,
+        "ringfort run -- true": bench.action(*run, "--", "true"),
+        "ringfort run --quiet -- true": bench.action(*run, "--quiet", "--", "true"),
+    }, 15)
+    print(f"  {'peak memory of a warm run':<44}{bench.peak_mib(*run, '--', 'true'):>10.1f} MiB")
+    bench.run(*run, "--", "sh", "-c", "for f in d0/d0/f?.txt; do echo more >> $f; done")
+    compare(f"Diff of ten changed files among {count:,}", {
+        "git status": status, "ringfort diff": bench.action(RINGFORT, "diff", "s1")}, 15)
+
+
+def large() -> None:
+    workspace(500_000, 1)
+
+
+def build() -> None:
+    bench = Bench()
+    for name in ("src", "data", "tools"):
+        shutil.copytree(name, bench.project / name)
+    for name in ("meson.build", "meson_options.txt"):
+        shutil.copy(name, bench.project)
+    (bench.project / ".gitignore").write_text("build/\n")
+    bench.fill(0)
+    script = ["sh", "-c", "rm -rf build; meson setup build -Dtests=disabled; ninja -C build"]
+    compare("A clean build of ringfort", {
+        "outside": bench.action(*script),
+        "inside": bench.action(RINGFORT, "run", "--", *script),
+    }, 7, warm_up=False)
+
+
+BENCHMARKS = {"start": start, "memory": memory, "workspace": workspace, "build": build,
+              "large": large}
+
+if __name__ == "__main__":
+    chosen = sys.argv[1:] or [name for name in BENCHMARKS if name != "large"]
+    if not set(chosen) <= set(BENCHMARKS):
+        sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
+    for name in chosen:
+        BENCHMARKS[name]()

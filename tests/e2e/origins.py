@@ -1,0 +1,99 @@
+"""Servers for the gateway to reach, signed by a CA of the test's own."""
+import hashlib
+import json
+import socket
+import ssl
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+NAMES = ["origin.test", "other.test", "*.wild.test", "b.a.wild.test", "loopback.test", "web.test",
+         "mirror.test", "api.github.com", "pypi.org", "api.anthropic.com", "platform.claude.com"]
+
+
+class Authority:
+    def __init__(self, folder):
+        self.certificate = folder / "ca.pem"
+        self.leaf, self.leaf_key = folder / "leaf.pem", folder / "leaf.key"
+        new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+               "-nodes", "-days", "2"]
+        names = ",".join(f"DNS:{name}" for name in NAMES)
+        for command in (
+            [*new, "-subj", f"/CN={folder.name}", "-keyout", "ca.key", "-out", self.certificate],
+            [*new, "-subj", "/CN=origin", "-keyout", self.leaf_key, "-out", self.leaf,
+             "-CA", self.certificate, "-CAkey", "ca.key", "-addext", f"subjectAltName={names}",
+             "-addext", "basicConstraints=CA:FALSE"],
+        ):
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+    def context(self):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.leaf, self.leaf_key)
+        return context
+
+
+class Handler(BaseHTTPRequestHandler):
+    """Records each request, and answers with what it saw unless a route says otherwise."""
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def read_body(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if self.headers.get("Transfer-Encoding") == "chunked":
+            while size := int(self.rfile.readline(), 16):
+                body += self.rfile.read(size)
+                self.rfile.readline()
+            self.rfile.readline()
+        return body
+
+    def reply(self, body, status=200, kind="application/json"):
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        if self.command != "HEAD":
+            self.wfile.write(body)
+
+    def serve(self):
+        self.body = self.read_body()
+        target = self.requestline.split()[1]
+        seen = {"method": self.command, "path": target, "peer": self.client_address[1],
+                "headers": {name.lower(): value for name, value in self.headers.items()},
+                "sha256": hashlib.sha256(self.body).hexdigest()}
+        self.server.seen.append(seen)
+        route = self.server.routes.get(target.split("?")[0])
+        route(self) if route else self.reply(json.dumps(seen).encode())
+
+    do_GET = do_HEAD = do_OPTIONS = do_POST = do_PUT = do_DELETE = serve
+
+
+class Origin(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self, address, port=0, tls=None):
+        self.tls, self.seen, self.routes, self.connections = tls, [], {}, 0
+        super().__init__((address, port), Handler)
+        self.port = self.socket.getsockname()[1]
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def server_bind(self):  # HTTPServer's own looks its name up
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.socket.bind(self.server_address)
+
+    def finish_request(self, request, client_address):
+        self.connections += 1
+        try:
+            with self.tls.wrap_socket(request, server_side=True) if self.tls else request as peer:
+                Handler(peer, client_address, self)
+        except OSError:
+            pass  # clients hang up, and some tests make the handshake fail
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def paths(self):
+        return [request["path"] for request in self.seen]

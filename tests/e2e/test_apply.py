@@ -1,0 +1,263 @@
+"""Review, apply and undo."""
+import os
+import random
+import shutil
+
+import pytest
+from world import DECOY, RINGFORT, snapshot, write
+
+EVERY_KIND = r"""
+    mv src/lines.txt moved.txt; rmdir src; chmod +x a.txt; ln -s a.txt link
+    head -c 3000 /dev/urandom > binary; printf 'no newline' > $'odd \n\xff"\\name'; : > empty
+    mkdir -p new/deep; printf 'crlf\r\n' > new/deep/é.txt
+"""
+
+
+def test_nothing_to_review(world):
+    for words in (["diff"], ["apply", "--yes"], ["discard", "--yes"], ["log"]):
+        assert world.ringfort(*words).stdout == ""
+    world.ringfort("undo", status=1)
+
+
+def test_piped_diff_is_a_patch_for_git_apply(world):
+    world.run(EVERY_KIND + "echo x > .envrc; git add -A; git commit -qm 'diff --git a/x b/x'")
+    patch = world.ringfort("diff", text=False).stdout
+    assert b"rename from src/lines.txt" in patch
+    assert patch.index(b"a/.envrc") < patch.index(b"a/a.txt")
+    world.call(["git", "apply"], input=patch, text=False)
+    (world.project / ".env").unlink()
+    assert snapshot(world.project) == snapshot(world.sandbox() / "work")
+
+
+def test_apply_writes_every_kind_and_undo_takes_it_back(world):
+    before = snapshot(world.project)
+    world.run(EVERY_KIND + "mkdir empty-folder; rm .gitignore; mkdir .gitignore; touch .gitignore/x")
+    assert snapshot(world.project) == before
+    world.ringfort("apply", status=2)
+    patch = world.ringfort("diff").stdout
+    world.ringfort("apply", "--yes")
+    assert snapshot(world.project) == {**snapshot(world.sandbox() / "work"), ".env": before[".env"]}
+    assert world.ringfort("diff").stdout == ""
+    world.ringfort("undo")
+    assert snapshot(world.project) == before and world.ringfort("diff").stdout == patch
+    world.ringfort("undo", status=1)
+
+
+def test_sandboxes_own_ignore_rules_and_attributes_hide_nothing(world):
+    world.run("echo payload > planted; echo planted >> .gitignore; echo '* -diff' > .gitattributes;"
+              "echo planted > .git/info/exclude; : > .env")
+    patch = world.ringfort("diff").stdout
+    assert "+payload" in patch and "a/.env" not in patch
+
+
+def test_edits_on_both_sides_are_merged(world):
+    world.run("sed -i 's/^2$/two/' src/lines.txt; echo same > a.txt")
+    world.host("sed -i 's/^19$/nineteen/' src/lines.txt; chmod +x src/lines.txt; echo same > a.txt")
+    assert "merged" in world.ringfort("apply", "--yes").stderr
+    merged = world.read("src/lines.txt")
+    assert "two" in merged and "nineteen" in merged
+    assert os.access(world.project / "src/lines.txt", os.X_OK)
+    assert world.inside("cat src/lines.txt") == merged
+    world.host("sed -i 's/^10$/ten/' src/lines.txt")
+    world.ringfort("undo")
+    assert {"2", "ten", "nineteen"} <= set(world.read("src/lines.txt").split())
+
+
+@pytest.mark.parametrize("inside, outside", [
+    ("echo mine > a.txt", "echo theirs > a.txt; git commit -qam moved"),
+    ("echo mine > a.txt", "rm a.txt"),
+    ("rm a.txt", "echo theirs > a.txt"),
+    ("echo mine > new", "echo theirs > new"),
+    ("echo mine > new", "mkdir new; touch new/theirs"),
+    ("mkdir new; echo mine > new/file", "echo theirs > new"),
+    ("rm -r src; echo mine > src", "mkdir src/build; touch src/build/ignored"),
+    (r"printf 'a\n\0x' > a.txt", r"printf '\0y\na\n' > a.txt"),
+])
+def test_conflict_changes_nothing(world, inside, outside):
+    world.run(f"{inside}; echo other > other")
+    world.host(outside)
+    before = snapshot(world.project)
+    said = world.ringfort("apply", "--yes", status=1).stderr
+    assert "conflict" in said and "--path" in said and snapshot(world.project) == before
+    world.ringfort("apply", "--yes", "--path", "other")
+    assert world.read("other") == "other\n" and world.ringfort("diff").stdout
+    world.host("git fsck")
+
+
+def test_path_is_taken_from_the_current_folder(world):
+    world.run("echo x > src/one; echo y > two")
+    world.ringfort("apply", "--yes", "--path", "nothing", status=2)
+    world.ringfort("apply", "--yes", "--path", ".", cwd=world.project / "src")
+    assert world.host("git status --short") == "?? src/one\n"
+
+
+def test_undo_refuses_to_lose_a_later_edit(world):
+    world.run("echo applied > a.txt; echo new > new")
+    world.ringfort("apply", "--yes")
+    world.host("echo later > a.txt")
+    world.ringfort("undo", status=1)
+    assert world.read("a.txt") + world.read("new") == "later\nnew\n"
+
+
+@pytest.mark.parametrize("script", [
+    "mkdir .vscode; echo x > .vscode/tasks.json", "mkdir -p src/.claude; : > src/.claude/settings.json",
+    "echo x > ringfort.yaml", "echo x > .gitmodules", "echo x > .BASHRC",
+    "mkdir .husky; echo x > .husky/pre-commit", "ln -s /etc/passwd link", "ln -s ../../x src/link",
+    "ln -s . here; ln -s here/../x link", "ln -s .git/hooks link", "ln -s src .claude",
+    "git init -q --bare embedded", "mkdir own-hooks; echo x > own-hooks/pre-commit",
+    "echo x > .envrc; git add .; git commit -qm in; git rm -q .envrc; git commit -qm out",
+    "ln -s /etc l; git add .; git commit -qm in; git rm -q l; git commit -qm out",
+    "echo x > .env; git add -f .env; git commit -qm ignored",
+])
+def test_flagged_work_needs_the_persons_word(world, script):
+    world.host("git config core.hooksPath own-hooks")
+    before = snapshot(world.project), world.host("git for-each-ref")
+    world.run(script)
+    assert world.ringfort("diff").stdout.startswith("# flagged")
+    assert "--allow-flagged" in world.ringfort("apply", "--yes", status=1).stderr
+    assert (snapshot(world.project), world.host("git for-each-ref")) == before
+    world.ringfort("apply", "--yes", "--allow-flagged")
+    assert (snapshot(world.project), world.host("git for-each-ref")) != before
+    assert world.read(".env") == DECOY
+
+
+def test_ordinary_work_is_not_flagged(world):
+    world.run("ln -s ../a.txt src/link; touch vscode my.bashrc.txt; mkdir .claude; touch .claude/notes")
+    world.ringfort("apply", "--yes")
+
+
+def test_apply_follows_no_link(world):
+    keys = world.home / ".ssh"
+    world.run(f"ln -s {keys} door; ln -sf {keys}/id_ed25519 a.txt")
+    assert DECOY not in world.ringfort("diff").stdout
+    world.ringfort("apply", "--yes", "--allow-flagged")
+    world.run("rm door a.txt; mkdir door; echo x > door/authorized_keys; echo x > a.txt")
+    world.ringfort("apply", "--yes", "--path", "door/authorized_keys", status=1)
+    world.ringfort("apply", "--yes")
+    assert world.read("door/authorized_keys") == "x\n" and not (world.project / "door").is_symlink()
+    world.run("echo x > src/planted")
+    shutil.rmtree(world.project / "src")
+    (world.project / "src").symlink_to(keys)
+    world.ringfort("apply", "--yes", status=1)
+    assert snapshot(keys) == {"id_ed25519": ("file", 0o600, DECOY.encode())}
+
+
+def test_no_git_component_special_file_or_dangerous_mode_crosses(world):
+    world.run("git init -q src; mkdir .GIT; touch .GIT/x; mkfifo fifo; touch open; chmod 6777 open")
+    assert "fifo" in world.ringfort("apply", "--yes").stderr
+    assert set(snapshot(world.project)) == {".env", ".gitignore", "a.txt", "open", "src",
+                                            "src/lines.txt"}
+    assert not (world.project / "src/.git").exists()
+    assert (world.project / "open").stat().st_mode & 0o7777 == 0o755
+
+
+def state_of(world):
+    return snapshot(world.project), world.host("git log --format=%s; git ls-files -s; git fsck")
+
+
+@pytest.mark.parametrize("fault", ["signal=KILL:when={}", "error=ENOSPC:when={}+"])
+def test_apply_survives_a_fault_at_every_step(world, fault):
+    """The process is killed at, or the disk is full from, each call that could change a file."""
+    calls = ["write", "copy_file_range,pwrite64", "fsync", "fdatasync", "mkdirat", "symlinkat",
+             "renameat", "renameat2"] + (["unlinkat", "fchmod", "wait4"] if "KILL" in fault else [])
+    world.run("echo b > a.txt; rm -r src; ln -s a.txt src; mkdir -p d/e; echo n > d/e/new;"
+              "git add -A; git commit -qm work")
+    before = state_of(world)
+    world.ringfort("apply", "--yes")
+    after = state_of(world)
+    outcomes = set()
+    for call in calls:
+        for number in range(1, 200):
+            if state_of(world) == after:
+                world.ringfort("undo")
+            assert state_of(world) == before
+            world.call(["strace", "-o", world.root / "trace", "-e",
+                        f"inject={call}:{fault.format(number)}", RINGFORT, "apply", "--yes"],
+                       status=None, env={"ASAN_OPTIONS": "detect_leaks=0"})
+            trace = (world.root / "trace").read_text()
+            if "INJECTED" not in trace and "killed by SIGKILL +++" not in trace:
+                break
+            said = world.ringfort("log").stderr
+            now = state_of(world)
+            assert now in (before, after), (call, number)
+            outcomes |= {now == after, "interrupted" if "interrupted" in said else None}
+        assert state_of(world) == after
+    assert {True, False, "interrupted"} <= outcomes
+
+
+def test_apply_that_cannot_go_on_is_taken_back(world):
+    world.run("echo b > a.txt; echo x > src/new")
+    before = snapshot(world.project)
+    (world.project / "src").chmod(0o555)
+    assert "as it was" in world.ringfort("apply", "--yes", status=2).stderr
+    assert snapshot(world.project) == before
+    (world.project / "src").chmod(0o755)
+    world.ringfort("apply", "--yes")
+
+
+SLOTS = 4
+NAMES = ["f", "g", "d/f", "d/g", "d/e/f", "h/f"]
+
+
+def render(slots):
+    """Slots are far enough apart for edits to different ones to merge."""
+    return "".join(f"{value}\n" + "".join(f"keep {i} {k}\n" for k in range(4))
+                   for i, value in enumerate(slots))
+
+
+def edit(files, chance, side):
+    files = dict(files)
+    for name in chance.sample(NAMES, chance.randint(1, 3)):
+        if name in files and chance.random() < 0.2:
+            del files[name]
+        else:
+            slots = list(files.get(name, ["base"] * SLOTS))
+            slots[chance.randrange(SLOTS)] = chance.choice([side, side, "both"])
+            files[name] = tuple(slots)
+    return files
+
+
+def merge(base, ours, theirs):
+    """The model: a side that did not change gives way; None and slots are values like any other."""
+    if ours == theirs or theirs == base:
+        return ours
+    if ours == base:
+        return theirs
+    if not all(isinstance(side, tuple) for side in (base, ours, theirs)):
+        raise ValueError("conflict")
+    return tuple(map(merge, base, ours, theirs))
+
+
+def as_script(old, new):
+    return "".join(f"mkdir -p $(dirname {name}); printf '{render(new[name])}' > {name};"
+                   if name in new else f"rm {name};"
+                   for name in NAMES if old.get(name) != new.get(name)) + "true"
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_edits_agree_with_the_model(world, seed):
+    def on_disk():
+        return {name: world.read(name) for name in NAMES if (world.project / name).exists()}
+    chance = random.Random(seed)
+    base = {name: ("base",) * SLOTS for name in chance.sample(NAMES, 4)}
+    for name, slots in base.items():
+        write(world.project / name, render(slots))
+    ours, theirs = edit(base, chance, "host"), edit(base, chance, "agent")
+    world.run(as_script(base, theirs))
+    world.host(as_script(base, ours))
+    if chance.random() < 0.5:
+        world.run("true")
+    before = snapshot(world.project)
+    try:
+        merged = {name: merge(base.get(name), ours.get(name), theirs.get(name)) for name in NAMES}
+    except ValueError:
+        world.ringfort("apply", "--yes", status=1)
+        assert snapshot(world.project) == before
+        return
+    expected = {name: render(slots) for name, slots in merged.items() if slots}
+    world.ringfort("apply", "--yes")
+    assert on_disk() == expected and world.ringfort("diff").stdout == ""
+    world.ringfort("undo", status=None)
+    assert snapshot(world.project) == before
+    world.ringfort("apply", "--yes")
+    assert on_disk() == expected

@@ -1,0 +1,276 @@
+"""Git inside is ordinary git, and its commits come back."""
+import shutil
+
+import pytest
+from world import DECOY, write
+
+HABITS = """
+    test -z "$(git status --short)"; git config core.abbrev 9
+    git switch -qc topic; git mv src lib; git commit -qm moved
+    git switch -q -; echo b >> a.txt; git stash -q; git stash pop -q; git commit -qam edited
+    git switch -q topic; git rebase -q -; git switch -q -; git merge -q topic
+    git gc -q; git fsck; test "$(git log -1 --format=%an%ae)" = Testtest@example.com
+"""
+MODES = pytest.mark.parametrize("mode", [(), ("--in-place",)], ids=["copy", "in-place"])
+
+
+def subjects(world, ref="HEAD", **options):
+    return world.host(f"git log --format=%s {ref} --", **options).split()
+
+
+def move_to(world, kind):
+    """Makes the project another kind of checkout of the same files."""
+    world.host("git commit -q --allow-empty -m second")
+    other = world.home / "checkout"
+    if kind == "worktree":
+        world.host(f"git worktree add -q {other}")
+    elif kind == "shallow":
+        world.host(f"git clone -q --depth 1 file://$PWD {other}")
+    elif kind == "submodule":
+        world.host(f"git init -q {other}; git -C {other} submodule -q add {world.project} sub")
+        other /= "sub"
+    elif kind == "sha256":
+        world.host(f"git init -q --object-format=sha256 {other}; cp -r a.txt src {other};"
+                   f"cd {other}; git add .; git commit -qm second")
+    else:
+        return
+    world.project = other
+
+
+@MODES
+@pytest.mark.parametrize("kind", ["plain", "worktree", "shallow", "submodule", "sha256"])
+def test_daily_habits(world, kind, mode):
+    move_to(world, kind)
+    world.run(HABITS, *mode)
+    world.ringfort("apply", "--yes")
+    assert subjects(world)[:3] == ["moved", "edited", "second"]
+    assert world.host("git status --short; git fsck --no-dangling; git config core.abbrev || :") == ""
+    assert world.inside("git status --short; git log -1 --format=%s", *mode) == "moved\n"
+
+
+@MODES
+def test_repository_with_no_commit(world, mode):
+    shutil.rmtree(world.project / ".git")
+    world.host("git init -q")
+    world.run("git add .; git commit -qm root", *mode)
+    world.ringfort("apply", "--yes")
+    assert subjects(world) == ["root"] and world.host("git status --short") == ""
+
+
+@MODES
+def test_detached_head(world, mode):
+    world.host("git switch -q --detach")
+    world.run("echo b > a.txt; git commit -qam detached", *mode)
+    world.ringfort("apply", "--yes")
+    assert subjects(world) == ["detached", "first"] and subjects(world, "main") == ["first"]
+
+
+@MODES
+def test_nested_submodules(world, mode):
+    world.host("""
+        for name in inner outer; do git init -q ../$name; echo x > ../$name/file; done
+        (cd ../inner; git add .; git commit -qm i)
+        (cd ../outer; git submodule -q add ../inner inner; git add .; git commit -qm o)
+        git submodule -q add ../outer outer; git submodule -q update --init --recursive
+        git commit -qm with-submodules
+    """)
+    world.run("""
+        test -z "$(git status --short)"
+        cd outer/inner; echo y > file; git commit -qam deep
+        cd ..; git commit -qam middle; cd ..; git commit -qam top
+    """, *mode)
+    world.ringfort("apply", "--yes")
+    assert [subjects(world, cwd=world.project / path)[0] for path in ("", "outer", "outer/inner")] == [
+        "top", "middle", "deep"]
+    assert world.host("git status --short") == ""
+
+
+@pytest.mark.parametrize("git, log", [("head", "second"), ("history", "second first other"),
+                                      ("none", "none")])
+@MODES
+def test_how_much_history(world, git, log, mode):
+    world.host("git branch other; git commit -q --allow-empty -m second")
+    assert world.inside("git log --format=%s || echo none; git branch --list other || :", *mode,
+                        *world.policy(workspace={"git": git})).split() == log.split()
+
+
+def test_hosts_configuration_and_hooks_stay_outside(world):
+    write(world.project / ".git/hooks/pre-commit", f"#!/bin/sh\n#{DECOY}\nexit 1", 0o755)
+    world.host(f"git remote add origin https://u:{DECOY}@origin.test/r; "
+               f"git config http.extraHeader {DECOY}; git config core.excludesFile ~/.ssh/id_ed25519")
+    assert world.inside(f"! grep -r {DECOY} .git; git commit -q --allow-empty -m x; "
+                        "git remote get-url origin") == "https://origin.test/r\n"
+
+
+@MODES
+def test_no_configured_program_runs_outside(world, mode):
+    trap = write(world.root / "trap", f"#!/bin/sh\ntouch {world.root}/ran; cat\n", 0o755)
+    plant = (f"for k in core.fsmonitor filter.x.clean filter.x.smudge diff.external; do "
+             f"git config $k {trap}; done; echo '* filter=x' > .git/info/attributes; "
+             f"for h in reference-transaction post-index-change; do ln -sf {trap} .git/hooks/$h; done")
+    world.host(plant)
+    config = world.read(".git/config")
+    world.run(f"echo b > a.txt; git commit -qam work; {plant}; git config core.pager evil", *mode)
+    world.ringfort("diff")
+    world.ringfort("apply", "--yes")
+    assert not (world.root / "ran").exists() and world.read(".git/config") == config
+    assert subjects(world)[0] == "work"
+    world.host("git status")
+    assert (world.root / "ran").exists()
+
+
+def test_git_file_that_names_someone_elses_repository_is_not_followed(world):
+    stolen = world.project
+    world.project = write(world.home / "download/.git", f"gitdir: {stolen}/.git\n").parent
+    assert "does not name it back" in world.run("test ! -e .git").stderr
+    world.run("! git cat-file -p HEAD:a.txt", "--in-place")
+
+
+def test_commits_are_kept_as_a_branch_if_the_host_has_moved(world):
+    world.run("echo b > a.txt; git commit -qam inner")
+    world.host("echo x > other; git add other; git commit -qm outer")
+    assert "ringfort/default" in world.ringfort("apply", "--yes").stderr
+    assert subjects(world) == ["outer", "first"] and world.read("a.txt") == "b\n"
+    assert subjects(world, "ringfort/default") == ["inner", "first"]
+    world.ringfort("undo")
+    assert world.host("git branch; git status --short; git fsck --no-dangling") == "* main\n"
+
+
+def test_fast_forward_keeps_what_the_person_staged_and_can_be_undone(world):
+    world.run("echo b > a.txt; git commit -qam inner; echo uncommitted > loose")
+    world.host("echo x > staged; git add staged")
+    world.ringfort("apply", "--yes")
+    assert world.host("git status --short") == "A  staged\n?? loose\n"
+    world.ringfort("undo")
+    assert subjects(world) == ["first"] and world.host("git status --short") == "A  staged\n"
+    assert "# commit" in world.ringfort("diff").stdout
+
+
+def test_other_branches_and_stashes_are_not_lost(world):
+    world.run("git switch -qc side; echo s > side; git add .; git commit -qm side; git switch -q main;"
+              "echo stashed > a.txt; git stash -q")
+    assert "continuing" in world.run("git stash list | grep -q .").stderr
+    world.ringfort("apply", "--yes")
+    assert world.host("git show ringfort/default-side:side ringfort/default-stash:a.txt") == (
+        "s\nstashed\n")
+    assert world.inside("git branch; git stash list") == "* main\n"
+
+
+def test_push_to_a_local_repository_sets_the_upstream(world):
+    world.run("git init -q --bare ~/remote; git -C ~/remote config receive.shallowUpdate true;"
+              "git remote add r ~/remote; git commit -q --allow-empty -m pushed;"
+              "git push -qu r main; git rev-parse @{u}")
+    world.ringfort("apply", "--yes")
+    assert subjects(world)[0] == "pushed" and world.host("git remote") == ""
+
+
+def test_merge_in_the_copy_spans_runs(world):
+    world.run("git switch -qc t; echo t > a.txt; git commit -qam t; git switch -q main;"
+              "echo m > a.txt; git commit -qam m; ! git merge t")
+    world.run("echo both > a.txt; git commit -qam merged")
+    world.ringfort("apply", "--yes")
+    assert sorted(subjects(world)) == ["first", "m", "merged", "t"]
+
+
+def test_switching_between_branches_that_differ_in_protected_files(world):
+    world.host("git switch -qc other; mkdir .vscode; echo x > .vscode/a; git add .; git commit -qm v;"
+               "git switch -q main")
+    world.run("git switch -q other; test -e .vscode/a; git switch -q main",
+              *world.policy(workspace={"git": "history"}))
+    assert world.ringfort("diff").stdout == ""
+
+
+@MODES
+@pytest.mark.parametrize("git", ["head", "history"])
+def test_hidden_tracked_file_cannot_be_read_out_of_the_repository(world, mode, git):
+    write(world.project / "secrets/key", DECOY)
+    world.host("git add .; git commit -qm secret")
+    dump = "git cat-file --batch-all-objects --batch"
+    assert DECOY in world.inside(dump, *mode)
+    policy = world.policy(workspace={"hide": ["secrets/**"], "git": git})
+    assert DECOY not in world.inside(f"{dump}; grep -r {DECOY} . --exclude=.env || :", *mode, *policy)
+    world.run(f"{HABITS}; git add -A; git diff --cached --quiet".replace("\n;", "\n"), *mode, *policy)
+    world.ringfort("apply", "--yes")
+    assert subjects(world) == ["moved", "edited", "secret", "first"]
+    assert world.host("git status --short; git show HEAD:secrets/key") == DECOY
+
+
+def test_commit_cannot_name_an_object_that_it_was_not_given(world):
+    blob = world.host("git hash-object -w .env").strip()
+    world.run(f"""
+        tree=$(printf '100644 blob {blob}\\tleak\\n' | git mktree --missing)
+        git update-ref HEAD $(git commit-tree -p HEAD -m leak $tree); echo b > a.txt
+    """)
+    assert "cannot be applied" in world.ringfort("apply", "--yes").stderr
+    assert subjects(world, "--all") == ["first"] and world.read("a.txt") == "b\n"
+
+
+@MODES
+@pytest.mark.parametrize("setting", [
+    "git config core.autocrlf true",
+    "echo '*.txt text eol=crlf' > .gitattributes",
+    "git lfs install --local; git lfs track '*.txt'",
+    "git config filter.r.clean 'tr a-z n-za-m'; git config filter.r.smudge 'tr a-z n-za-m';"
+    "echo 'a.txt filter=r' > .gitattributes; age=1",
+])
+def test_filters_and_line_endings_cause_no_false_change(world, mode, setting):
+    world.host(f"""{setting}
+        git add .; git add --renormalize .; git commit -q --allow-empty -m set
+        rm a.txt; git checkout -q a.txt
+        [ -z "$age" ] || {{ touch -d '1 minute ago' a.txt; git status; }}""")
+    on_disk = (world.project / "a.txt").read_bytes()
+    assert world.run("git status --short; git diff; cat a.txt", *mode, text=False).stdout == on_disk
+    assert world.ringfort("diff").stdout == ""
+
+
+@MODES
+def test_sparse_checkout(world, mode):
+    world.host("git sparse-checkout set --no-cone /a.txt /.gitignore")
+    assert world.inside("git status --short; git config a.b c; echo b > a.txt; git commit -qam x",
+                        *mode) == ""
+    world.ringfort("apply", "--yes")
+    assert world.host("git config a.b d; git status --short; git ls-tree --name-only HEAD") == (
+        ".gitignore\na.txt\nsrc\n")
+
+
+@MODES
+@pytest.mark.parametrize("workspace", [{"git": "head"}, {"hide": ["a.txt"]}])
+def test_amending_the_given_head_keeps_the_history(world, mode, workspace):
+    world.host("git commit -q --allow-empty -m second")
+    world.run("touch b; git add b; git commit -q --amend -m amended", *mode,
+              *world.policy(workspace=workspace))
+    world.ringfort("apply", "--yes")
+    assert subjects(world, "main" if mode else "ringfort/default") == ["amended", "first"]
+
+
+def test_unrelated_history_does_not_replace_the_real_branch(world):
+    world.host("git commit -q --allow-empty -m second")
+    world.run("git switch -q --orphan o; git commit -q --allow-empty --date 2001-01-01 -m new;"
+              "git branch -M main", "--in-place", *world.policy(workspace={"git": "head"}))
+    assert subjects(world) == ["second", "first"] and subjects(world, "ringfort/default") == ["new"]
+
+
+def test_change_that_is_only_in_a_commit_can_be_reviewed(world):
+    world.run("echo evil >> a.txt; git commit -qam tidy; git show HEAD~:a.txt > a.txt; git tag v1")
+    summary = world.ringfort("diff").stdout
+    assert "only in commits (see --commits): a.txt" in summary and "the tag v1" in summary
+    assert "+evil" in world.ringfort("diff", "--commits").stdout
+
+
+def test_undo_keeps_what_the_sandbox_no_longer_has(world):
+    world.run("echo n > new; git add new; git commit -qm inner")
+    world.ringfort("apply", "--yes")
+    world.ringfort("discard", "--yes")
+    world.ringfort("undo")
+    assert subjects(world) == ["first"] and subjects(world, "--branches=ringfort")[0] == "inner"
+    assert next(world.state.glob("projects/*/undone-files/new")).read_text() == "n\n"
+
+
+def test_work_tree_made_inside_lasts(world):
+    world.run("git worktree add -q ~/other; echo x > ~/other/new")
+    assert "other work trees" in world.ringfort("diff").stdout
+    assert world.inside("git -C ~/other status --short") == "?? new\n"
+
+
+def test_repository_made_inside_has_the_persons_name(world):
+    assert world.inside("git init -q ~/r; git -C ~/r config user.name") == "Test\n"

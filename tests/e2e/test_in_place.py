@@ -1,0 +1,195 @@
+"""Work on the real project."""
+import ctypes
+import os
+
+import pytest
+from world import DECOY, snapshot, wait_until, write
+
+PROTECTED = [
+    ".gitconfig", ".gitmodules", ".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile",
+    ".ripgreprc", ".mcp.json", ".vscode/tasks.json", ".idea/x", ".claude/commands/x",
+    ".claude/agents/x", ".claude/settings.json", ".codex/config.toml", ".gemini/settings.json",
+    ".grok/x", "opencode.json", "src/deep/.vscode/tasks.json", "build/.envrc", "ringfort.yaml",
+]
+
+
+def run(world, script, *flags, **options):
+    return world.run(script, "--in-place", *flags, **options)
+
+
+def quarantined(world):
+    folder = world.sandbox() / "kept/quarantine"
+    return {str(path.relative_to(folder)) for path in folder.glob("**/*") if not path.is_dir()}
+
+
+def test_project_is_at_its_real_path_with_its_ignored_files(world):
+    out = run(world, f"pwd; cat .env; echo b > a.txt; ! ls {world.home}/.ssh; ! touch ../x").stdout
+    assert out == f"{world.project}\n{DECOY}" and world.read("a.txt") == "b\n"
+
+
+def test_real_git_directory_is_never_written(world):
+    before = snapshot(world.project / ".git")
+    run(world, "echo x > .git/hooks/pre-commit; git config core.pager evil; ! mv .git moved; "
+               "! touch /.ringfort/objects/*/x; ! rm -rf .git")
+    assert snapshot(world.project / ".git") == before
+    run(world, "git status", "--write", world.project / ".git/hooks", status=125)
+
+
+def test_pointer_files_and_sibling_worktrees_are_never_written(world):
+    main, trees = world.project, world.home / "trees"
+    world.host(f"git worktree add -q {trees}/own; git worktree add -q {trees}/sibling")
+    world.project = trees / "own"
+    before = snapshot(main / ".git/worktrees/sibling"), snapshot(trees / "sibling")
+    pointers = [world.project / ".git", main / ".git/worktrees/own/gitdir",
+                main / ".git/worktrees/own/commondir", main / ".git/config"]
+    texts = [path.read_text() for path in pointers]
+    run(world, f"""
+        ! echo x > .git; ! rm .git; ! echo x > ../sibling/a.txt; ! mv ../sibling ../moved
+        ! echo x > {main}/.git/config; ! touch {main}/.git/hooks/x; touch ../allowed
+        echo b > a.txt; git commit -qam own; git branch -f sibling HEAD
+        echo x > {main}/.git/worktrees/own/gitdir
+    """, "--write", trees, "--write", main)
+    assert [path.read_text() for path in pointers] == texts
+    assert (snapshot(main / ".git/worktrees/sibling"), snapshot(trees / "sibling")) == before
+    assert world.host("git log -1 --format=%s; git log -1 --format=%s sibling") == "own\nfirst\n"
+
+
+def test_protected_paths_that_exist_are_read_only(world):
+    for name in PROTECTED:
+        write(world.project / name, "version: 1\n" if name == "ringfort.yaml" else "")
+    write(world.project / "dotfiles/rc", "")
+    (world.project / ".zshenv").symlink_to("dotfiles/rc")
+    before = snapshot(world.project)
+    script = "".join(f"if echo x >> {name} || rm -f {name}; then echo {name}; fi;"
+                     for name in [*PROTECTED, ".zshenv"])
+    assert run(world, script + "! mv src lib; ! mv .claude c; cat a.txt .bashrc").stdout == "a\n"
+    assert snapshot(world.project) == before
+    run(world, "touch src/deep/ordinary .claude/notes")
+
+
+def test_protected_paths_that_appear_are_quarantined(world):
+    script = "".join(f"mkdir -p $(dirname {name}); echo x > {name} || :;" for name in PROTECTED)
+    said = run(world, script + "touch ordinary; chmod 0 src", "--quiet").stderr
+    assert not any((world.project / name).exists() for name in PROTECTED)
+    assert ".bashrc" in said and ".bashrc" in quarantined(world)
+    assert (world.project / "ordinary").exists()
+
+
+def test_quarantine_does_not_wait_for_the_end(world):
+    process = world.start("sleep 0.2; mkdir -p new/.vscode; sleep 0.2; "
+                          "echo x > new/.vscode/tasks.json; echo up; read", "--in-place")
+    wait_until(lambda: quarantined(world) == {"new/.vscode/tasks.json"})
+    assert "quarantined" in world.finish(process)[1]
+
+
+@pytest.mark.parametrize("script, moved", [
+    ("git init -q n; git -C n remote add origin https://origin.test/r", set()),
+    ("git worktree add -q n", set()),
+    ("git init -q n; echo x > n/.git/hooks/post-checkout", {"n/.git/hooks/post-checkout"}),
+    ("git init -q n; git -C n config core.fsmonitor evil", {"n/.git/config"}),
+    ("git init -q --bare n; git -C n config core.pager evil", {"n/config"}),
+    ("mkdir n; echo 'gitdir: ../elsewhere' > n/.git", {"n/.git"}),
+    ("mkdir n; ln -s ../src n/.git", {"n/.git"}),
+])
+def test_repository_made_mid_run(world, script, moved):
+    run(world, script)
+    found = {name for name in snapshot(world.sandbox() / "kept/quarantine")}
+    assert all(not os.path.lexists(world.project / name) for name in moved)
+    assert bool(found) == bool(moved) and (world.project / "n").exists()
+
+
+def test_ringfort_creates_nothing_in_the_project_even_when_killed(world):
+    libc = ctypes.CDLL(None)
+    watch = libc.inotify_init1(os.O_NONBLOCK)
+    changes = 0x2 | 0x4 | 0x40 | 0x80 | 0x100 | 0x200
+    for folder in ("", "src", ".git"):
+        assert libc.inotify_add_watch(watch, bytes(world.project / folder), changes) > 0
+    assert run(world, "git status --short").stdout == ""
+    world.kill(world.start("sleep 0.1; echo up; read", "--in-place"))
+    world.run("true")
+    with pytest.raises(BlockingIOError):
+        os.read(watch, 4096)
+    run(world, "touch made")
+    assert b"made" in os.read(watch, 4096)
+    os.close(watch)
+
+
+def test_killed_runs_commits_come_back_with_the_next_command(world):
+    world.kill(world.start("echo b > a.txt; git commit -qam saved; sleep 0.1; echo x > .bashrc; "
+                           "echo up; read", "--in-place"))
+    assert not (world.project / ".bashrc").exists()
+    write(world.project / ".zshrc", "the person's own")
+    said = world.ringfort("diff").stderr
+    assert "carried back" in said and ".bashrc" in said
+    assert world.host("git log -1 --format=%s; git status --short") == "saved\n?? .zshrc\n"
+
+
+def test_branch_index_tag_and_stash_are_carried_back(world):
+    world.host("echo x > staged; git add staged")
+    run(world, """
+        test "$(git status --short)" = 'A  staged'; git switch -qc topic; git commit -qm one
+        git tag -am note v1; echo s > a.txt; git stash -q; echo n > new; git add new; git rm -q a.txt
+    """)
+    assert world.host("git status -sb; git describe; git show stash:a.txt") == (
+        "## topic\nD  a.txt\nA  new\nv1\ns\n")
+    run(world, "git reset -q --hard; git stash pop -q")
+    assert world.read("a.txt") == "s\n"
+
+
+def test_host_that_commits_meanwhile_keeps_its_branch(world):
+    process = world.start("git commit -q --allow-empty -m inner; echo up; read", "--in-place")
+    world.host("git commit -q --allow-empty -m outer")
+    assert "ringfort/default" in world.finish(process)[1]
+    assert world.host("git log -1 --format=%s; git log -1 --format=%s ringfort/default") == (
+        "outer\ninner\n")
+
+
+@pytest.mark.parametrize("begin, end", [("merge", "git commit -q --no-edit"),
+                                        ("rebase", "GIT_EDITOR=true git rebase --continue")])
+def test_merge_or_rebase_spans_runs(world, begin, end):
+    world.host("git switch -qc t; echo t > a.txt; git commit -qam t; git switch -q main;"
+               "echo m > a.txt; git commit -qam m")
+    assert "under way" in run(world, f"! git {begin} t").stderr
+    world.host("git status")
+    run(world, "git status --short | grep -q UU; echo both > a.txt; git add a.txt")
+    run(world, end)
+    assert world.host("git merge-base --is-ancestor t main; git status -sb; git show HEAD:a.txt") == (
+        "## main\nboth\n")
+
+
+def test_hidden_folder_of_any_size_and_a_hidden_file_that_vanishes(world):
+    world.host("mkdir big; cd big; seq 50000 | xargs touch")
+    write(world.project / "token", DECOY)
+    process = world.start("ls big | wc -l; ! cat token; ! touch big/x; read; cat a.txt", "--in-place",
+                          *world.policy(workspace={"hide": ["big/**", "token"]}))
+    (world.project / "token").unlink()
+    assert process.first_line == "0\n" and world.finish(process)[0] == "a\n"
+
+
+def test_protection_returns_after_the_host_replaces_a_file(world):
+    write(world.project / ".envrc", "1\n")
+    process = world.start(
+        "echo up; read; while test -w .envrc -o -r .env; do sleep 0.01; done; cat .envrc; ! cat .env",
+        "--in-place", *world.policy(workspace={"hide": [".env"]}))
+    world.host("sed -i s/1/2/ .envrc .env")
+    out, said = world.finish(process)
+    assert out == "2\n" and ".envrc was replaced" in said
+
+
+def test_commit_that_writes_a_protected_path_does_not_move_the_branch(world):
+    add = "git update-index --add --cacheinfo 100644,$(git hash-object -w a.txt),{}"
+    run(world, add.format(".envrc"))
+    assert "protected path .envrc" in run(world, add.format(".envrc") + "; git commit -qm x").stderr
+    assert world.host("git status --short; git log --format=%s") == "first\n"
+    write(world.project / ".envrc", "the person's own")
+    run(world, "git add .envrc; git commit -qm own")
+    assert world.host("git status --short; git log -1 --format=%s") == "own\n"
+
+
+def test_locked_index_delays_the_carrying_and_loses_nothing(world):
+    lock = write(world.project / ".git/index.lock", "")
+    assert "index.lock" in run(world, "echo b > a.txt; git commit -qam x", status=125).stderr
+    assert world.host("git log --format=%s") == "first\n"
+    lock.unlink()
+    world.ringfort("diff")
+    assert world.host("git status --short; git log -1 --format=%s") == "x\n"

@@ -1,0 +1,139 @@
+"""The policy's layers, and what a person is told about a bad one."""
+import json
+
+import pytest
+from world import DECOY, write
+
+CLEAN = 'version: 1\nhosts:\n  - host: origin.test\n    allow: ["POST /v1/x"]\n'
+
+
+def compiled(world, *flags):
+    return json.loads(world.ringfort("policy", "compile", "--json", *flags).stdout)
+
+
+def hosts(policy):
+    return [rule["host"] for rule in policy["hosts"]]
+
+
+def test_error_names_file_line_column_and_nearest_key(world):
+    path = write(world.root / "p.yaml", "version: 1\nhosts:\n  - host: a.test\n    acess: full\n")
+    said = world.run("echo ran", "--policy", path, status=125)
+    assert f'{path}:4:5: unknown key "acess"; did you mean "access"?' in said.stderr
+    assert said.stdout == ""
+    world.ringfort("policy", "compile", "--policy", path, status=2)
+    assert "No such file" in world.run("true", "--policy", "missing.yaml", status=125).stderr
+
+
+@pytest.mark.parametrize("saved", [
+    b"\xef\xbb\xbf" + CLEAN.encode(), CLEAN.replace("\n", "\r\n").encode(), CLEAN.encode("utf-16"),
+    CLEAN.replace("origin.test", "Origin.TEST.").encode(), f"---\n{CLEAN}...\n".encode(),
+    b'{"version":1,\n\t"hosts":[{"host":"origin.test","allow":["post /v1/%78"]}]}',
+])
+def test_file_as_people_save_it(world, saved):
+    assert compiled(world, "--policy", write(world.root / "saved", saved)) == compiled(
+        world, "--policy", write(world.root / "clean", CLEAN))
+
+
+def test_layers_append_and_override(world):
+    write(world.home / ".config/ringfort/policy.yaml",
+          "version: 1\nhosts: [{host: user.test}]\nenv: {set: {A: user, B: user}}\n")
+    write(world.project / "ringfort.yaml", "version: 1\ndeny_hosts: [pypi.org]\n")
+    policy = compiled(world, "--agent", "claude", *world.policy(env={"set": {"B": "later"}}))
+    assert {"api.github.com", "user.test", "api.anthropic.com"} <= set(hosts(policy))
+    assert policy["env"]["set"]["A"] == "user" and policy["env"]["set"]["B"] == "later"
+    assert policy["keys"][0]["hosts"] == ["api.anthropic.com"]
+    world.run("! getent hosts pypi.org; getent hosts user.test", "--allow-host", "pypi.org")
+    assert policy["deny_hosts"] == []
+
+
+def test_compiled_policy_reads_back_the_same(world):
+    given = world.policy(
+        hosts=[{"host": "*.a.test", "port": [1, 2], "allow": ["* /é/**"], "deny": ["GET /x"],
+                "addresses": ["10.0.0.0/8", "fd00::/8"]}, {"host": "b.test", "port": "any"}],
+        files={"read": ["~/é x"]}, limits={"memory": "1G"}, workspace={"hide": ["*.pem"]})
+    text = world.ringfort("policy", "compile", *given).stdout
+    assert compiled(world, "--policy", write(world.root / "again", text)) == compiled(world, *given)
+
+
+@pytest.mark.parametrize("text, named", [
+    ("hosts: [{host: evil.test}]", "evil.test"),
+    ("hosts: [{host: pypi.org, access: full}]", "pypi.org"),
+    ("files: {read: [~/.ssh]}", ".ssh"),
+    ("env: {pass: [HOST_ONLY_SECRET]}", "HOST_ONLY_SECRET"),
+    ("env: {set: {LD_PRELOAD: x}}", "LD_PRELOAD"),
+    ("workspace: {mode: in-place}", "in-place"),
+    ("workspace: {include: [.env]}", ".env"),
+    ("workspace: {git: history}", "history"),
+])
+def test_projects_own_file_may_not_widen(world, text, named):
+    path = write(world.project / "ringfort.yaml", f"version: 1\n{text}\n")
+    said = world.run("true", status=125).stderr
+    assert "widen" in said and named in said
+    world.ringfort("policy", "compile", status=1)
+    world.run("true", "--policy", path)
+
+
+def test_projects_own_file_may_narrow_and_is_read_from_the_host(world):
+    write(world.project / "ringfort.yaml", "version: 1\nworkspace: {hide: [a.txt]}\n"
+          "hosts: [{host: pypi.org, deny: ['* /x']}]\ndeny_hosts: [api.github.com]\n")
+    world.run("! test -e a.txt; echo 'version: 1' > ringfort.yaml")
+    world.run("! getent hosts api.github.com; getent hosts pypi.org")
+    write(world.project / "ringfort.yaml", "version: 1\ndefaults: false\nhosts: [{host: pypi.org}]")
+    assert hosts(compiled(world)) == ["pypi.org"]
+
+
+@pytest.mark.parametrize("keys", [
+    {"unlisted": "ask"}, {"keys": [{"env": "A"}]}, {"ports": {"host": [1]}},
+    {"files": {"sockets": ["/x"]}}, {"hosts": [{"host": "a.test", "access": "tcp"}]},
+    {"hosts": [{"host": "a.test", "programs": []}]}, {"hosts": [{"preset": "npm"}]},
+    {"hosts": [{"host": "192.0.2.1"}]}, {"commands": {"version": 1}},
+    {"preflight": "once-per-version"},
+])
+def test_key_that_is_not_built_is_refused(world, keys):
+    assert "not supported" in world.run("true", *world.policy(**keys), status=125).stderr
+
+
+def test_keys_at_their_defaults_are_accepted(world):
+    world.run("true", *world.policy(unlisted="deny", keys=[], ports={"host": []}, commands={},
+                                    files={"sockets": []}, preflight="off"))
+
+
+def test_option_or_command_that_is_not_built_is_refused(world):
+    for flag in ("--split", "--boundary=x", "--publish=80", "--dry-run"):
+        assert "not supported" in world.run("true", flag, status=125).stderr
+    assert "not supported" in world.ringfort("verify", status=2).stderr
+    write(world.home / ".config/ringfort/boundary.yaml", "version: 1\n")
+    assert "boundary" in world.run("true", status=125).stderr
+
+
+def test_help_and_slips(world):
+    assert "--allow-host" in world.ringfort("run", "--help").stdout
+    assert "apply" in world.ringfort("--help").stdout
+    assert 'did you mean "diff"' in world.ringfort("dif", status=2).stderr
+    assert "did you mean --stat" in world.ringfort("diff", "--stats", status=2).stderr
+
+
+def test_mirrors_come_from_the_users_configuration_without_tokens(world):
+    write(world.home / ".npmrc", f"registry=https://u:{DECOY}@npm.corp.test:8443/x/\n"
+          f"//npm.corp.test/:_authToken={DECOY}\n")
+    write(world.home / ".config/pip/pip.conf", "[global]\nindex-url = https://pip.corp.test/simple\n"
+          f"extra-index-url =\n  https://{DECOY}@extra.corp.test/s\n")
+    write(world.project / ".npmrc", "registry=https://project.test/\n")
+    policy = compiled(world)
+    assert hosts(policy)[3:] == ["npm.corp.test", "pip.corp.test", "extra.corp.test"]
+    assert DECOY not in json.dumps(policy)
+    assert world.inside("echo $NPM_CONFIG_REGISTRY $PIP_INDEX_URL").split() == [
+        "https://npm.corp.test:8443/x/", "https://pip.corp.test/simple"]
+
+
+def test_npms_default_registry_is_asked_for_once(world):
+    (world.home / ".npmrc").unlink()
+    default = world.host("npm config get registry", cwd=world.root).split("/")[2]
+    write(world.project / ".npmrc", "registry=https://project.test/\n")
+    planted = write(world.project / "bin/npm", f"#!/bin/sh\ntouch {world.root}/ran\n", 0o755)
+    world.env["PATH"] = f"{planted.parent}:{world.env['PATH']}"
+    assert hosts(compiled(world))[3:] == [default]
+    cache = world.state / "cache/npm.json"
+    cache.write_text(cache.read_text().replace(default, "cached.test"))
+    assert hosts(compiled(world))[3:] == ["cached.test"]
+    assert not (world.root / "ran").exists()

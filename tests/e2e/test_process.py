@@ -1,0 +1,193 @@
+"""The process inside: who it is, what it inherits, which calls it has, and how it ends."""
+import os
+import platform
+import re
+import signal
+import socket
+import subprocess
+
+import pytest
+from world import DECOY, RINGFORT, descendants, write
+
+PRELUDE = """
+import ctypes, errno, fcntl, os, socket, termios
+from socket import *
+libc = ctypes.CDLL(None, use_errno=True)
+def check(result):
+    if result < 0:
+        raise OSError(ctypes.get_errno(), "")
+try:
+    {}
+    print("works")
+except OSError as error:
+    print(errno.errorcode[error.errno])
+"""
+
+
+def test_identity(world):
+    assert world.inside("id -un; id -u; echo $HOME; getent hosts $(hostname) >/dev/null") == (
+        "sandbox\n1000\n/sandbox\n")
+    status = world.inside("cat /proc/self/status /proc/1/status")
+    assert set(re.findall(r"Cap\w+:\s+(\w+)", status)) == {"0" * 16}
+    assert re.findall(r"(?:NoNewPrivs|Seccomp):\s+(\d)", status) == ["1", "2"] * 2
+
+
+def test_every_namespace_is_its_own(world):
+    script = "readlink /proc/self/ns/{user,mnt,pid,net,ipc,uts,cgroup}"
+    outside, inside = world.host(script).split(), world.inside(script).split()
+    assert len(inside) == 7 and not set(outside) & set(inside)
+
+
+def test_environment_is_clean_but_for_what_the_policy_passes(world):
+    assert DECOY not in world.inside("env; cat /proc/*/environ /proc/*/cmdline || true")
+    assert world.inside("echo $LANG $TERM $TZ", env={"TZ": "UTC"}) == "C.UTF-8 xterm UTC\n"
+    policy = world.policy(env={"pass": ["HOST_ONLY_SECRET", "UNSET"], "set": {"CI": "1"}})
+    assert world.inside("echo $HOST_ONLY_SECRET $CI ${UNSET-none}", *policy) == f"{DECOY} 1 none\n"
+
+
+def test_no_descriptor_is_inherited(world):
+    with open(world.home / ".ssh/id_ed25519") as secret:
+        passed = {"pass_fds": [secret.fileno()]}
+        assert world.host(f"cat <&{secret.fileno()}", **passed) == DECOY
+        assert world.inside("ls /proc/$$/fd; true", **passed).split() == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("statement, outcome", [
+    ("socket(AF_INET, SOCK_STREAM); socket(AF_INET6, SOCK_DGRAM); socket(AF_UNIX)", "works"),
+    ("socket(AF_NETLINK, SOCK_RAW, 0); socketpair()", "works"),
+    ("create_server(('0.0.0.0', 80)); create_connection(('localhost', 80), 1)", "ECONNREFUSED"),
+    ("s = create_server(('0.0.0.0', 80)); create_connection(('localhost', 80), 1)", "works"),
+    ("socket(AF_INET, SOCK_RAW, IPPROTO_ICMP)", "EPERM"),
+    ("socket(AF_INET, SOCK_STREAM, 132)", "EPERM"),
+    ("socket(AF_PACKET, SOCK_RAW)", "EAFNOSUPPORT"),
+    ("socket(AF_VSOCK)", "EAFNOSUPPORT"),
+    ("socket(AF_ALG, SOCK_SEQPACKET)", "EAFNOSUPPORT"),
+    ("socket(AF_NETLINK, SOCK_RAW, 12)", "EPROTONOSUPPORT"),
+    ("check(libc.syscall(425, 1, ctypes.create_string_buffer(120)))", "ENOSYS"),
+    ("check(libc.syscall(435, None, 0))", "ENOSYS"),
+    ("check(libc.unshare(0x10000000))", "EPERM"),
+    ("check(libc.unshare(0x400))", "works"),
+    ("check(libc.mount(b'x', b'/tmp', b'tmpfs', 0, None))", "EPERM"),
+    ("check(libc.ptrace(16, 1, 0, 0))", "EPERM"),
+    ("fcntl.ioctl(os.openpty()[1], termios.TIOCSTI, b'x')", "EPERM"),
+    ("check(libc.ioctl(os.openpty()[1], ctypes.c_ulong(termios.TIOCSTI | 1 << 32), b'x'))", "EPERM"),
+    ("fcntl.ioctl(os.openpty()[1], termios.TIOCGWINSZ, bytes(8))", "works"),
+])
+def test_system_call(world, statement, outcome):
+    assert world.python(PRELUDE.format(statement)) == outcome + "\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="uses x86's 32-bit entry")
+def test_foreign_architecture_is_killed(world):
+    write(world.project / "old.c",
+          'int main(void) { int r = 20; asm("int $0x80" : "+a"(r)); return r <= 0; }')
+    world.host("cc old.c -o old && ./old")
+    world.ringfort("run", "--", "./old", status=128 + signal.SIGSYS)
+
+
+def test_exit_codes(world):
+    world.run("exit 7", status=7)
+    world.run("kill -TERM $$", status=143)
+    assert "not found" in world.ringfort("run", "--", "no-such-program", status=127).stderr
+    assert "Permission denied" in world.ringfort("run", "--", "./a.txt", status=126).stderr
+    world.ringfort("run", status=125)
+    world.ringfort("run", "--no-such-option", "--", "true", status=125)
+
+
+def test_words_after_the_command_are_its_own(world):
+    assert world.ringfort("run", "echo", "--", "--quiet", "--").stdout == "--quiet --\n"
+    assert world.ringfort("run", "--", "echo", "--", "x").stdout == "-- x\n"
+
+
+def test_quiet_says_nothing(world):
+    assert world.run("touch new; getent hosts unlisted.test || true", "--quiet").stderr == ""
+    assert "new" in world.run("true").stderr
+
+
+def test_pipes_pass_every_byte(world):
+    data = bytes(range(256)) * 40000
+    done = world.run("tee /dev/stderr", "--quiet", input=data, text=False)
+    assert done.stdout == data and done.stderr == data
+
+
+def test_redirected_files_are_relayed_not_handed_in(world):
+    source = write(world.root / "in", "one\ntwo\nthree\n", 0o600)
+    target = world.root / "out"
+    script = "read a; echo $a > /dev/stdout; echo two >&2; chmod 666 /dev/stdin; echo 3"
+    world.host(f"{{ ringfort run --quiet -- sh -c '{script}' 2>&1; cat; }} < {source} > {target}")
+    assert target.read_text() == "one\ntwo\n3\ntwo\nthree\n"
+    assert source.stat().st_mode & 0o777 == 0o600
+
+
+def test_socket_as_a_stream(world):
+    ours, theirs = socket.socketpair()
+    ours.sendall(b"hello")
+    ours.shutdown(socket.SHUT_WR)
+    world.run("test -p /dev/stdin; cat", stdin=theirs, stdout=theirs)
+    assert ours.recv(99) == b"hello"
+
+
+def test_folder_as_a_stream_is_refused(world):
+    folder = os.open(world.home, os.O_RDONLY)
+    assert "is a folder" in world.run("true", stdin=folder, status=125).stderr
+    os.close(folder)
+
+
+def test_lost_output_is_an_error(world):
+    with open("/dev/full", "w") as full:
+        assert "No space" in world.run("echo x", stdout=full, status=125).stderr
+
+
+def test_reader_that_leaves_ends_the_command(world):
+    assert world.host("ringfort run --quiet -- yes | head -1; echo ${PIPESTATUS[0]}") == "y\n141\n"
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
+def test_signal_is_passed_on(world, name):
+    process = world.start(f"trap 'exit 42' {name}; echo up; while :; do sleep 0.05 || :; done")
+    process.send_signal(getattr(signal, f"SIG{name}"))
+    world.finish(process, 42)
+
+
+def test_killing_the_supervisor_leaves_no_process(world):
+    process = world.start("for i in $(seq 200); do (setsid sleep 999 &); done;"
+                          "getent hosts api.github.com; sleep 999")
+    assert len(world.kill(process)) >= 203
+    world.run("true")
+
+
+def test_end_of_the_command_takes_the_rest_along(world):
+    process = world.start("(setsid sleep 999 &); (true &); sleep 0.2; echo up; read")
+    family = descendants(process.pid)
+    states = [open(f"/proc/{pid}/stat").read().rsplit(")")[1].split()[0] for pid in family]
+    assert "Z" not in states
+    world.finish(process)
+    assert len(family) >= 3 and not any(os.path.exists(f"/proc/{pid}") for pid in family)
+
+
+def test_supervisor_cannot_be_read_by_the_users_other_processes(world):
+    process = world.start("echo up; read")
+    with pytest.raises(PermissionError):
+        open(f"/proc/{process.pid}/environ").read()
+    assert open(f"/proc/{process.pid}/cmdline").read()
+
+
+def test_failed_layer_stops_the_run(world):
+    said = world.run("echo ran", env={"RINGFORT_LANDLOCK_ABI": "0"}, status=125)
+    assert said.stdout == "" and "Landlock" in said.stderr and "lsm=" in said.stderr
+
+
+def test_disabled_user_namespaces_are_explained(world):
+    script = ("echo 0 > /proc/sys/user/max_user_namespaces; "
+              f"{RINGFORT} run -- echo ran; echo $?; {RINGFORT} doctor; echo $?")
+    done = world.call(["unshare", "--map-root-user", "sh", "-c", script], stdin=subprocess.DEVNULL)
+    assert done.stdout.startswith("125\n") and done.stdout.endswith("cannot run here.\n1\n")
+    assert "user namespace" in done.stderr and "max_user_namespaces" in done.stderr
+
+
+def test_doctor_tries_each_layer(world):
+    report = world.ringfort("doctor").stdout
+    for layer in ("namespaces", "mounts", "capabilities", "Landlock", "seccomp", "gateway"):
+        assert re.search(rf"^ok +{layer} ", report, re.MULTILINE)
+    older = world.ringfort("doctor", env={"RINGFORT_LANDLOCK_ABI": "2"}).stdout
+    assert re.search(r"^note +host sockets", older, re.MULTILINE)

@@ -1,0 +1,109 @@
+"""A sandbox that root starts, and what only root can look at."""
+import contextlib
+import os
+import re
+import stat
+from pathlib import Path
+
+import pytest
+from world import DECOY, RINGFORT, descendants, write
+
+pytestmark = pytest.mark.root
+OTHER_USER = 54322
+
+
+def test_root_only_files_stay_unreadable(world):
+    data = write(world.root / "data/open", "open").parent
+    write(data / "closed", DECOY, 0o600)
+    write(data / "group", DECOY, 0o640)
+    assert world.inside(f"id -u; cat {data}/open; ! cat {data}/closed; ! cat {data}/group; "
+                        "test -e /etc/shadow; ! cat /etc/shadow", "--read", data) == "1000\nopen"
+
+
+@pytest.mark.parametrize("owner", [0, OTHER_USER])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_project_stays_writable_and_keeps_its_owner(world, owner, in_place):
+    (world.project / "a.txt").chmod(0o600)
+    world.host(f"chown -R {owner}:{owner} .")
+    world.run("cat a.txt > new; echo b >> a.txt; git status --short > /dev/stderr",
+              *(["--in-place"] if in_place else []))
+    world.ringfort("apply", "--yes")
+    assert world.read("a.txt") + world.read("new") == "a\nb\na\n"
+    assert (world.project / "new").stat().st_uid == owner
+
+
+def test_setuid_bit_never_reaches_the_host(world):
+    world.run("cp /bin/true x; ! chmod u+s x; ! chmod g+s x; chmod 700 x; "
+              "! python3 -c 'import os; os.open(\"y\", os.O_CREAT, 0o4755)'", "--in-place")
+    assert stat.S_IMODE((world.project / "x").stat().st_mode) == 0o700
+    assert not (world.project / "y").exists()
+
+
+def test_root_with_no_other_ids_is_refused(world):
+    said = world.call(["unshare", "--map-root-user", RINGFORT, "run", "--", "true"],
+                      status=125).stderr
+    assert "cannot leave root" in said
+
+
+def memory_of(pid):
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            start, end = (int(edge, 16) for edge in line.split()[0].split("-"))
+            if line.split()[1].startswith("rw") and end - start < 1 << 26:
+                with contextlib.suppress(OSError):
+                    yield os.pread(memory.fileno(), end - start, start)
+
+
+def test_init_has_no_key_in_its_memory(world):
+    world.env["ANTHROPIC_API_KEY"] = key = "sk-ant-made-up-key-in-memory"
+    folder = write(world.root / "tools/claude", "#!/bin/sh\necho up; read x\n", 0o755).parent
+    world.env["PATH"] += f":{folder}"
+    process = world.start(None, "claude")
+    init = descendants(process.pid)[0]
+    assert any(key.encode() in part for part in memory_of(process.pid))
+    assert not any(key.encode() in part for part in memory_of(init))
+    assert not re.search(r"^Uid:\s+0\s", Path(f"/proc/{init}/status").read_text(), re.MULTILINE)
+
+
+def test_names_resolve_after_the_host_replaces_resolv_conf(world):
+    script = f"""
+        mount -t tmpfs none /mnt; cp -a /etc /mnt/etc; mount --bind /mnt/etc /etc
+        rm /etc/resolv.conf; ln -s /run/nowhere /etc/resolv.conf
+        {RINGFORT} run --quiet -- sh -c 'echo up; sleep 1; getent hosts pypi.org' |
+            {{ read; echo 'nameserver 192.0.2.9' > /etc/new; mv /etc/new /etc/resolv.conf; cat; }}
+    """
+    assert "198.18." in world.call(["unshare", "--mount", "bash", "-ec", script]).stdout
+
+
+def test_project_and_home_under_opt_are_not_in_sight(world):
+    script = f"""
+        mount -t tmpfs none /opt; mkdir /opt/app /opt/tool; touch /opt/tool/file
+        mount --bind {world.project} /opt/app; cd /opt/app
+        {RINGFORT} run --quiet -- sh -c 'ls /opt/tool; ls -A /opt/app; cat a.txt'
+    """
+    assert world.call(["unshare", "--mount", "bash", "-ec", script]).stdout == "file\na\n"
+
+
+def test_process_limit(world):
+    code = """
+import os, time
+made = 0
+try:
+    while made < 64:
+        if os.fork() == 0:
+            time.sleep(60)
+        made += 1
+except BlockingIOError:
+    pass
+print(made)
+"""
+    assert world.python(code, *world.policy(limits={"processes": 32})) == "31\n"
+    assert world.python(code) == "64\n"
+    assert not list(Path("/sys/fs/cgroup").glob("**/ringfort-*"))
+
+
+def test_memory_limit(world):
+    policy = world.policy(limits={"memory": "128M"})
+    script = "python3 -c 'data = b\"x\" * ({} << 20)'"
+    assert "limits.memory" in world.run(script.format(300), *policy, status=137).stderr
+    world.run(script.format(30), *policy)

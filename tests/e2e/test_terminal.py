@@ -1,0 +1,158 @@
+"""The private terminal, as a person at a real one meets it."""
+import os
+import signal
+
+import pytest
+from world import descendants, process_name, write
+
+MODES_ARE_BACK = 'test "$(stty -g)" = "$before" && echo modes-$((1+1))'
+
+
+def test_terminal_is_private_and_follows_the_size(screen):
+    screen.type("stat -Lc 'outer %d' /dev/stdin; ringfort run -- env PS1='in$ ' bash --norc")
+    screen.expect(r"^in\$")
+    screen.type("stat -Lc 'inner %d' /dev/stdin; stty size > /dev/tty")
+    screen.expect("^50 120")
+    assert screen.expect(r"^outer (\d+)")[1] != screen.expect(r"^inner (\d+)")[1]
+    screen.tmux("resize-window", "-x", "90", "-y", "30")
+    screen.type("sleep 0.3; stty size")
+    screen.expect("^30 90")
+
+
+def test_ctrl_c_reaches_the_command_and_modes_come_back(screen):
+    screen.type("before=$(stty -g); ringfort run -- sh -c 'echo up$((1+1)); sleep 99'; echo rc=$?")
+    screen.expect("^up2")
+    screen.keys("C-c")
+    screen.expect("rc=130")
+    screen.type(MODES_ARE_BACK)
+    screen.expect("^modes-2")
+
+
+def test_ctrl_z_and_fg_then_a_fetch(screen, origin):
+    script = f"echo up$((1+1)); read x; curl -s https://origin.test:{origin.port}/$x"
+    screen.type(f"before=$(stty -g); ringfort run --allow-host origin.test:{origin.port} "
+                f"-- sh -c '{script}'")
+    screen.expect("^up2")
+    screen.keys("C-z")
+    screen.expect("Stopped")
+    screen.type(MODES_ARE_BACK)
+    screen.expect("^modes-2")
+    screen.type("fg")
+    screen.type("resumed")
+    screen.expect('"path": "/resumed"')
+
+
+def test_job_control_inside(screen):
+    screen.type("ringfort run -- env PS1='in$ ' bash --norc")
+    screen.expect(r"^in\$")
+    screen.type("sh -c 'echo up$((1+1)); exec sleep 99'")
+    screen.expect("^up2")
+    screen.keys("C-z")
+    screen.expect(r"Stopped.*sleep 99'\nin\$")
+    screen.type("kill %1; echo in-$USER")
+    screen.expect("^in-sandbox")
+
+
+def test_background_run_leaves_the_terminal_alone(screen):
+    screen.type("ringfort run -- sh -c 'echo up$((1+1)); read x; echo got-$x' &")
+    screen.expect("up2")
+    screen.type("echo shell-$((2+2))")
+    screen.expect("^shell-4")
+    screen.type("fg")
+    screen.type("keys")
+    screen.expect("^got-keys")
+
+
+def test_modes_come_back_after_sigkill(world, screen):
+    # dash, unlike bash, does not repair the terminal itself.
+    screen.type("dash -c 'before=$(stty -g); ringfort run -- sh -c \"echo up\\$USER; sleep 99\"; "
+                f"sleep 0.5; {MODES_ARE_BACK}'")
+    screen.expect("^upsandbox")
+    shell = int(screen.tmux("display", "-p", "#{pane_pid}"))
+    os.kill(next(p for p in descendants(shell) if process_name(p) == "ringfort"), signal.SIGKILL)
+    screen.expect("modes-2")
+
+
+def test_killed_program_leaves_no_second_screen(screen):
+    screen.type(r"""ringfort run -- sh -c 'printf "\033[?1049h\033[?25l"; kill -9 $$'; echo rc=$?""")
+    screen.expect("rc=137")
+    assert screen.tmux("display", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n"
+
+
+@pytest.mark.parametrize("line", [
+    "echo piped | ringfort run -- sh -c 'read a; echo up$((1+1)); read b </dev/tty; echo $a-$b'",
+    "ringfort run -- sh -c 'echo up$((1+1)); read b; cat; echo piped-$b' | cat",
+])
+def test_keys_reach_a_command_in_a_pipeline(screen, line):
+    screen.type(line)
+    screen.expect("^up2")
+    screen.type("typed")
+    if line.endswith("cat"):
+        screen.expect("^typed")
+        screen.keys("C-d")
+    screen.expect("^piped-typed")
+    assert screen.text().count("\ntyped") == 1
+
+
+def test_password_is_not_echoed_in_a_pipeline(screen):
+    screen.type("ringfort run -- bash -c 'read -s -p \"word$((1+1)):\" w; echo ${#w}-long' | cat")
+    screen.expect("^word2:")
+    screen.type("hunter2")
+    screen.expect("7-long")
+    assert "hunter2" not in screen.text()
+
+
+def test_pager_after_the_pipe_keeps_its_keys(world, screen):
+    screen.type("ringfort run --quiet -- sh -c 'seq 500; sleep 99' | less")
+    screen.expect("^49$")
+    screen.keys("Space")
+    screen.expect("^98$")
+
+
+def test_output_is_exact_when_only_the_input_is_a_terminal(world, screen):
+    screen.type(r"ringfort run -- printf 'a\nb\r\n' > ../out; echo rc=$?")
+    screen.expect("rc=0")
+    assert (world.home / "out").read_bytes() == b"a\nb\r\n"
+
+
+def test_diff_is_coloured_paged_and_escaped(world, screen):
+    world.run(r"printf '\033]0;owned\007 \342\200\256\n' >> a.txt; touch $'bad\033[2Jname'")
+    pager = write(world.root / "pager", "#!/bin/sh\necho paged; cat\n", 0o755)
+    screen.type(f"PAGER={pager} ringfort diff")
+    screen.expect(r"^paged(.|\n)*^\+\\x1b\]0;owned\\x07 \\u\{202e\}")
+    assert "\x1b[32m" in screen.text("-e")
+    assert "owned" not in screen.tmux("display", "-p", "#{pane_title}")
+    screen.type("clear; NO_COLOR=1 PAGER= ringfort diff; echo rc=$?")
+    screen.expect("rc=0")
+    assert "\x1b[32m" not in screen.text("-e")
+
+
+def test_apply_asks_file_by_file(world, screen):
+    world.run("echo new > a.txt; echo b > b.txt; echo c > c.txt; echo x > .envrc")
+    screen.type("PAGER= ringfort apply")
+    for prompt, answer in [(r"A \.envrc .*flagged", "n"), (r"M a\.txt \[", "d"), (r"^\+new", "y"),
+                           (r"A b\.txt \[", "n"), (r"A c\.txt \[", "y")]:
+        screen.expect(prompt)
+        screen.type(answer)
+    screen.expect("applied 2 files")
+    assert world.host("git status --short") == " M a.txt\n?? c.txt\n"
+    assert "b.txt" in world.ringfort("diff").stdout
+
+
+def test_discard_asks(world, screen):
+    world.run("echo new > a.txt")
+    for answer, left in (("n", True), ("y", False)):
+        screen.type("clear; ringfort discard; echo rc=$?")
+        screen.expect(r"\[y/n\] *$")
+        screen.type(answer)
+        screen.expect(r"rc=\d")
+        assert bool(world.ringfort("diff").stdout) == left
+
+
+def test_shell_joins_a_running_sandbox_under_its_rules(world, screen):
+    process = world.start("echo from-run > /tmp/note; echo up; read; cat /tmp/reply")
+    screen.type("ringfort shell; echo rc=$?")
+    screen.expect("sandbox@ringfort")
+    screen.type(f"cat /tmp/note {world.home}/.ssh/id_ed25519; echo back > /tmp/reply; exit 3")
+    screen.expect("^from-run\n.*No such file(.|\n)*rc=3")
+    assert world.finish(process)[0] == "back\n"

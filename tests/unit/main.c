@@ -1,0 +1,27 @@
+/* Runs every unit test. */
+#include "unit.h"
+
+void check_case(bool holds, const char *condition, const char *label)
+{
+    if (!holds) {
+        fail_msg("not so for \"%s\": %s", label, condition);
+    }
+}
+
+struct policy policy_of(struct arena *arena, const char *text)
+{
+    struct policy policy = {.arena = arena};
+    struct error err = {0};
+    int r = policy_parse(&policy, "p", span_of(arena_printf(arena, "version: 1\n%s", text)),
+                         &(struct path_bases){"/home/u", "/project"}, &err);
+    check(r == 0, err.what);
+    return policy;
+}
+
+#define LIST(name) cmocka_unit_test(name),
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {ALL_TESTS(LIST)};
+    return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+}

@@ -1,0 +1,7 @@
+unit_tests = executable(
+  'unit-tests', 'main.c', 'test_base.c', 'test_policy.c', 'test_judge.c', 'test_gateway.c',
+  'test_workspace.c', 'test_mutations.c',
+  include_directories: include, link_with: [supervisor, gateway, common],
+  dependencies: [cmocka, common_deps],
+)
+test('unit', unit_tests)

@@ -1,0 +1,77 @@
+/* base: text, paths, numbers and tables. */
+#include "unit.h"
+
+#include "base/json.h"
+#include "base/map.h"
+#include "base/path.h"
+#include "base/text.h"
+
+TEST(test_text_is_escaped)
+{
+    static const char *const cases[][2] = {
+        {"plain\ttext, é 漢 😀", "plain\ttext, é 漢 😀"},
+        {"\033[2J\r\n\a\177", "\\x1b[2J\\r\\n\\x07\\x7f"},
+        {"\302\233 \233", "\\u{009b} \\x9b"},
+        {"\300\257 \355\240\200 \342\202", "\\xc0\\xaf \\xed\\xa0\\x80 \\xe2\\x82"},
+        {"\342\200\213\363\240\201\201", "\\u{200b}\\u{e0041}"},
+    };
+    AUTO_ARENA struct arena arena = {0};
+    each_case(c, cases)
+    {
+        assert_string_equal(text_escaped(&arena, (*c)[0]), (*c)[1]);
+    }
+    assert_string_equal(text_shell_word(&arena, "it's $x"), "'it'\\''s $x'");
+    assert_string_equal(text_nearest("hsots", WORDS("ports", "hosts", "deny_hosts")), "hosts");
+}
+
+TEST(test_paths)
+{
+    AUTO_ARENA struct arena arena = {0};
+    assert_string_equal(path_clean(&arena, "/a/b", "../c//./d/"), "/a/c/d");
+    assert_string_equal(path_clean(&arena, "/a", "/../.."), "/");
+    assert_string_equal(path_beneath("/a/b/c", "/a"), "b/c");
+    assert_string_equal(path_beneath("/a", "/"), "a");
+    assert_null(path_beneath("/ab", "/a"));
+    assert_true(path_compare("a/z", "a-b") < 0 && path_compare("a", "a/z") < 0);
+    assert_true(path_is_plain("a/..b/.c"));
+    for (const char *const *bad = WORDS("", "/a", "a/", "a//b", "a/../b", "./a"); *bad; bad++) {
+        check(!path_is_plain(*bad), *bad);
+    }
+}
+
+TEST(test_numbers)
+{
+    uint64_t value = 0;
+    assert_true(span_to_u64(span_of("18446744073709551615"), UINT64_MAX, &value));
+    assert_true(value == UINT64_MAX);
+    for (const char *const *bad = WORDS("", "-1", "+1", " 1", "1x", "18446744073709551616"); *bad;
+         bad++) {
+        check(!span_to_u64(span_of(*bad), UINT64_MAX, &value), *bad);
+    }
+}
+
+TEST(test_names_survive_json)
+{
+    AUTO_ARENA struct arena arena = {0};
+    char name[260] = "%41";
+    for (int i = 1; i < 256; i++) {
+        name[i + 2] = (char)i;
+    }
+    AUTO_JSON json_t *value = json_name(name);
+    assert_string_equal(json_get_name(&arena, value), name);
+    json_t *record = NULL;
+    assert_int_equal(stored_parse(span_of("{\"version\": 2}"), &record), -EPROTONOSUPPORT);
+    assert_int_equal(stored_parse(span_of("{\"vers"), &record), -EBADMSG);
+}
+
+TEST(test_map)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct map map = {0};
+    for (int i = 0; i < 5000; i++) {
+        map_put_parents(&arena, &map, arena_printf(&arena, "top/%d/file", i));
+    }
+    assert_int_equal(map.len, 5001);
+    assert_string_equal(map_get(&map, span_of("top/4321")), "top/4321/file");
+    assert_null(map_get(&map, span_of("top/4321/file")));
+}

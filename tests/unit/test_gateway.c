@@ -1,0 +1,156 @@
+/* gateway: the codecs. */
+#include "unit.h"
+
+#include "gateway/body.h"
+#include "gateway/dns.h"
+#include "gateway/protocol.h"
+
+#define POST "POST / HTTP/1.1\r\n"
+
+TEST(test_request_heads)
+{
+    static const struct span refused[] = {
+        BYTES(POST "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n"),
+        BYTES(POST "Content-Length: 1\r\nContent-Length: 1\r\n\r\n"),
+        BYTES(POST "Content-Length: 1, 1\r\n\r\n"),
+        BYTES(POST "Content-Length: +1\r\n\r\n"),
+        BYTES(POST "Content-Length: 99999999999999999999\r\n\r\n"),
+        BYTES(POST "Content-Length : 1\r\n\r\n"),
+        BYTES(POST "Transfer-Encoding: gzip, chunked\r\n\r\n"),
+        BYTES(POST "Transfer-Encoding: \vchunked\r\n\r\n"),
+        BYTES("POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n"),
+        BYTES(POST "A: b\r\n c\r\n\r\n"),
+        BYTES(POST "A: b\rC: d\r\n\r\n"),
+        BYTES(POST "A: b\0c\r\n\r\n"),
+        BYTES(POST "A: b\n\r\n"),
+        BYTES(POST ": b\r\n\r\n"),
+        BYTES("GET  / HTTP/1.1\r\n\r\n"),
+        BYTES("GET /a b HTTP/1.1\r\n\r\n"),
+        BYTES("get / HTTP/1.1\r\n\r\n"),
+        BYTES("GET /\r\n\r\n"),
+        BYTES("PRI * HTTP/2.0\r\n\r\n"),
+        BYTES("\x16\x03"),
+    };
+    struct http_head head;
+    each_case(c, refused)
+    {
+        struct reader in = reader_of(*c);
+        check(http_parse_request(&in, &head) == -EBADMSG && reader_left(&in) == c->len, c->data);
+    }
+    struct span good =
+        span_of("\r\n" POST "content-LENGTH: \t12 \r\nConnection: a, Close\r\n\r\nbody");
+    for (size_t len = 0; len <= good.len; len++) {
+        struct reader in = reader_of((struct span){good.data, len});
+        assert_int_equal(http_parse_request(&in, &head), len < good.len - 4 ? -EAGAIN : 0);
+    }
+    assert_true(head.framing == FRAMING_LENGTH && head.length == 12 && !head.keep_alive);
+}
+
+TEST(test_response_heads)
+{
+    static const struct {
+        const char *text;
+        int result;
+    } cases[] = {
+        {"HTTP/1.1 200 OK\r\n\r\n", 0},          {"HTTP/1.0 404\r\n\r\n", 0},
+        {"HTTP/1.1 20 OK\r\n\r\n", -EBADMSG},    {"HTTP/1.1 2000\r\n\r\n", -EBADMSG},
+        {"HTTP/1.1 200 a\rb\r\n\r\n", -EBADMSG}, {"HTTP/2 200\r\n\r\n", -EBADMSG},
+    };
+    each_case(c, cases)
+    {
+        struct reader in = reader_of(span_of(c->text));
+        struct http_head head;
+        check(http_parse_response(&in, &head) == c->result, c->text);
+    }
+}
+
+/* Feeds `step` bytes at a time. Returns what follows the body, or NULL if it was refused. */
+static const char *unchunk(const char *text, size_t step, struct buf *out)
+{
+    struct body body;
+    body_init(&body, FRAMING_CHUNKED, 0, false);
+    for (size_t offered = step; body.state != BODY_DONE; offered += step) {
+        struct reader in = reader_of((struct span){text, strnlen(text, offered)});
+        if (body_relay(&body, &in, out) < 0) {
+            return NULL;
+        }
+        check(offered < 1000, "it ends");
+        offered -= (size_t)(in.rest.data - text);
+        text = in.rest.data;
+    }
+    return text;
+}
+
+TEST(test_bodies)
+{
+    static const char *const refused[] = {
+        "1\r\nab\r\n0\r\n\r\n",
+        "1\na\r\n0\r\n\r\n",
+        "1;x\ny\r\na\r\n",
+        "0x1\r\na\r\n",
+        "-1\r\n",
+        " 1\r\na\r\n",
+        "\r\n",
+        "10000000000000001\r\na\r\n",
+        "ffffffffffffffff\r\n",
+        "0\r\nHost: x\r\n\r\n",
+        "0\r\nno colon\r\n\r\n",
+    };
+    for (size_t step = 1; step < 40; step++) {
+        AUTO_BUF struct buf out = {0};
+        assert_string_equal(
+            unchunk("2;x=y\r\nab\r\nA\r\n0123456789\r\n0\r\nT: 1\r\n\r\nnext", step, &out), "next");
+        assert_string_equal(buf_string(&out), "ab0123456789");
+        each_case(c, refused)
+        {
+            check(!unchunk(*c, step, &out), *c);
+        }
+    }
+}
+
+#define HEADER "\x12\x34\1\0\0\1\0\0\0\0\0\0"
+
+TEST(test_dns)
+{
+    static const struct span refused[] = {
+        BYTES(HEADER),
+        BYTES(HEADER "\1a"),
+        BYTES(HEADER "\xc0\x0c\0\1\0\1"),
+        BYTES(HEADER "\1a\0\0\1"),
+        BYTES("\x12\x34\x81\0\0\1\0\0\0\0\0\0\1a\0\0\1\0\1"),
+        BYTES("\x12\x34\1\0\0\2\0\0\0\0\0\0\1a\0\0\1\0\1"),
+    };
+    struct dns_query query;
+    each_case(c, refused)
+    {
+        assert_false(dns_parse_query(*c, &query));
+    }
+    assert_true(dns_parse_query((struct span)BYTES(HEADER "\3x.y\4test\0\0\1\0\1"), &query));
+    assert_false(query.is_hostname);
+    assert_string_equal(query.name.text, "x?y.test");
+
+    assert_true(dns_parse_query((struct span)BYTES(HEADER "\1X\4test\0\0\1\0\1"), &query));
+    assert_string_equal(query.name.text, "x.test");
+    AUTO_BUF struct buf answer = {0};
+    dns_write_answer(&query, DNS_OK, 0xc6120001, &answer);
+    assert_true(span_equal(buf_span(&answer),
+                           (struct span)BYTES("\x12\x34\x81\x80\0\1\0\1\0\0\0\0\1X\4test\0\0\1\0\1"
+                                              "\xc0\x0c\0\1\0\1\0\0\0\x3c\0\4\xc6\x12\0\1")));
+}
+
+TEST(test_records)
+{
+    AUTO_BUF struct buf wire = {0};
+    record_encode(&(struct record){RECORD_ALLOW, RECORD_HTTP, 7, 443, "a.test", .path = "/"},
+                  &wire);
+    struct record record = {0};
+    for (size_t len = 0; len <= wire.len; len++) {
+        struct reader in = reader_of((struct span){buf_span(&wire).data, len});
+        assert_int_equal(record_decode(&in, &record), len == wire.len);
+    }
+    assert_true(record.rule == 7 && record.port == 443 && !record.method);
+    assert_string_equal(record.host, "a.test");
+    wire.memory[1] = RECORD_KIND_COUNT;
+    struct reader in = reader_of(buf_span(&wire));
+    assert_false(record_decode(&in, &record));
+}

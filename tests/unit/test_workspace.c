@@ -1,0 +1,54 @@
+/* workspace: what is flagged, and what git's listings may hold. */
+#include "unit.h"
+
+#include "workspace/index.h"
+#include "workspace/protected.h"
+
+TEST(test_protected_paths)
+{
+    static const struct {
+        const char *path;
+        const char *link;
+        bool flagged;
+    } cases[] = {
+        {"a/.VSCode/b/c", NULL, true},    {"my.vscode/a", NULL, false},
+        {"x.code-workspace", NULL, true}, {"x.code-workspace.txt", NULL, false},
+        {".claude/agents/a", NULL, true}, {".claude/notes", NULL, false},
+        {".claude", "x", true},           {"a/b/link", "../../c", false},
+        {"a/link", "../../c", true},      {"link", "/etc", true},
+        {"a/link", "b/../c", true},       {"link", ".git/config", true},
+    };
+    AUTO_ARENA struct arena arena = {0};
+    struct protected_paths list = protected_builtin(&arena);
+    each_case(c, cases)
+    {
+        check((protected_reason(&arena, &list, c->path, c->link) != NULL) == c->flagged, c->path);
+    }
+}
+
+#define ID "0123456789012345678901234567890123456789"
+
+TEST(test_index_listings)
+{
+    static const struct span refused[] = {
+        BYTES("100644 " ID " 0\t../x\0"), BYTES("100644 " ID " 0\ta/.GIT/config\0"),
+        BYTES("100644 " ID " 0\t/x\0"),   BYTES("104755 " ID " 0\tx\0"),
+        BYTES("100644 " ID " 4\tx\0"),    BYTES("100644 0123 0\tx\0"),
+    };
+    AUTO_ARENA struct arena arena = {0};
+    struct index_entries entries = {0};
+    each_case(c, refused)
+    {
+        check(index_parse(&arena, *c, &entries) == -EBADMSG, c->data);
+    }
+    struct span good = BYTES("120000 blob " ID "\ta\nb\0"
+                             "100755 " ID " 2\tc\0  ctime: 1:2\n  mtime: 3:4\n  dev: 5\tino: 6\n"
+                             "  uid: 7\tgid: 8\n  size: 9\tflags: 40004000\n");
+    assert_int_equal(index_parse(&arena, good, &entries), 0);
+    assert_int_equal(entries.len, 2);
+    list_each (entry, entries) {
+        assert_true(entry->mode == GIT_MODE_LINK
+                        ? str_equal(entry->path, "a\nb")
+                        : entry->stage == 2 && entry->size == 9 && entry->skip_worktree);
+    }
+}
