@@ -101,10 +101,11 @@ static int build_root(struct init *init, struct error *err)
 
 static int name_the_host(struct init *init, struct error *err)
 {
+    (void)init;
     /* Servers inside may use port 80 or 443. That is a comfort, not a wall. */
     AUTO_CLOSE int fd = open("/proc/sys/net/ipv4/ip_unprivileged_port_start", O_WRONLY | O_CLOEXEC);
     best_effort(fd < 0 || write(fd, "0", 1));
-    if (sethostname(init->spec->hostname, strlen(init->spec->hostname)) < 0) {
+    if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0) {
         return error_errno(err, "cannot set the host name");
     }
     return 0;

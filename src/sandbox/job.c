@@ -127,15 +127,25 @@ static _Noreturn void become_command(struct runner *runner, int slave)
         error_fill(&err, errno_code(), true, "cannot start the command in %s", job->cwd);
         job_fail(runner->channel, &err);
     }
-    clearenv();
-    list_each (variable, job->env) {
-        putenv((char *)*variable);
-    }
     process_reset_signals();
     execvp(job->argv.items[0], (char *const *)job->argv.items);
     int code = errno;
     best_effort(message_send(runner->channel, JOB_NOT_RUN, BYTES_OF(code), NULL, 0));
     _exit(code == ENOENT || code == ENOTDIR ? 127 : 126);
+}
+
+/* The child borrows our memory until it execs, which spares copying it only to throw it away. */
+static pid_t spawn_command(struct runner *runner, int slave)
+{
+    clearenv();
+    list_each (variable, runner->job.env) {
+        putenv((char *)*variable);
+    }
+    pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    if (pid == 0) {
+        become_command(runner, slave); /* NOLINT(clang-analyzer-unix.Vfork) */
+    }
+    return pid;
 }
 
 static void start(struct runner *runner)
@@ -149,15 +159,11 @@ static void start(struct runner *runner)
         error_fill(&err, slave, true, "cannot make the sandbox's terminal");
         job_fail(runner->channel, &err);
     }
-    runner->command = fork();
-    if (runner->command == 0) {
-        become_command(runner, slave);
-    }
+    runner->command = spawn_command(runner, slave);
     if (runner->command < 0) {
         error_fill(&err, errno_code(), true, "cannot start the command");
         job_fail(runner->channel, &err);
     }
-    setpgid(runner->command, runner->command); /* so that no signal can come before the group */
     for (size_t i = 0; i < 3; i++) {
         fd_close(&runner->job.streams[i]);
     }

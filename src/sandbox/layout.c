@@ -3,7 +3,6 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "base/subnet.h"
 
 /* Each is bound read-only, or recreated if it is a link. */
 static const char *const system_paths[] = {
@@ -11,17 +10,7 @@ static const char *const system_paths[] = {
 };
 
 static const struct mount fixed_mounts[] = {
-    {MOUNT_READ, SANDBOX_HOST_ETC, .source = "/etc"},
-    {MOUNT_ETC, .target = "/etc"},
-    {MOUNT_TEXT, "/etc/resolv.conf", .source = "nameserver " SUBNET_SELF_TEXT "\n"},
-    {MOUNT_TEXT, "/etc/nsswitch.conf",
-     .source =
-         "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n"},
-    {MOUNT_TEXT, "/etc/group", .source = "root:x:0:\n" SANDBOX_USER ":x:1000:\nnogroup:x:65534:\n"},
-    {MOUNT_TEXT, "/etc/passwd",
-     .source = "root:x:0:0:root:/root:/bin/false\n" SANDBOX_USER ":x:1000:1000::" SANDBOX_HOME
-               ":/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"},
-    {MOUNT_TEXT, SANDBOX_CANARY, .source = ""},
+    {MOUNT_FILE, .target = SANDBOX_CANARY},
     {MOUNT_PROC, .target = "/proc"},
     {MOUNT_READ, "/sys/devices/system/cpu", "/sys/devices/system/cpu", .optional = true},
     {MOUNT_DEVICE, "/dev/null", .source = "/dev/null"},
@@ -55,7 +44,7 @@ void layout_add(struct layout *layout, struct mount mount)
     list_add(layout->arena, layout->mounts, mount);
 }
 
-void layout_add_system(struct layout *layout, const char *hostname)
+void layout_add_system(struct layout *layout, const char *state)
 {
     struct arena *arena = layout->arena;
     for (size_t i = 0; i < ARRAY_LEN(system_paths); i++) {
@@ -71,11 +60,7 @@ void layout_add_system(struct layout *layout, const char *hostname)
     for (size_t i = 0; i < ARRAY_LEN(fixed_mounts); i++) {
         layout_add(layout, fixed_mounts[i]);
     }
-    /* Java looks its own host name up. */
-    const char *hosts = arena_printf(arena, "127.0.0.1 localhost %s\n::1 localhost\n", hostname);
-    layout_add(layout, (struct mount){MOUNT_TEXT, "/etc/hosts", .source = hosts});
-    layout_add(layout, (struct mount){MOUNT_TEXT, "/etc/hostname",
-                                      .source = arena_printf(arena, "%s\n", hostname)});
+    layout_add_etc(layout, state);
 }
 
 const char *layout_place(struct arena *arena, const char *real)
@@ -86,7 +71,7 @@ const char *layout_place(struct arena *arena, const char *real)
 
 static bool is_mounted(const struct mount *mount)
 {
-    return mount->kind < MOUNT_ETC;
+    return mount->kind < MOUNT_FOLDER;
 }
 
 static bool is_bind(const struct mount *mount)

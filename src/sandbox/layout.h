@@ -6,6 +6,7 @@
 
 #define SANDBOX_USER "sandbox"
 #define SANDBOX_ID 1000 /* its uid and gid */
+#define SANDBOX_HOSTNAME "ringfort"
 #define SANDBOX_HOME "/sandbox"
 /* ringfort's own read-only files. */
 #define SANDBOX_OWN "/.ringfort"
@@ -23,16 +24,15 @@ enum mount_kind {
     MOUNT_SCRATCH, /* in memory, and gone at the end */
     MOUNT_PROC,
     MOUNT_TERMINALS,
-    MOUNT_ETC, /* the last four are no mounts, but entries of the folder that holds them */
-    MOUNT_FOLDER,
+    MOUNT_FOLDER, /* the last three are no mounts, but entries of the folder that holds them */
     MOUNT_LINK,
-    MOUNT_TEXT,
+    MOUNT_FILE,
 };
 
 struct mount {
     enum mount_kind kind;
     const char *target; /* absolute, and with no link in it */
-    const char *source; /* a host path with no link in it; a link's text; a file's text */
+    const char *source; /* a host path with no link in it, or a link's text */
     bool optional;      /* passed over if the source or the target is missing */
     bool owned;         /* started by root, the sandbox's user stands in for its owner */
     bool ours;          /* the source is ringfort's, so mount points may be made in it */
@@ -52,8 +52,9 @@ NOT_NULL const char *sandbox_shell(void);
 
 /* A later mount on the same target lies on top. */
 void layout_add(struct layout *layout, struct mount mount);
-/* The read-only system, /proc, /dev, /sys, /tmp and /etc. */
-void layout_add_system(struct layout *layout, const char *hostname);
+/* The read-only system, /proc, /dev, /sys, /tmp and /etc. layout_prepare_etc has been called on
+ * the folder `state`. */
+void layout_add_system(struct layout *layout, const char *state);
 /* Binds a host path at its own place. `real` has no link in it. */
 void layout_show(struct layout *layout, const char *real, enum mount_kind kind, bool owned);
 /* Recreates host links, given by their places, that are not in sight anyway. */
@@ -70,3 +71,7 @@ const struct mount *layout_shown_by(const struct layout *layout, const char *rea
 
 /* Puts the table in the order in which it is built. */
 void layout_finish(struct layout *layout);
+
+/* etc.c */
+MUST_CHECK int layout_prepare_etc(int state_fd, struct error *err);
+void layout_add_etc(struct layout *layout, const char *state);

@@ -1,5 +1,6 @@
 sandbox_sources = files(
   'cgroup.c',
+  'etc.c',
   'firewall.c',
   'grants.c',
   'idmap.c',

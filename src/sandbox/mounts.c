@@ -191,37 +191,6 @@ static int build_mount(struct builder *builder, struct mount *mount)
     return r;
 }
 
-static bool is_replaced(const struct builder *builder, const char *name)
-{
-    list_each (mount, builder->layout->mounts) {
-        const char *in_etc = mount->kind == MOUNT_TEXT ? path_beneath(mount->target, "/etc") : NULL;
-        if (in_etc && str_equal(in_etc, name)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Links, where a bind over a single file would be lost as soon as the host replaced that file, as
- * network managers do with resolv.conf. */
-static int build_etc(struct builder *builder, int etc_fd)
-{
-    struct arena *arena = &builder->arena;
-    struct dir_listing listing = {0};
-    AUTO_CLOSE int host_fd =
-        open_beneath(builder->root_fd, &SANDBOX_HOST_ETC[1], O_RDONLY | O_DIRECTORY);
-    int r = host_fd < 0 ? host_fd : dir_read(arena, host_fd, &listing);
-    for (size_t i = 0; r == 0 && i < listing.len; i++) {
-        const char *name = listing.items[i].name;
-        const char *text = path_join(arena, SANDBOX_HOST_ETC, name);
-        if (listing.items[i].type == DT_LNK) {
-            best_effort(read_link(arena, host_fd, name, &text));
-        }
-        r = is_replaced(builder, name) ? 0 : sys_result(symlinkat(text, etc_fd, name));
-    }
-    return r < 0 ? r : landlock_allow(builder->ruleset, etc_fd, RIGHTS_READ);
-}
-
 static int build_entry(struct builder *builder, const struct mount *mount)
 {
     if (!mount->make_target) {
@@ -236,14 +205,9 @@ static int build_entry(struct builder *builder, const struct mount *mount)
         int r = sys_result(symlinkat(mount->source, parent, name));
         return r == -EEXIST ? 0 : r;
     }
-    AUTO_CLOSE int fd = mount->kind == MOUNT_TEXT
-                            ? create_beneath(parent, name, O_WRONLY | O_EXCL, 0644)
-                            : mkdirs_beneath(parent, name, 0755);
-    if (fd < 0 || mount->kind == MOUNT_FOLDER) {
-        return MIN(fd, 0);
-    }
-    return mount->kind == MOUNT_ETC ? build_etc(builder, fd)
-                                    : write_all(fd, span_of(mount->source));
+    AUTO_CLOSE int fd = mount->kind == MOUNT_FILE ? create_beneath(parent, name, O_WRONLY, 0644)
+                                                  : mkdirs_beneath(parent, name, 0755);
+    return MIN(fd, 0);
 }
 
 static int build_all(struct builder *builder, struct error *err)
@@ -253,7 +217,7 @@ static int build_all(struct builder *builder, struct error *err)
         return error_errno(err, "cannot write to the new root");
     }
     list_each (mount, builder->layout->mounts) {
-        int r = mount->kind < MOUNT_ETC ? build_mount(builder, mount) : build_entry(builder, mount);
+        int r = mount->kind < MOUNT_FOLDER ? build_mount(builder, mount) : build_entry(builder, mount);
         /* What init cannot reach to cover, the sandbox's user cannot reach either, unless it owns
          * the folder in the way; so only a missing path is passed over. */
         if (r < 0 && !(mount->optional && (r == -ENOENT || mount->kind == MOUNT_LINK))) {

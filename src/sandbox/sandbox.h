@@ -8,7 +8,6 @@
 
 struct sandbox_spec {
     struct layout *layout;
-    const char *hostname;
     int landlock_abi;
     bool networked;       /* else not even loopback is up */
     bool restorable;      /* sandbox_restore_mounts will be called */

@@ -16,9 +16,9 @@ int confined_run_git(const struct workspace *workspace, const struct confined_gi
 {
     AUTO_ARENA struct arena arena = {0};
     struct layout layout = {.arena = &arena};
-    struct sandbox_spec spec = {&layout, "ringfort", .landlock_abi = sandbox_landlock_abi(err),
+    struct sandbox_spec spec = {&layout, .landlock_abi = sandbox_landlock_abi(err),
                                 .no_unix_sockets = true};
-    layout_add_system(&layout, spec.hostname);
+    layout_add_system(&layout, workspace->store.state);
     layout_add(&layout, (struct mount){MOUNT_READ, PLACE, git->folder, .owned = true});
     if (git->borrowed_source) {
         layout_add(&layout, (struct mount){MOUNT_READ, git->borrowed_target, git->borrowed_source,

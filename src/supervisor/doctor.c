@@ -110,8 +110,8 @@ static void examine_walls(struct examination *exam)
 {
     struct arena *arena = exam->context->arena;
     struct layout layout = {.arena = arena};
-    struct sandbox_spec spec = {&layout, "ringfort", exam->abi, .networked = true};
-    layout_add_system(&layout, spec.hostname);
+    struct sandbox_spec spec = {&layout, exam->abi, .networked = true};
+    layout_add_system(&layout, exam->context->places.state);
     layout_add(&layout,
                (struct mount){MOUNT_READ, SELF_INSIDE, .source = exam->context->places.self});
     layout_add(&layout, (struct mount){MOUNT_WRITE, SANDBOX_HOME, exam->folder, .owned = true});
@@ -152,8 +152,7 @@ struct findings doctor_examine(const struct context *context)
     AUTO_CLOSE int folder_fd = exam.folder_fd =
         mkdirs_beneath(context->places.state_fd, name, 0700);
     int r = folder_fd < 0
-                ? error_cause(&exam.err, folder_fd, "cannot write to %s", context->places.state)
-                : 0;
+                ? error_cause(&exam.err, folder_fd, "cannot write to %s", context->places.state) : layout_prepare_etc(context->places.state_fd, &exam.err);
     if (add_result(&exam, "state", r, context->places.state) &&
         add_result(&exam, "authority",
                    trust_prepare(arena, &context->places, &exam.trust, &exam.err),

@@ -7,8 +7,6 @@
 #include "base/tree.h"
 #include "sandbox/grants.h"
 
-#define HOSTNAME "ringfort"
-
 /* For repositories that are made inside. */
 static void seed_git_identity(struct run *run)
 {
@@ -327,9 +325,8 @@ int run_furnish(struct run *run, struct error *err)
     struct variables env = {0};
     run->layout.arena = arena;
     run->spec.layout = &run->layout;
-    run->spec.hostname = HOSTNAME;
     run->spec.networked = true;
-    layout_add_system(&run->layout, HOSTNAME);
+    layout_add_system(&run->layout, run->context->places.state);
     trust_add_mounts(&run->trust, &run->layout);
     if (open_home(run, err) < 0 || add_files(run, err) < 0 || add_programs(run, &env, err) < 0 ||
         (run->has_agent &&

@@ -51,6 +51,9 @@ static int check_machine(struct run *run, struct error *err)
                "this kernel's Landlock forbids renaming a file into another folder, "
                "which some tools need; Linux 5.19 lifts that");
     }
+    if (layout_prepare_etc(context->places.state_fd, err) < 0) {
+        return error_code(err);
+    }
     return trust_prepare(context->arena, &context->places, &run->trust, err);
 }
 

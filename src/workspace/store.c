@@ -60,7 +60,7 @@ int store_open(struct arena *arena, const char *state, const char *project_path,
         error_fill(err, -EEXIST, false, "%s belongs to another project", path);
         return error_remedy(err, "rename this project's folder");
     }
-    *out_store = (struct store){path, project_path, take_fd(&fd)};
+    *out_store = (struct store){path, project_path, take_fd(&fd), state};
     return 0;
 }
 

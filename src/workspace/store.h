@@ -15,6 +15,7 @@ struct store {
     const char *path;
     const char *project_path;
     int fd;
+    const char *state;
 };
 
 struct sandbox_entry {
