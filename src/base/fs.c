@@ -11,6 +11,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#define READ_BYTES_MIN (4 * KIB)
 #define CHUNK_BYTES (64 * KIB)
 
 static int open_with(int dir_fd, const char *path, int flags, mode_t mode, uint64_t resolve)
@@ -141,8 +142,13 @@ void parent_cache_clear(struct parent_cache *cache)
 
 int read_all(int fd, size_t limit, struct buf *out)
 {
+    struct stat st;
+    size_t expected = fstat(fd, &st) == 0 && st.st_size > 0 ? MIN((size_t)st.st_size, limit) : 0;
+    buf_room(out, expected + 2 * READ_BYTES_MIN);
     for (size_t total = 0;;) {
-        size_t room = MAX(4 * KIB, total);
+        size_t room = total < expected ? expected - total
+                      : expected       ? READ_BYTES_MIN
+                                       : MAX(READ_BYTES_MIN, total);
         ssize_t got = read(fd, buf_room(out, room), room);
         if (got < 0 && errno == EINTR) {
             continue;

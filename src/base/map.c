@@ -31,9 +31,15 @@ static struct map_slot *find(const struct map *map, struct span key, uint32_t ha
     }
 }
 
-static void grow(struct arena *arena, struct map *map)
+void map_reserve(struct arena *arena, struct map *map, size_t count)
 {
-    struct map grown = {.len = map->len, .cap = MAX((size_t)64, 4 * map->cap)};
+    struct map grown = {.len = map->len, .cap = MAX((size_t)64, map->cap)};
+    while (2 * count > grown.cap) {
+        grown.cap *= 2;
+    }
+    if (grown.cap == map->cap) {
+        return;
+    }
     grown.slots = arena_alloc(arena, grown.cap * sizeof *grown.slots);
     for (size_t i = 0; i < map->cap; i++) {
         const struct map_slot *slot = &map->slots[i];
@@ -46,9 +52,7 @@ static void grow(struct arena *arena, struct map *map)
 
 void map_put(struct arena *arena, struct map *map, struct span key, const void *value)
 {
-    if (4 * (map->len + 1) > 3 * map->cap) {
-        grow(arena, map);
-    }
+    map_reserve(arena, map, map->len + 1);
     uint32_t hash = hash_of(key);
     struct map_slot *slot = find(map, key, hash);
     map->len += !slot->value;

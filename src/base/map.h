@@ -10,6 +10,8 @@ struct map {
     size_t cap;
 };
 
+/* Makes room for `count` keys in all, which saves growing by steps. */
+void map_reserve(struct arena *arena, struct map *map, size_t count);
 /* The key is borrowed, and the value is not NULL. */
 void map_put(struct arena *arena, struct map *map, struct span key, const void *value);
 void *map_get(const struct map *map, struct span key);

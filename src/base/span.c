@@ -189,7 +189,8 @@ bool read_until_text(struct reader *in, struct span delimiter, struct span *out_
 
 bool read_until(struct reader *in, char delimiter, struct span *out_span)
 {
-    return read_until_text(in, (struct span){&delimiter, 1}, out_span);
+    const char *found = in->rest.len ? memchr(in->rest.data, delimiter, in->rest.len) : NULL;
+    return found && read_span(in, (size_t)(found - in->rest.data), out_span) && read_skip(in, 1);
 }
 
 bool read_piece(struct reader *in, char delimiter, struct span *out_span)

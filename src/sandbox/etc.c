@@ -16,7 +16,8 @@
 
 static const char *const own_files[][2] = {
     {"resolv.conf", "nameserver " SUBNET_SELF_TEXT "\n"},
-    {"nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n"},
+    {"nsswitch.conf",
+     "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n"},
     {"group", "root:x:0:\n" SANDBOX_USER ":x:1000:\nnogroup:x:65534:\n"},
     {"passwd", "root:x:0:0:root:/root:/bin/false\n" SANDBOX_USER ":x:1000:1000::" SANDBOX_HOME
                ":/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"},
@@ -84,8 +85,10 @@ int layout_prepare_etc(int state_fd, struct error *err)
     for (size_t i = 0; i < ARRAY_LEN(own_files); i++) {
         hash += span_hash(span_of(own_files[i][1]));
     }
-    const char *stamp = arena_printf(&arena, "1 %jd %jx\n", (intmax_t)time_ns(host.st_ctim), (uintmax_t)hash);
-    if (read_file_beneath(state_fd, STAMP_FILE, KIB, &stored) == 0 && str_equal(buf_string(&stored), stamp) &&
+    const char *stamp =
+        arena_printf(&arena, "1 %jd %jx\n", (intmax_t)time_ns(host.st_ctim), (uintmax_t)hash);
+    if (read_file_beneath(state_fd, STAMP_FILE, KIB, &stored) == 0 &&
+        str_equal(buf_string(&stored), stamp) &&
         faccessat(state_fd, FOLDER "/hostname", F_OK, 0) == 0) {
         return 0;
     }
@@ -99,5 +102,6 @@ int layout_prepare_etc(int state_fd, struct error *err)
 void layout_add_etc(struct layout *layout, const char *state)
 {
     layout_add(layout, (struct mount){MOUNT_READ, SANDBOX_HOST_ETC, .source = "/etc"});
-    layout_add(layout, (struct mount){MOUNT_READ, "/etc", .source = path_join(layout->arena, state, FOLDER)});
+    layout_add(layout, (struct mount){MOUNT_READ, "/etc",
+                                      .source = path_join(layout->arena, state, FOLDER)});
 }

@@ -217,7 +217,8 @@ static int build_all(struct builder *builder, struct error *err)
         return error_errno(err, "cannot write to the new root");
     }
     list_each (mount, builder->layout->mounts) {
-        int r = mount->kind < MOUNT_FOLDER ? build_mount(builder, mount) : build_entry(builder, mount);
+        int r =
+            mount->kind < MOUNT_FOLDER ? build_mount(builder, mount) : build_entry(builder, mount);
         /* What init cannot reach to cover, the sandbox's user cannot reach either, unless it owns
          * the folder in the way; so only a missing path is passed over. */
         if (r < 0 && !(mount->optional && (r == -ENOENT || mount->kind == MOUNT_LINK))) {

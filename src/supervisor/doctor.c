@@ -152,7 +152,8 @@ struct findings doctor_examine(const struct context *context)
     AUTO_CLOSE int folder_fd = exam.folder_fd =
         mkdirs_beneath(context->places.state_fd, name, 0700);
     int r = folder_fd < 0
-                ? error_cause(&exam.err, folder_fd, "cannot write to %s", context->places.state) : layout_prepare_etc(context->places.state_fd, &exam.err);
+                ? error_cause(&exam.err, folder_fd, "cannot write to %s", context->places.state)
+                : layout_prepare_etc(context->places.state_fd, &exam.err);
     if (add_result(&exam, "state", r, context->places.state) &&
         add_result(&exam, "authority",
                    trust_prepare(arena, &context->places, &exam.trust, &exam.err),

@@ -7,6 +7,7 @@
 #include "sandbox/grants.h"
 #include "supervisor/control.h"
 #include "supervisor/monitor.h"
+#include "workspace/refresh.h"
 #include "workspace/transaction.h"
 
 /* What only a longer run needs is started after this, off the path of a short one. */
@@ -193,6 +194,8 @@ static int conclude(struct run *run, struct error *err)
         run->reviewed = review_gather(&run->review, err) == 0;
         if (!run->reviewed) {
             notify(workspace->notifier, "cannot tell what changed: %s", err->what);
+        } else if (run->review.changes.len == 0) {
+            refresh_mark_clean(workspace);
         }
     }
     return 0;

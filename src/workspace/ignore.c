@@ -93,9 +93,16 @@ int ignore_list_tracked(struct workspace *workspace, const struct repository *re
     if (git_run(&git, WORDS("ls-files", "-z"), (struct git_io){.output = &listing}, err) < 0) {
         return error_code(err);
     }
-    struct reader in = reader_of(buf_span(&listing));
+    struct span names = {arena_strndup(arena, buf_span(&listing).data, listing.len), listing.len};
+    struct reader in = reader_of(names);
+    size_t count = tracked->len;
     for (const char *name; read_string(&in, &name);) {
-        const char *path = path_join(arena, repository->prefix, name);
+        count++;
+    }
+    map_reserve(arena, tracked, count);
+    in = reader_of(names);
+    for (const char *name; read_string(&in, &name);) {
+        const char *path = *repository->prefix ? path_join(arena, repository->prefix, name) : name;
         map_put(arena, tracked, span_of(path), path);
         map_put_parents(arena, folders, path);
     }

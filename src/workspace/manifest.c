@@ -107,6 +107,20 @@ int manifest_record(struct manifest *manifest, struct entry *entry, const struct
     return 0;
 }
 
+int64_t manifest_append(struct manifest *manifest, struct span bytes)
+{
+    int64_t start = atomic_fetch_add(&manifest->baseline_end, (int64_t)bytes.len);
+    struct reader in = reader_of(bytes);
+    for (int64_t at = start; reader_left(&in) > 0;) {
+        ssize_t wrote = pwrite(manifest->baseline_fd, in.rest.data, in.rest.len, at);
+        if (wrote < 0 || !read_skip(&in, (size_t)wrote)) {
+            return errno_code();
+        }
+        at += wrote;
+    }
+    return start;
+}
+
 static int open_baseline(struct manifest *manifest, int flags)
 {
     struct stat st;
@@ -132,6 +146,8 @@ int manifest_start(struct manifest *manifest, struct workspace *workspace, const
 
 static int read_entries(struct manifest *manifest, struct reader *in, json_int_t count)
 {
+    map_reserve(manifest->workspace->arena, &manifest->by_path,
+                MIN((size_t)count, reader_left(in) / sizeof(struct entry_facts)));
     for (; count > 0; count--) {
         struct entry_facts facts;
         const char *path;

@@ -69,3 +69,6 @@ struct content manifest_content(const struct manifest *manifest, const struct en
 /* Makes `content` the entry's baseline. Threads may call this on different entries. */
 MUST_CHECK int manifest_record(struct manifest *manifest, struct entry *entry,
                                const struct content *content);
+/* Adds bytes to the baseline for entries to point into, and returns their offset. For threads too.
+ */
+MUST_CHECK int64_t manifest_append(struct manifest *manifest, struct span bytes);

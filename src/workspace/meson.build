@@ -4,6 +4,7 @@ workspace_sources = files(
   'changes.c',
   'commits.c',
   'content.c',
+  'copier.c',
   'git.c',
   'harvest.c',
   'hostrepo.c',

@@ -8,6 +8,9 @@
 MUST_CHECK int refresh_copy(struct workspace *workspace, struct manifest *manifest,
                             struct changes *out_pending, struct error *err);
 
+/* Notes that a run has ended with no change, which spares the next refresh looking again. */
+void refresh_mark_clean(const struct workspace *workspace);
+
 /* Makes the host's present content the baseline of each path; with `into_copy`, the copy's too. */
 MUST_CHECK int refresh_paths(struct manifest *manifest, const struct strings *paths, bool into_copy,
                              struct error *err);

@@ -3,6 +3,7 @@
 #include "workspace/mirror.h"
 
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "base/path.h"
 #include "base/tree.h"
 
@@ -17,6 +18,7 @@ struct builder {
     int common_fd; /* the host's */
     struct index_entries head;
     struct index_entries host_index;
+    int64_t host_index_written_ns;
     struct index_entries index;
     struct error *err;
 };
@@ -82,9 +84,13 @@ static int make_base(struct builder *builder)
     return mirror->base_id ? 0 : error_code(builder->err);
 }
 
+/* Two lists of the same files mostly agree, so `hint` is tried first. */
 static const struct index_entry *find(const struct index_entries *entries,
-                                      const struct index_entry *like)
+                                      const struct index_entry *like, size_t hint)
 {
+    if (hint < entries->len && index_compare(&entries->items[hint], like) == 0) {
+        return &entries->items[hint];
+    }
     return entries->len ? bsearch(like, entries->items, entries->len, sizeof *like, index_compare)
                         : NULL;
 }
@@ -102,44 +108,55 @@ static bool host_vouches(struct parent_cache *host, const struct index_entry *en
 }
 
 /* Files that the host's git knows to be unchanged are marked so, whatever filter made them. */
+static int mark_unchanged(void *context, size_t first, size_t end)
+{
+    const struct builder *builder = context;
+    const struct mirror *mirror = builder->mirror;
+    const char *prefix = mirror->repository.prefix;
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_CLOSE int host_fd = open_beneath(mirror->workspace->project.fd, prefix, O_PATH);
+    AUTO_CLOSE int copy_fd =
+        open_beneath(mirror->workspace->fd, path_parent(&arena, mirror->live), O_PATH);
+    PARENT_CACHE(host, host_fd);
+    PARENT_CACHE(copy, copy_fd);
+    for (size_t i = first; i < end; i++) {
+        struct index_entry *entry = &builder->index.items[i];
+        const struct index_entry *known = find(&builder->host_index, entry, i);
+        bool same = known && str_equal(known->id, entry->id) && known->mode == entry->mode;
+        struct stat st;
+        entry->skip_worktree = same && known->skip_worktree;
+        same = same && host_vouches(&host, known, builder->host_index_written_ns, &st);
+        if (same && !mirror->in_place) {
+            int fd = parent_cache_get(&copy, entry->path);
+            same = !map_get(builder->pending, span_of(path_join(&arena, prefix, entry->path))) &&
+                   fd >= 0 && fstatat(fd, path_name(entry->path), &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+                   (uint32_t)st.st_size == known->size;
+        }
+        st = same ? st : (struct stat){0};
+        entry->changed = st.st_ctim;
+        entry->modified = st.st_mtim;
+        entry->inode = (uint32_t)st.st_ino;
+        entry->size = (uint32_t)st.st_size;
+    }
+    return 0;
+}
+
 static int choose_index(struct builder *builder)
 {
     struct mirror *mirror = builder->mirror;
-    struct arena *arena = builder->arena;
-    const char *prefix = mirror->repository.prefix;
     struct stat st = {0};
-    stat(path_join(arena, mirror->repository.git_dir, "index"), &st);
-    int64_t written_ns = time_ns(st.st_mtim);
-    AUTO_CLOSE int host_fd = open_beneath(mirror->workspace->project.fd, prefix, O_PATH);
-    AUTO_CLOSE int copy_fd =
-        open_beneath(mirror->workspace->fd, path_parent(arena, mirror->live), O_PATH);
-    PARENT_CACHE(host, host_fd);
-    PARENT_CACHE(copy, copy_fd);
-    struct index_entries source =
-        mirror->in_place ? without_hidden(builder, builder->host_index) : builder->head;
-    list_each (given, source) {
-        struct index_entry entry = {given->path, given->id, given->mode, given->stage,
-                                    .intent_to_add = given->intent_to_add};
-        const struct index_entry *known = find(&builder->host_index, given);
-        bool same = known && str_equal(known->id, given->id) && known->mode == given->mode;
-        entry.skip_worktree = same && known->skip_worktree;
-        same = same && host_vouches(&host, known, written_ns, &st);
-        if (same && !mirror->in_place) {
-            int fd = parent_cache_get(&copy, given->path);
-            same =
-                !map_get(builder->pending,
-                         span_of(*prefix ? path_join(arena, prefix, given->path) : given->path)) &&
-                fd >= 0 && fstatat(fd, path_name(given->path), &st, AT_SYMLINK_NOFOLLOW) == 0 &&
-                (uint32_t)st.st_size == known->size;
+    stat(path_join(builder->arena, mirror->repository.git_dir, "index"), &st);
+    builder->host_index_written_ns = time_ns(st.st_mtim);
+    builder->index = builder->head;
+    if (mirror->in_place) {
+        builder->index = (struct index_entries){0};
+        list_each (entry, builder->host_index) {
+            if (!mirror_hides(mirror, entry->path)) {
+                list_add(builder->arena, builder->index, *entry);
+            }
         }
-        if (same) {
-            entry.changed = st.st_ctim;
-            entry.modified = st.st_mtim;
-            entry.inode = (uint32_t)st.st_ino;
-            entry.size = (uint32_t)st.st_size;
-        }
-        list_add(arena, builder->index, entry);
     }
+    best_effort(parallel_for(builder->index.len, mark_unchanged, NULL, builder));
     const char *tree;
     return index_write(&mirror->template, &builder->index, mirror->sha256,
                        mirror->in_place || !*mirror->head_id ? NULL : &tree, builder->err);
@@ -169,7 +186,8 @@ static int pack_objects(struct builder *builder)
     }
     list_each (entry, builder->index) {
         const struct index_entry *committed =
-            mirror->in_place ? find(&builder->head, entry) : entry;
+            mirror->in_place ? find(&builder->head, entry, (size_t)(entry - builder->index.items))
+                             : entry;
         if (entry->mode != GIT_MODE_SUBMODULE && !entry->intent_to_add &&
             (!committed || !str_equal(committed->id, entry->id))) {
             buf_printf(&wanted, "%s\n", entry->id);
@@ -179,8 +197,8 @@ static int pack_objects(struct builder *builder)
     const char *packs = path_join(builder->arena, mirror->template.git_dir, "objects/pack/pack");
     if (wanted.len > 0 &&
         git_run(&mirror->template,
-                WORDS("pack-objects", "-q", "--revs", "--window=1", "--compression=1",
-                      "--delta-base-offset", "--missing=allow-any", packs),
+                WORDS("-c", "core.fsync=none", "pack-objects", "-q", "--revs", "--window=0",
+                      "--compression=1", "--delta-base-offset", "--missing=allow-any", packs),
                 (struct git_io){.input = buf_span(&wanted)}, builder->err) < 0) {
         return error_code(builder->err);
     }

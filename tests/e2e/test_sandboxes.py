@@ -217,3 +217,10 @@ def test_damaged_baseline_loses_nothing(world):
     assert (world.sandbox() / "work/a.txt").read_text() == "work\n"
     world.ringfort("discard", "--yes")
     world.run("true")
+
+
+def test_edit_made_by_hand_in_the_copy_is_not_overwritten(world):
+    world.run("true")
+    write(world.sandbox() / "work/a.txt", "by hand\n")
+    write(world.project / "a.txt", "host\n")
+    assert world.inside("cat a.txt") == "by hand\n"
