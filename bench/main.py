@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from measure import RINGFORT, Bench, compare
+from measure import RINGFORT, Action, Bench, compare
 
 
 def start() -> None:
@@ -93,8 +93,8 @@ def build() -> None:
     }, 7, warm_up=False)
 
 
-BENCHMARKS = {"start": start, "memory": memory, "workspace": workspace, "build": build,
-              "large": large}
+BENCHMARKS: dict[str, Action] = {
+    "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or [name for name in BENCHMARKS if name != "large"]

@@ -44,7 +44,7 @@ class Bench:
     def peak_mib(self, *argv: str) -> float:
         """The largest resident size of the command or of any one program that it ran."""
         process = subprocess.Popen(argv, env=self.env, cwd=self.project, stderr=subprocess.DEVNULL)
-        return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+        return int(os.wait4(process.pid, 0)[2].ru_maxrss) / 1024
 
 
 def seconds(action: Action) -> float:

@@ -100,6 +100,12 @@ int mkdirs_beneath(int root_fd, const char *path, mode_t mode)
     return take_fd(&fd);
 }
 
+int make_folder(int root_fd, const char *path, mode_t mode)
+{
+    AUTO_CLOSE int fd = mkdirs_beneath(root_fd, path, mode);
+    return MIN(fd, 0);
+}
+
 int mkdirs(const char *path, mode_t mode)
 {
     int fd = sys_result(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));

@@ -21,7 +21,9 @@ MUST_CHECK int open_parent_beneath(int root_fd, const char *path);
 MUST_CHECK int stat_beneath(int root_fd, const char *path, struct stat *out_stat);
 /* Makes the folder and its parents as needed, and returns an O_PATH descriptor for it. */
 MUST_CHECK int mkdirs_beneath(int root_fd, const char *path, mode_t mode);
-/* The same for an absolute path of the user's own, which may hold links. */
+/* For when the descriptor is not wanted. */
+MUST_CHECK int make_folder(int root_fd, const char *path, mode_t mode);
+/* As mkdirs_beneath, for an absolute path of the user's own, which may hold links. */
 MUST_CHECK int mkdirs(const char *path, mode_t mode);
 
 /* Adds permission bits to a file or folder of our own. */

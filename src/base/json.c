@@ -124,15 +124,15 @@ int stored_save(int dir_fd, const char *path, json_t *record, bool durably)
                    : replace_file(dir_fd, path, buf_span(&text), 0600);
 }
 
-int stored_error(int code, const char *folder, const char *path, struct error *err)
+void stored_explain(int code, const char *folder, const char *path, struct error *err)
 {
     if (code == -EPROTONOSUPPORT) {
         error_fill(err, code, false, "%s/%s was written by a later ringfort", folder, path);
-        return error_remedy(err, "upgrade ringfort");
-    }
-    if (code == -EBADMSG) {
+        error_fill_remedy(err, "upgrade ringfort");
+    } else if (code == -EBADMSG) {
         error_fill(err, code, false, "%s/%s is damaged", folder, path);
-        return error_remedy(err, "copy what you need out of %s, then remove that folder", folder);
+        error_fill_remedy(err, "copy what you need out of %s, then remove that folder", folder);
+    } else {
+        error_fill(err, code, true, "cannot read %s/%s", folder, path);
     }
-    return error_cause(err, code, "cannot read %s/%s", folder, path);
 }

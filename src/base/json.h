@@ -31,4 +31,6 @@ MUST_CHECK int stored_load(int dir_fd, const char *path, json_t **out_record);
 void stored_format(json_t *record, struct buf *out);
 MUST_CHECK int stored_save(int dir_fd, const char *path, json_t *record, bool durably);
 /* Explains a failure to load. */
-int stored_error(int code, const char *folder, const char *path, struct error *err);
+void stored_explain(int code, const char *folder, const char *path, struct error *err);
+#define stored_error(code, folder, path, err) \
+    (stored_explain(code, folder, path, err), error_code(err))

@@ -35,9 +35,9 @@ static int open_for_change(const struct context *context, const struct args *arg
     return r < 0 ? r : 1;
 }
 
-static int choose_by_path(const struct args *args, struct review *review, struct error *err)
+static int choose_by_path(const struct args *args, const struct workspace *workspace,
+                          struct review *review, struct error *err)
 {
-    const struct workspace *workspace = review->manifest.workspace;
     const char *current =
         path_join(workspace->arena, workspace->project.path, workspace->project.subfolder);
     list_each (change, review->changes) {
@@ -88,7 +88,7 @@ static bool refuse_flagged(const struct review *review, bool with_commits)
 static bool choose_by_asking(struct review *review, bool flagged_allowed, bool *with_commits,
                              struct error *err)
 {
-    char standing = 0;
+    int standing = 0;
     say("%s in %s. y: apply, n: leave, d: show the diff, a: apply all that is not flagged, q: quit",
         review_describe(review), review->manifest.workspace->name);
     for (int flagged = 1; flagged >= 0; flagged--) {
@@ -96,7 +96,7 @@ static bool choose_by_asking(struct review *review, bool flagged_allowed, bool *
             if (!change->chosen || (change->flag != NULL) != flagged) {
                 continue;
             }
-            char answer = flagged && !flagged_allowed ? 0 : standing;
+            int answer = flagged && !flagged_allowed ? 0 : standing;
             while (!answer || answer == 'd') {
                 if (answer == 'd' && diff_show(review, change, PATCH_READABLE, err) < 0) {
                     say_error(err);
@@ -122,8 +122,8 @@ static bool choose_by_asking(struct review *review, bool flagged_allowed, bool *
     list_each (flagged, review->flagged_in_commits) {
         say("flagged in a commit: %s (%s)", flagged->path, flagged->reason);
     }
-    char answer = ask("ynq", "bring %zu commit%s over? [y/n/q]", review->commit_count,
-                      plural(review->commit_count));
+    int answer = ask("ynq", "bring %zu commit%s over? [y/n/q]", review->commit_count,
+                     plural(review->commit_count));
     *with_commits = answer == 'y';
     return answer != 'q';
 }
@@ -194,7 +194,7 @@ static int run_apply(const struct context *context, const struct args *args, str
         say("nothing to apply");
         return EXIT_YES;
     }
-    if (choose_by_path(args, &review, err) < 0) {
+    if (choose_by_path(args, &workspace, &review, err) < 0) {
         return error_code(err);
     }
     bool with_commits = !args_has(args, "--path");

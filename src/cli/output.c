@@ -77,7 +77,7 @@ bool can_ask(void)
     return isatty(STDIN_FILENO) && isatty(STDERR_FILENO);
 }
 
-char ask(const char *choices, const char *format, ...)
+int ask(const char *choices, const char *format, ...)
 {
     AUTO_BUF struct buf question = {0};
     va_list args;

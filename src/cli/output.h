@@ -17,7 +17,7 @@ extern const struct notifier notifier_silent;
 /* Whether a person can be asked. */
 bool can_ask(void);
 /* Returns one of the letters in `choices`; the last of them if input ends. */
-PRINTF(2) char ask(const char *choices, const char *format, ...);
+PRINTF(2) int ask(const char *choices, const char *format, ...);
 
 enum colour {
     COLOUR_PLAIN,

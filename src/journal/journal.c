@@ -149,7 +149,7 @@ int journal_flush(struct journal *journal)
         }
     }
     if (journal->fd < 0) {
-        AUTO_CLOSE int folder_fd = mkdirs_beneath(journal->sandbox_fd, FOLDER, 0700);
+        best_effort(make_folder(journal->sandbox_fd, FOLDER, 0700));
         journal->fd =
             create_beneath(journal->sandbox_fd, JOURNAL_CURRENT, O_WRONLY | O_APPEND, 0600);
     }

@@ -120,8 +120,8 @@ static int load_children(struct loader *loader, struct node *node, int depth)
         if (type == YAML_SEQUENCE_END_EVENT || type == YAML_MAPPING_END_EVENT) {
             return node->kind == NODE_MAP ? check_keys(node, loader->err) : 0;
         }
-        struct node *child;
-        if (load_node(loader, depth + 1, &child) < 0) {
+        struct node *child = NULL;
+        if (load_node(loader, depth + 1, &child) < 0 || !child) {
             break;
         }
         node->weight += child->weight;

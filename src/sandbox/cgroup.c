@@ -31,8 +31,9 @@ static const char *own_folder(struct arena *arena, const char *controller)
     struct reader lines = reader_of(buf_span(&text));
     for (struct span line; read_piece(&lines, '\n', &line);) {
         struct reader in = reader_of(line);
+        struct span id;
         struct span field;
-        if (read_until(&in, ':', &field) && read_until(&in, ':', &field) &&
+        if (read_until(&in, ':', &id) && read_until(&in, ':', &field) &&
             span_is(field, controller)) {
             return path_clean(
                 arena, "/",

@@ -212,8 +212,8 @@ static int build_entry(struct builder *builder, const struct mount *mount)
 
 static int build_all(struct builder *builder, struct error *err)
 {
-    AUTO_CLOSE int own_fd = mkdirs_beneath(builder->root_fd, BLANK_FOLDER, 0755);
-    if (mknodat(builder->root_fd, BLANK_FILE, S_IFREG, 0) < 0) {
+    if (make_folder(builder->root_fd, BLANK_FOLDER, 0755) < 0 ||
+        mknodat(builder->root_fd, BLANK_FILE, S_IFREG, 0) < 0) {
         return error_errno(err, "cannot write to the new root");
     }
     list_each (mount, builder->layout->mounts) {

@@ -23,8 +23,8 @@ static const char *const harmless_lines[] = {
     "",
     "\\[@(core|user|extensions|init|submodule)\\]",
     "\\[@(remote|branch|submodule) \"*([!\"\\\\])\"\\]",
-    "@(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|autocrlf|"
-    "objectformat|refstorage|name|email|fetch|remote|merge|active|defaultBranch) = *([!\\\\])",
+    "@(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks) = *([!\\])",
+    "@(autocrlf|objectformat|refstorage|name|email|fetch|remote|merge|active) = *([!\\])",
     "url = @(http://|https://|ssh://|git@|/|.)*([!\\\\])",
 };
 
@@ -56,7 +56,6 @@ static void watch(struct sweeper *sweeper, int dir_fd, const char *name, uint32_
 
 static bool config_is_harmless(const struct tree_entry *entry)
 {
-    AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {0};
     int r = read_file_beneath(entry->dir_fd, entry->name, CONFIG_BYTES_MAX, &text);
     struct reader in = reader_of(buf_span(&text));

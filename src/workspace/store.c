@@ -34,7 +34,9 @@ static const char *folder_name(struct arena *arena, const char *project_path)
 {
     char *slug = arena_printf(arena, "%.*s", SLUG_MAX, path_name(project_path));
     for (char *c = slug; *c; c++) {
-        *c = is_name_byte((uint8_t)*c) ? *c : '_';
+        if (!is_name_byte((uint8_t)*c)) {
+            *c = '_';
+        }
     }
     return arena_printf(arena, "projects/%s-%016" PRIx64, slug, span_hash(span_of(project_path)));
 }

@@ -88,11 +88,13 @@ static int make_base(struct builder *builder)
 static const struct index_entry *find(const struct index_entries *entries,
                                       const struct index_entry *like, size_t hint)
 {
+    if (!entries->items) {
+        return NULL;
+    }
     if (hint < entries->len && index_compare(&entries->items[hint], like) == 0) {
         return &entries->items[hint];
     }
-    return entries->len ? bsearch(like, entries->items, entries->len, sizeof *like, index_compare)
-                        : NULL;
+    return bsearch(like, entries->items, entries->len, sizeof *like, index_compare);
 }
 
 /* Whether the host's git would call the file unchanged without reading it. */
@@ -249,7 +251,7 @@ static int write_settings(struct builder *builder)
         }
     }
     buf_add_u8(&excludes, '\n');
-    AUTO_CLOSE int hooks_fd = mkdirs_beneath(builder->fd, "hooks", 0755);
+    best_effort(make_folder(builder->fd, "hooks", 0755));
     if (put(builder, "config", buf_span(&config)) < 0 ||
         put(builder, "info/exclude", buf_span(&excludes)) < 0) {
         return error_code(builder->err);

@@ -209,19 +209,19 @@ def test_certificates_are_strictly_valid(world, origin):
 
 
 @pytest.mark.parametrize("client", [
-    "curl -sSf URL",
-    "env -i curl -sSf URL",
-    "env -i curl -sSf --cacert /etc/ssl/certs/ca-certificates.crt --capath /tmp URL",
-    "env -i python3 -c \"import urllib.request as u; u.urlopen('URL')\"",
+    "curl -sSf TARGET",
+    "env -i curl -sSf TARGET",
+    "env -i curl -sSf --cacert /etc/ssl/certs/ca-certificates.crt --capath /tmp TARGET",
+    "env -i python3 -c \"import urllib.request as u; u.urlopen('TARGET')\"",
     "python3 -c \"import ssl, urllib.request as u; c = ssl.create_default_context("
     "capath='/etc/ssl/certs'); c.verify_flags |= ssl.VERIFY_X509_STRICT; "
-    "u.urlopen('URL', context=c)\"",
+    "u.urlopen('TARGET', context=c)\"",
     "echo 'class G { public static void main(String[] a) throws Exception { new java.net.URL(a[0])"
-    ".openStream(); } }' > G.java; java G.java URL",
-    "node -e \"fetch('URL').then(r => process.exit(r.status - 200))\"",
+    ".openStream(); } }' > G.java; java G.java TARGET",
+    "node -e \"fetch('TARGET').then(r => process.exit(r.status - 200))\"",
 ])
 def test_clients_trust_the_authority(world, origin, client):
-    world.run(client.replace("URL", f"https://origin.test:{origin.port}/ok"),
+    world.run(client.replace("TARGET", f"https://origin.test:{origin.port}/ok"),
               *world.policy(hosts=[rule(origin)]))
     assert origin.paths() == ["/ok"]
 

@@ -17,7 +17,7 @@ def put_on_path(world, *folders):
 @pytest.mark.parametrize("folder, needs, variable, credentials", [
     (".nvm/versions/node/v22.0.0/bin", ".nvm/alias/default", "NVM_DIR=.nvm",
      ".nvm/versions/node/v18.0.0/etc/npmrc"),
-    (".pyenv/shims", ".pyenv/versions/3.12/bin/python", "PYENV_ROOT=.pyenv", 
+    (".pyenv/shims", ".pyenv/versions/3.12/bin/python", "PYENV_ROOT=.pyenv",
      ".pyenv/versions/3.12/pip.conf"),
     (".cargo/bin", ".rustup/settings.toml", "RUSTUP_HOME=.rustup", ".cargo/credentials.toml"),
     (".local/share/mise/shims", ".local/share/mise/installs/go/1/go",

@@ -79,7 +79,7 @@ TEST(test_mutated_input)
             for (int edits = 1 + round % 3; edits > 0; edits--) {
                 size_t pick = (size_t)rand_r(&seed);
                 bytes[(size_t)rand_r(&seed) % len] =
-                    pick % 4 ? c->seed.data[pick % c->seed.len] : (char)(pick >> 8);
+                    (char)(pick % 4 ? (size_t)c->seed.data[pick % c->seed.len] : pick >> 8);
             }
             c->feed((struct span){bytes, len});
         }
