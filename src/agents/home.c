@@ -84,6 +84,16 @@ void home_copy_versions(int home_fd, const char *host_home, const char *name)
     best_effort(replace_file(home_fd, name, buf_span(&kept), 0644));
 }
 
+static void remove_empty_parents(struct arena *arena, int home_fd, const char *name)
+{
+    for (const char *path = path_parent(arena, name); *path; path = path_parent(arena, path)) {
+        AUTO_CLOSE int parent_fd = open_parent_beneath(home_fd, path);
+        if (parent_fd < 0 || unlinkat(parent_fd, path_name(path), AT_REMOVEDIR) < 0) {
+            return;
+        }
+    }
+}
+
 struct strings home_set_links(struct arena *arena, int home_fd, const char *host_home,
                               const struct strings *names, int record_fd, const char *record)
 {
@@ -96,6 +106,7 @@ struct strings home_set_links(struct arena *arena, int home_fd, const char *host
         if (parent_fd >= 0 && read_link(arena, parent_fd, path_name(*name), &text) == 0 &&
             str_equal(text, path_join(arena, host_home, *name))) {
             unlinkat(parent_fd, path_name(*name), 0);
+            remove_empty_parents(arena, home_fd, *name);
         }
     }
     if (old.len + names->len > 0) {

@@ -167,7 +167,7 @@ const struct command command_run = {
         {"--policy", "FILE", "use this policy in place of the project's ringfort.yaml"},
         {"--name", "NAME", "use this sandbox, and make it if need be"},
         {"--in-place", NULL, "work on the project itself, not on a copy"},
-        {"--quiet", NULL, "say nothing but errors"},
+        {"--quiet", NULL, "say nothing but errors and quarantines"},
         {"--allow-host", "HOST[:PORT]", "allow GET, HEAD and OPTIONS to a host"},
         {"--read", "PATH", "show a host path, read-only"},
         {"--write", "PATH", "show a host path, writable"},

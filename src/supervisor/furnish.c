@@ -26,7 +26,7 @@ static void seed_git_identity(struct run *run)
             buf_add_u8(&text, '\n');
         }
     }
-    best_effort(replace_file(run->home_fd, ".gitconfig", buf_span(&text), 0644));
+    best_effort(replace_file(run->home_fd, ".config/git/config", buf_span(&text), 0644));
 }
 
 static int open_home(struct run *run, struct error *err)

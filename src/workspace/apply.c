@@ -1,19 +1,20 @@
 /* Apply and undo. Runs in the supervisor, with the sandbox locked, so the copy stands still. */
 #include "workspace/apply.h"
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "base/tree.h"
 #include "workspace/plan.h"
 #include "workspace/refresh.h"
 
 #define BRANCH_PREFIX "refs/heads/"
-#define UNDONE_FILES "undone-files"
 #define SPARE_NAMES_MAX 1000
 
 static const char *short_name(const char *ref)
 {
-    return str_starts(ref, BRANCH_PREFIX) ? ref + strlen(BRANCH_PREFIX) : ref;
+    return ref + (str_starts(ref, BRANCH_PREFIX) ? strlen(BRANCH_PREFIX)
+                  : str_starts(ref, "refs/")     ? strlen("refs/")
+                                                 : 0);
 }
 
 static const char *in_repository(struct arena *arena, const char *prefix)
@@ -29,9 +30,8 @@ int apply_spare_branch(const struct harvest *harvest, const struct tip *tip, str
     struct git host = git_of_host(workspace, &harvest->mirror.repository);
     const char *name = arena_printf(arena, BRANCH_PREFIX "ringfort/%s", workspace->name);
     if (!str_equal(tip->ref, "HEAD") && !str_equal(tip->ref, harvest->head_ref)) {
-        const char *own =
-            str_starts(tip->ref, BRANCH_PREFIX) ? short_name(tip->ref) : tip->ref + strlen("refs/");
-        name = arena_printf(arena, "%s-%s", name, text_replace(arena, own, "/", "-"));
+        name =
+            arena_printf(arena, "%s-%s", name, text_replace(arena, short_name(tip->ref), "/", "-"));
     }
     const char *current = git_ask(&host, WORDS("symbolic-ref", "-q", "HEAD"), span_of(""), err);
     for (unsigned number = 1; current && number < SPARE_NAMES_MAX; number++) {
@@ -227,25 +227,41 @@ static bool sandbox_has_commits(struct workspace *workspace, const char *prefix)
            mirror.carried.len > 0;
 }
 
-/* For when the sandbox's copy is gone, and the project holds the only one of these files. */
+static bool copy_holds(struct workspace *workspace, const struct step *step)
+{
+    AUTO_CONTENT struct content copy = {0};
+    return workspace->fd >= 0 &&
+           content_open_own(workspace->fd, path_join(workspace->arena, WORK_FOLDER, step->path),
+                            &copy, NULL) == 0 &&
+           content_same_bytes(&copy, &step->after) > 0;
+}
+
+/* The project may hold the only one of an applied file, if the copy has since changed or gone. */
 static int keep_applied_files(const struct transaction *last, struct apply_outcome *outcome,
                               struct error *err)
 {
     const struct store *store = &last->workspace->store;
     struct arena *arena = last->workspace->arena;
-    int r = tree_remove(store->fd, UNDONE_FILES);
+    const char *folder = arena_printf(arena, "undone-files/%jd", (intmax_t)clock_now_ms());
+    size_t kept = 0;
     list_each (step, last->steps) {
-        if (r == 0 && step->after.mode && !S_ISDIR(step->after.mode)) {
-            AUTO_CLOSE int fd = mkdirs_beneath(
-                store->fd, path_join(arena, UNDONE_FILES, path_parent(arena, step->path)), 0700);
-            r = fd < 0 ? fd : content_create(&step->after, fd, path_name(step->path));
+        if (!step->after.mode || S_ISDIR(step->after.mode) || copy_holds(last->workspace, step)) {
+            continue;
         }
+        AUTO_CLOSE int fd = mkdirs_beneath(
+            store->fd, path_join(arena, folder, path_parent(arena, step->path)), 0700);
+        int r = fd < 0 ? fd : content_create(&step->after, fd, path_name(step->path));
+        if (r < 0) {
+            return error_cause(err, r, "cannot keep %s in %s", step->path, store->path);
+        }
+        kept++;
     }
-    strings_add(
-        arena, &outcome->notes,
-        arena_printf(arena, "the sandbox's copy is gone, so the files are kept in %s/" UNDONE_FILES,
-                     store->path));
-    return r < 0 ? error_cause(err, r, "cannot keep the applied files in %s", store->path) : 0;
+    if (kept > 0) {
+        strings_add(arena, &outcome->notes,
+                    arena_printf(arena, "what the sandbox no longer has is kept in %s/%s",
+                                 store->path, folder));
+    }
+    return 0;
 }
 
 static int plan_undo(struct plan *plan, const struct transaction *last, struct strings *paths,
@@ -324,9 +340,9 @@ int apply_undo(struct workspace *workspace, struct apply_outcome *out_outcome, s
     plan.transaction.is_undo = true;
     bool has_sandbox = workspace_open(workspace, last.sandbox, err) == 0 &&
                        faccessat(workspace->fd, WORK_FOLDER, F_OK, 0) == 0;
-    if ((has_sandbox ? workspace_lock(workspace, err) : keep_applied_files(&last, &outcome, err)) <
-            0 ||
-        plan_undo(&plan, &last, &paths, &outcome, err) < 0) {
+    if ((has_sandbox && workspace_lock(workspace, err) < 0) ||
+        plan_undo(&plan, &last, &paths, &outcome, err) < 0 ||
+        (plan.conflicts.len == 0 && keep_applied_files(&last, &outcome, err) < 0)) {
         return error_code(err);
     }
     int r = commit_plan(&plan, &outcome, err);

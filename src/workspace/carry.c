@@ -4,9 +4,11 @@
 
 #include "base/fs.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "workspace/apply.h"
 #include "workspace/transaction.h"
 
+#define COMPARED_BYTES_MAX (16 * MIB)
 #define LOCK_TRIES 40
 #define LOCK_PAUSE_US 50000
 
@@ -74,8 +76,24 @@ static bool drops_unseen_history(const struct carrier *carrier, const char *old,
     return !lost || *lost;
 }
 
+/* But for line endings, which git may have converted. */
+static bool is_on_disk(const struct carrier *carrier, const char *path, const char *id)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_CONTENT struct content content = {0};
+    AUTO_BUF struct buf disk = {0};
+    AUTO_BUF struct buf blob = {0};
+    return content_open(carrier->harvest->mirror.workspace->project.fd, path, &content, NULL) ==
+               0 &&
+           content.mode && content_read(&content, COMPARED_BYTES_MAX, &disk) == 0 &&
+           git_run(&carrier->harvest->incoming, WORDS("cat-file", "blob", id),
+                   (struct git_io){.output = &blob}, carrier->err) == 0 &&
+           (span_equal(buf_span(&disk), buf_span(&blob)) ||
+            span_is(buf_span(&blob), text_replace(&arena, buf_string(&disk), "\r\n", "\n")));
+}
+
 /* A checkout would write such a file, though the sandbox itself could not. One that the person
- * wrote, and the sandbox only added, is on the disk already. */
+ * wrote is on the disk, or in HEAD, already. */
 static bool smuggles(const struct carrier *carrier, const char *name, const char *id)
 {
     const struct mirror *mirror = &carrier->harvest->mirror;
@@ -84,12 +102,9 @@ static bool smuggles(const struct carrier *carrier, const char *name, const char
     if (!protected_reason(arena, &carrier->protected, path, NULL) || id[strspn(id, "0")] == '\0') {
         return false;
     }
-    AUTO_CLOSE int fd = open_regular_beneath(mirror->workspace->project.fd, path);
-    AUTO_BUF struct buf on_disk = {0};
-    return fd < 0 ||
-           git_run(&carrier->host, WORDS("hash-object", "--no-filters", "--stdin"),
-                   (struct git_io){.input_fd = fd, .output = &on_disk}, carrier->err) < 0 ||
-           !str_starts(buf_string(&on_disk), id);
+    const char *committed =
+        ref_read(&carrier->host, arena_printf(arena, "HEAD:%s", name), carrier->err);
+    return !(committed && str_equal(committed, id)) && !is_on_disk(carrier, path, id);
 }
 
 static int check_commits(struct carrier *carrier)

@@ -23,8 +23,8 @@ static const char *const harmless_lines[] = {
     "",
     "\\[@(core|user|extensions|init|submodule)\\]",
     "\\[@(remote|branch|submodule) \"*([!\"\\\\])\"\\]",
-    "@(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks) = *([!\\])",
-    "@(autocrlf|objectformat|refstorage|name|email|fetch|remote|merge|active) = *([!\\])",
+    "@(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks) = *([!\\\\])",
+    "@(autocrlf|objectformat|refstorage|name|email|fetch|remote|merge|active) = *([!\\\\])",
     "url = @(http://|https://|ssh://|git@|/|.)*([!\\\\])",
 };
 

@@ -23,8 +23,7 @@ int store_check_name(const char *name, struct error *err)
         str_ends(name, ".lock")) {
         error_fill(err, -EINVAL, false, "\"%s\" cannot name a sandbox", name);
         return error_remedy(err,
-                            "use up to %d letters, digits, - and _, and start with a letter "
-                            "or a digit",
+                            "use up to %d letters, digits, -, _ and ., as in a git branch's name",
                             SANDBOX_NAME_MAX);
     }
     return 0;

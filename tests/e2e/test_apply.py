@@ -261,3 +261,13 @@ def test_random_edits_agree_with_the_model(world, seed):
     assert snapshot(world.project) == before
     world.ringfort("apply", "--yes")
     assert on_disk() == expected
+
+
+def test_undo_keeps_each_applied_file_that_the_copy_has_lost(world):
+    for name in ("one", "two"):
+        world.run(f"echo {name} > {name}")
+        world.ringfort("apply", "--yes")
+        world.run(f"rm {name}")
+        assert "is kept in" in world.ringfort("undo").stderr
+    assert sorted(path.read_text() for path in world.state.glob("projects/*/undone-files/*/*")) == [
+        "one\n", "two\n"]

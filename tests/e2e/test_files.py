@@ -193,6 +193,7 @@ def test_links_that_lead_to_own_files_are_never_writable(world):
 
 def test_link_in_the_home_goes_with_its_grant(world):
     cache = write(world.home / ".cache/file", "x").parent
+    world.run("cat ~/.cache/deep/file", "--read", write(cache / "deep/file", "x"))
     world.run("cat ~/.cache/file", "--read", cache)
     world.run("mkdir ~/.cache; touch ~/.cache/own")
     assert "of its own" in world.run(f"cat {cache}/file", "--read", cache).stderr

@@ -263,7 +263,7 @@ def test_undo_keeps_what_the_sandbox_no_longer_has(world):
     world.ringfort("discard", "--yes")
     world.ringfort("undo")
     assert subjects(world) == ["first"] and subjects(world, "--branches=ringfort")[0] == "inner"
-    assert next(world.state.glob("projects/*/undone-files/new")).read_text() == "n\n"
+    assert next(world.state.glob("projects/*/undone-files/*/new")).read_text() == "n\n"
 
 
 def test_work_tree_made_inside_lasts(world):

@@ -193,3 +193,11 @@ def test_locked_index_delays_the_carrying_and_loses_nothing(world):
     lock.unlink()
     world.ringfort("diff")
     assert world.host("git status --short; git log -1 --format=%s") == "x\n"
+
+
+def test_persons_own_protected_files_can_be_committed(world):
+    world.host(r"git config core.autocrlf true; printf 'a=b\r\n' > .npmrc; ln -s a.txt .envrc")
+    run(world, "git add .npmrc .envrc; git commit -qm own")
+    world.host("echo more >> .npmrc")
+    run(world, "git commit -q --amend -m reworded")
+    assert world.host("git log --format=%s; git branch") == "reworded\nfirst\n* main\n"

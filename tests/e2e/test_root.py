@@ -34,7 +34,7 @@ def test_project_stays_writable_and_keeps_its_owner(world, owner, in_place):
 
 def test_setuid_bit_never_reaches_the_host(world):
     world.run("cp /bin/true x; ! chmod u+s x; ! chmod g+s x; chmod 700 x; "
-              "! python3 -c 'import os; os.open(\"y\", os.O_CREAT, 0o4755)'", "--in-place")
+              f"! python3 -c '__import__(\"os\").open(\"y\", {os.O_CREAT}, 0o4755)'", "--in-place")
     assert stat.S_IMODE((world.project / "x").stat().st_mode) == 0o700
     assert not (world.project / "y").exists()
 
@@ -54,6 +54,7 @@ def memory_of(pid):
                     yield os.pread(memory.fileno(), end - start, start)
 
 
+@pytest.mark.unsanitized
 def test_init_has_no_key_in_its_memory(world):
     world.env["ANTHROPIC_API_KEY"] = key = "sk-ant-made-up-key-in-memory"
     folder = write(world.root / "tools/claude", "#!/bin/sh\necho up; read x\n", 0o755).parent

@@ -83,8 +83,8 @@ def test_home_and_dependencies_last_until_discard_and_rm(world):
 
 
 def test_deep_and_read_only_trees_can_be_removed(world):
-    world.python("import os\nfor _ in range(1000): os.mkdir('deep'); os.chdir('deep')\n"
-                 "os.chmod('/sandbox/proj/deep', 0o500)")
+    world.python("import os\nfor _ in range(200): os.mkdir('d' * 99); os.chdir('d' * 99)\n"
+                 "os.chmod('/sandbox/proj/' + 'd' * 99, 0o500)")
     assert "File name too long" in world.ringfort("diff").stdout
     world.ringfort("rm", "default")
     assert not list(world.state.glob("projects/*/*/*/*/work"))
