@@ -64,14 +64,14 @@ def workspace(count: int = 50_000, first_rounds: int = 5) -> None:
     run = [RINGFORT, "run", "--name", "s1"]
     status = bench.action("git", "status")
     compare(f"Warm run on {count:,} files", {
-        "git status": status,
-        "ringfort run -- true": bench.action(*run, "--", "true"),
-        "ringfort run --quiet -- true": bench.action(*run, "--quiet", "--", "true"),
-    }, 15)
+        "git status": status, "ringfort run -- true": bench.action(*run, "--", "true")}, 15)
     print(f"  {'peak memory of a warm run':<44}{bench.peak_mib(*run, '--', 'true'):>10.1f} MiB")
     bench.run(*run, "--", "sh", "-c", "for f in d0/d0/f?.txt; do echo more >> $f; done")
-    compare(f"Diff of ten changed files among {count:,}", {
-        "git status": status, "ringfort diff": bench.action(RINGFORT, "diff", "s1")}, 15)
+    compare(f"With ten changed files among {count:,}", {
+        "git status": status,
+        "ringfort diff": bench.action(RINGFORT, "diff", "s1"),
+        "ringfort run -- true": bench.action(*run, "--", "true"),
+    }, 15)
 
 
 def large() -> None:

@@ -46,6 +46,17 @@ void arena_clear(struct arena *arena)
     }
 }
 
+void arena_adopt(struct arena *arena, struct arena *other)
+{
+    struct arena_block **end = &other->head;
+    while (*end) {
+        end = &(*end)->next;
+    }
+    *end = arena->head;
+    arena->head = other->head;
+    other->head = NULL;
+}
+
 static char *arena_take(struct arena *arena, size_t size, size_t alignment)
 {
     struct arena_block *block = arena->head;

@@ -11,6 +11,8 @@ struct arena {
 };
 
 void arena_clear(struct arena *arena);
+/* Takes over all that `other` holds. */
+void arena_adopt(struct arena *arena, struct arena *other);
 #define AUTO_ARENA AUTO(arena_clear)
 
 /* Zeroed and aligned for any type. */
@@ -37,6 +39,11 @@ NOT_NULL void *list_grow(struct arena *arena, void *items, size_t len, size_t *c
             list_grow((arena), (void *)(list).items, (list).len, &(list).cap, sizeof added_); \
         (list).items[(list).len++] = added_;                                                  \
     } while (0)
+
+/* For an empty list: room for `count` items, which saves growing by steps. */
+#define list_reserve(arena, list, count) \
+    ((list).cap = (count) + 1,           \
+     (list).items = arena_alloc((arena), (list).cap * sizeof *(list).items))
 
 #define list_each(item, list) \
     for (__auto_type item = (list).items; item && item < (list).items + (list).len; item++)

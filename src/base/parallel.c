@@ -5,24 +5,24 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#define RUN_LENGTH ((size_t)256)
 #define THREADS_MAX ((size_t)8)
 
 struct pool {
     int (*work)(void *context, size_t first, size_t end);
     void *context;
     size_t count;
+    size_t run_length;
     atomic_size_t next;
     atomic_int result;
 };
 
 static bool take_run(struct pool *pool)
 {
-    size_t first = atomic_fetch_add(&pool->next, RUN_LENGTH);
+    size_t first = atomic_fetch_add(&pool->next, pool->run_length);
     if (first >= pool->count || atomic_load(&pool->result) < 0) {
         return false;
     }
-    int r = pool->work(pool->context, first, MIN(first + RUN_LENGTH, pool->count));
+    int r = pool->work(pool->context, first, MIN(first + pool->run_length, pool->count));
     if (r < 0) {
         atomic_compare_exchange_strong(&pool->result, &(int){0}, r);
     }
@@ -38,11 +38,12 @@ static void *help(void *pool)
     return NULL;
 }
 
-int parallel_for(size_t count, int (*work)(void *context, size_t first, size_t end),
+int parallel_for(size_t count, size_t run_length,
+                 int (*work)(void *context, size_t first, size_t end),
                  void (*between)(void *context, size_t done), void *context)
 {
-    struct pool pool = {.work = work, .context = context, .count = count};
-    size_t wanted = MIN(count / (2 * RUN_LENGTH), THREADS_MAX);
+    struct pool pool = {.work = work, .context = context, .count = count, .run_length = run_length};
+    size_t wanted = MIN(count / (2 * run_length), THREADS_MAX);
     cpu_set_t processors;
     if (wanted > 1 && sched_getaffinity(0, sizeof processors, &processors) == 0) {
         wanted = MIN(wanted, (size_t)CPU_COUNT(&processors));

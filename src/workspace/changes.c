@@ -86,12 +86,12 @@ int changes_find(struct manifest *manifest, struct changes *out_changes,
         return error_code(err);
     }
     list_each (file, scan.files) {
-        int r = file->mode ? differs(manifest, file) : 0;
+        int r = differs(manifest, file);
         if (r < 0) {
             return error_cause(err, r, "cannot read %s in the copy", file->path);
         }
         bool known = file->entry && !file->entry->facts.included;
-        if (known && file->mode) {
+        if (known) {
             file->entry->seen = true;
         }
         if (r > 0) {

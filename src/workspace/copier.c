@@ -192,7 +192,7 @@ int copier_run(struct copier *copier, struct error *err)
 {
     const struct notifier *notifier = copier->manifest->workspace->notifier;
     copier->next_progress_ms = clock_monotonic_ms() + PROGRESS_AFTER_MS;
-    int r = parallel_for(copier->tasks.len, copy_some, show_progress, copier);
+    int r = parallel_for(copier->tasks.len, PARALLEL_FILES, copy_some, show_progress, copier);
     if (notifier && notifier->progress) {
         notifier->progress(notifier->context, NULL);
     }

@@ -148,9 +148,6 @@ static int plan(struct copier *copier, const struct scan *host, const struct map
     struct manifest *manifest = copier->manifest;
     size_t known = manifest->entries.len;
     list_each (file, host->files) {
-        if (!file->mode) {
-            continue;
-        }
         if (file->entry && S_ISDIR(file->entry->facts.mode) == S_ISDIR(file->mode)) {
             file->entry->seen = true;
         }

@@ -1,11 +1,10 @@
-/* Walks a tree in rounds. What is known goes straight in; the rest waits for one batch of answers
- * from the ignore rules, so that no ignored folder is entered. Runs in the supervisor, also on the
- * copy while a sandbox is writing it. */
+/* Walks a tree level by level, reading each level's folders on several threads. What is known goes
+ * straight in; the rest waits for one batch of answers from the ignore rules, so that no ignored
+ * folder is entered. Runs in the supervisor, also on the copy while a sandbox is writing it. */
 #include "workspace/scan.h"
 
 #include "base/parallel.h"
 #include "base/path.h"
-#include "base/tree.h"
 #include "workspace/ignore.h"
 
 #include <limits.h>
@@ -16,6 +15,32 @@ enum region {
     REGION_INCLUDED,
 };
 
+#define FOLDERS_PER_RUN 16
+
+struct item {
+    struct found found;
+    bool is_folder;
+    bool known;
+};
+
+struct folder {
+    const char *path;
+    enum region region;
+    /* Filled in by a thread. */
+    int result;
+    bool is_empty;
+    bool has_git;
+    LIST_OF(struct item) items; /* in `brief` */
+    struct arena lasting;       /* of the first in a run: the paths of the whole run */
+    struct arena brief;
+};
+
+struct folders {
+    struct folder *items;
+    size_t len;
+    size_t cap;
+};
+
 struct scanner {
     const struct manifest *manifest;
     struct workspace *workspace;
@@ -24,7 +49,10 @@ struct scanner {
     bool on_host;
     struct map tracked;
     struct map tracked_folders;
+    struct folders level;
+    struct folders next;
     struct ignore_queries waiting;
+    LIST_OF(struct item) waiting_items; /* one for each query */
     struct scan scan;
 };
 
@@ -34,22 +62,15 @@ static void skip(struct scanner *scanner, const char *path, const char *why)
     strings_add(arena, &scanner->scan.skipped, arena_printf(arena, "%s (%s)", path, why));
 }
 
-static void add_file(struct scanner *scanner, const char *path, enum region region)
+static bool is_known(const struct scanner *scanner, const struct item *item)
 {
-    list_add(scanner->workspace->arena, scanner->scan.files,
-             {.path = path, .included = region == REGION_INCLUDED});
-}
-
-static bool is_known(const struct scanner *scanner, const char *path, bool is_folder)
-{
-    struct span key = span_of(path);
+    struct span key = span_of(item->found.path);
     if (scanner->on_host) {
         return map_get(&scanner->tracked, key) ||
-               (is_folder && map_get(&scanner->tracked_folders, key));
+               (item->is_folder && map_get(&scanner->tracked_folders, key));
     }
-    const struct entry *entry = map_get(&scanner->manifest->by_path, key);
-    return (entry && !entry->facts.included) ||
-           (is_folder && map_get(&scanner->manifest->folders, key));
+    return (item->found.entry && !item->found.entry->facts.included) ||
+           (item->is_folder && map_get(&scanner->manifest->folders, key));
 }
 
 static bool leads_to_included(const struct scanner *scanner, const char *folder)
@@ -79,132 +100,164 @@ static int note_repository(struct scanner *scanner, const char *prefix)
                                scanner->err);
 }
 
-static int walk(struct scanner *scanner, const char *folder, enum region region);
-
-static int take(struct scanner *scanner, const char *path, bool is_folder, enum region region)
+static int open_folder(const struct scanner *scanner, const char *path)
 {
-    if (region == REGION_IGNORED && globs_match(&scanner->workspace->include, path)) {
-        region = REGION_INCLUDED;
-    }
-    if (is_folder && (region != REGION_IGNORED || leads_to_included(scanner, path))) {
-        return walk(scanner, path, region);
-    }
-    if (region != REGION_IGNORED) {
-        add_file(scanner, path, region);
-    }
-    return 0;
-}
-
-static int read_folder(struct scanner *scanner, struct arena *arena, const char *folder,
-                       struct dir_listing *out_listing)
-{
-    if (strlen(folder) + NAME_MAX + 2 > PATH_MAX) {
+    if (strlen(path) + NAME_MAX + 2 > PATH_MAX) {
         return -ENAMETOOLONG;
     }
     /* The copy is ours. A folder that the sandbox closed must not look as if it were empty. */
-    if (!scanner->on_host &&
-        faccessat(scanner->root_fd, *folder ? folder : ".", R_OK | X_OK, 0) < 0) {
-        best_effort(permit_beneath(scanner->root_fd, folder, S_IRWXU));
+    if (!scanner->on_host && faccessat(scanner->root_fd, *path ? path : ".", R_OK | X_OK, 0) < 0) {
+        best_effort(permit_beneath(scanner->root_fd, path, S_IRWXU));
     }
-    return dir_read_beneath(arena, scanner->root_fd, folder, out_listing);
+    return open_beneath(scanner->root_fd, path, O_RDONLY | O_DIRECTORY);
 }
 
-static int visit(struct scanner *scanner, const char *folder, const struct dir_entry *item,
-                 enum region region)
+static int read_folder(const struct scanner *scanner, struct folder *folder, struct folder *keeper)
 {
-    struct workspace *workspace = scanner->workspace;
-    const char *path = path_join(workspace->arena, folder, item->name);
-    bool is_folder = item->type == DT_DIR;
-    if (is_git_name(item->name) || globs_match(&workspace->hide, path)) {
-        return 0;
-    }
-    if (region == REGION_JUDGED && !is_known(scanner, path, is_folder)) {
-        list_add(workspace->arena, scanner->waiting, {path, is_folder, false});
-        return 0;
-    }
-    return take(scanner, path, is_folder, region);
-}
-
-static int walk(struct scanner *scanner, const char *folder, enum region region)
-{
-    AUTO_ARENA struct arena arena = {0};
     struct dir_listing listing = {0};
-    int r = read_folder(scanner, &arena, folder, &listing);
-    if (*folder && (r == -ENAMETOOLONG || (r == -EACCES && scanner->on_host))) {
-        skip(scanner, folder, strerror(-r));
-        return 0;
-    }
-    if (r < 0) {
-        return *folder && (r == -ENOENT || r == -ENOTDIR || r == -ELOOP)
-                   ? 0
-                   : error_cause(scanner->err, r, "cannot read the folder ./%s", folder);
-    }
-    if (scanner->scan.files.len + scanner->waiting.len + listing.len > SCAN_FILES_MAX) {
-        error_fill(scanner->err, -E2BIG, false, "more than %zu files are not ignored",
-                   SCAN_FILES_MAX);
-        return error_remedy(scanner->err, "add the largest folders to the project's .gitignore");
-    }
-    if (listing.len == 0 && *folder && region != REGION_IGNORED) {
-        add_file(scanner, folder, region);
-    }
-    list_each (item, listing) {
-        if (scanner->on_host && region == REGION_JUDGED && str_equal(item->name, ".git") &&
-            note_repository(scanner, folder) < 0) {
-            return error_code(scanner->err);
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_CLOSE int fd = open_folder(scanner, folder->path);
+    int r = fd < 0 ? fd : dir_read(&arena, fd, &listing);
+    folder->is_empty = listing.len == 0;
+    list_reserve(&keeper->brief, folder->items, listing.len);
+    list_each (entry, listing) {
+        struct item item = {.is_folder = entry->type == DT_DIR};
+        struct stat st = {.st_mode = S_IFDIR};
+        item.found.path = path_join(&keeper->lasting, folder->path, entry->name);
+        folder->has_git |= str_equal(entry->name, ".git");
+        if (is_git_name(entry->name) || globs_match(&scanner->workspace->hide, item.found.path)) {
+            continue;
         }
-    }
-    for (size_t i = 0; r == 0 && i < listing.len; i++) {
-        r = visit(scanner, folder, &listing.items[i], region);
+        if (!item.is_folder && fstatat(fd, entry->name, &st, AT_SYMLINK_NOFOLLOW) < 0) {
+            if (errno != ENOENT) {
+                return errno_code();
+            }
+            continue;
+        }
+        item.found.mode = content_mode(st.st_mode);
+        item.found.stamp = stamp_of(&st);
+        item.found.entry = manifest_find(scanner->manifest, item.found.path);
+        item.known = is_known(scanner, &item);
+        list_add(&keeper->brief, folder->items, item);
     }
     return r;
 }
 
-static int run_round(struct scanner *scanner)
+static int read_folders(void *context, size_t first, size_t end)
+{
+    const struct scanner *scanner = context;
+    for (size_t i = first; i < end; i++) {
+        struct folder *folder = &scanner->level.items[i];
+        folder->result = read_folder(scanner, folder, &scanner->level.items[first]);
+    }
+    return 0;
+}
+
+static void add_file(struct scanner *scanner, struct found file, enum region region)
+{
+    file.included = region == REGION_INCLUDED;
+    if (!S_ISREG(file.mode) && !S_ISLNK(file.mode) && !S_ISDIR(file.mode)) {
+        skip(scanner, file.path, "a socket, FIFO or device");
+    } else {
+        list_add(scanner->workspace->arena, scanner->scan.files, file);
+    }
+}
+
+static void take(struct scanner *scanner, const struct item *item, enum region region)
+{
+    const char *path = item->found.path;
+    if (region == REGION_IGNORED && globs_match(&scanner->workspace->include, path)) {
+        region = REGION_INCLUDED;
+    }
+    if (item->is_folder && (region != REGION_IGNORED || leads_to_included(scanner, path))) {
+        list_add(scanner->workspace->arena, scanner->next, {path, .region = region});
+    } else if (region != REGION_IGNORED) {
+        add_file(scanner, item->found, region);
+    }
+}
+
+static int take_folder(struct scanner *scanner, const struct folder *folder)
 {
     struct arena *arena = scanner->workspace->arena;
-    struct ignore_queries asked = scanner->waiting;
-    scanner->waiting = (struct ignore_queries){0};
-    int r = ignore_ask(scanner->workspace,
-                       scanner->on_host ? &scanner->scan.repositories
-                                        : &scanner->manifest->repositories,
-                       &asked, scanner->err);
-    for (size_t i = 0; r == 0 && i < asked.len; i++) {
-        const struct ignore_query *query = &asked.items[i];
+    const char *path = folder->path;
+    int r = folder->result;
+    if (*path && (r == -ENAMETOOLONG || (r == -EACCES && scanner->on_host))) {
+        skip(scanner, path, strerror(-r));
+        return 0;
+    }
+    if (r < 0) {
+        return *path && (r == -ENOENT || r == -ENOTDIR || r == -ELOOP)
+                   ? 0
+                   : error_cause(scanner->err, r, "cannot read the folder ./%s", path);
+    }
+    if (scanner->scan.files.len + scanner->waiting.len + folder->items.len > SCAN_FILES_MAX) {
+        error_fill(scanner->err, -E2BIG, false, "more than %zu files are not ignored",
+                   SCAN_FILES_MAX);
+        return error_remedy(scanner->err, "add the largest folders to the project's .gitignore");
+    }
+    if (folder->is_empty && *path && folder->region != REGION_IGNORED) {
+        add_file(scanner,
+                 (struct found){path, S_IFDIR, .entry = manifest_find(scanner->manifest, path)},
+                 folder->region);
+    }
+    bool is_repository = folder->has_git && scanner->on_host && folder->region == REGION_JUDGED;
+    if (is_repository && note_repository(scanner, path) < 0) {
+        return error_code(scanner->err);
+    }
+    list_each (item, folder->items) {
+        if (folder->region != REGION_JUDGED || item->known ||
+            (is_repository && is_known(scanner, item))) {
+            take(scanner, item, folder->region);
+        } else {
+            list_add(arena, scanner->waiting, {item->found.path, item->is_folder, false});
+            list_add(arena, scanner->waiting_items, *item);
+        }
+    }
+    return 0;
+}
+
+static int walk_level(struct scanner *scanner)
+{
+    scanner->level = scanner->next;
+    scanner->next = (struct folders){0};
+    int r = parallel_for(scanner->level.len, FOLDERS_PER_RUN, read_folders, NULL, scanner);
+    list_each (folder, scanner->level) {
+        r = r < 0 ? r : take_folder(scanner, folder);
+    }
+    list_each (folder, scanner->level) {
+        arena_adopt(scanner->workspace->arena, &folder->lasting);
+        arena_clear(&folder->brief);
+    }
+    return r;
+}
+
+static int judge_waiting(struct scanner *scanner)
+{
+    struct arena *arena = scanner->workspace->arena;
+    const struct repositories *repositories =
+        scanner->on_host ? &scanner->scan.repositories : &scanner->manifest->repositories;
+    if (ignore_ask(scanner->workspace, repositories, &scanner->waiting, scanner->err) < 0) {
+        return error_code(scanner->err);
+    }
+    const struct ignore_query *query = scanner->waiting.items;
+    list_each (item, scanner->waiting_items) {
         if (query->ignored && !globs_match(&scanner->workspace->include, query->path)) {
             strings_add(arena, &scanner->scan.ignored,
                         arena_printf(arena, "%s%s", query->path, query->is_folder ? "/" : ""));
         }
         if (!query->ignored || scanner->on_host) {
-            r = take(scanner, query->path, query->is_folder,
-                     query->ignored ? REGION_IGNORED : REGION_JUDGED);
+            take(scanner, item, query->ignored ? REGION_IGNORED : REGION_JUDGED);
         }
+        query++;
     }
-    return r;
-}
-
-static int stat_files(void *context, size_t first, size_t end)
-{
-    const struct scanner *scanner = context;
-    PARENT_CACHE(parents, scanner->root_fd);
-    for (size_t i = first; i < end; i++) {
-        struct found *file = &scanner->scan.files.items[i];
-        struct stat st = {0};
-        int r = parent_cache_get(&parents, file->path);
-        r = r < 0 ? r : sys_result(fstatat(r, path_name(file->path), &st, AT_SYMLINK_NOFOLLOW));
-        if (r < 0 && r != -ENOENT && r != -ENOTDIR && r != -ELOOP &&
-            !(r == -EACCES && scanner->on_host)) {
-            return r;
-        }
-        file->mode = content_mode(st.st_mode);
-        file->stamp = stamp_of(&st);
-        file->entry = manifest_find(scanner->manifest, file->path);
-    }
+    scanner->waiting.len = scanner->waiting_items.len = 0;
     return 0;
 }
 
 static int run(const struct manifest *manifest, bool on_host, struct scan *out_scan,
                struct error *err)
 {
+    struct arena *arena = manifest->workspace->arena;
     struct scanner scanner = {
         .manifest = manifest,
         .workspace = manifest->workspace,
@@ -212,21 +265,11 @@ static int run(const struct manifest *manifest, bool on_host, struct scan *out_s
         .root_fd = on_host ? manifest->workspace->project.fd : manifest->work_fd,
         .on_host = on_host,
     };
-    int r = walk(&scanner, "", REGION_JUDGED);
-    while (r == 0 && scanner.waiting.len > 0) {
-        r = run_round(&scanner);
-    }
-    if (r < 0) {
-        return r;
-    }
-    r = parallel_for(scanner.scan.files.len, stat_files, NULL, &scanner);
-    if (r < 0) {
-        return error_cause(err, r, "cannot look at the %s's files", on_host ? "project" : "copy");
-    }
-    list_each (file, scanner.scan.files) {
-        if (file->mode && !S_ISREG(file->mode) && !S_ISLNK(file->mode) && !S_ISDIR(file->mode)) {
-            skip(&scanner, file->path, "a socket, FIFO or device");
-            file->mode = 0;
+    list_reserve(arena, scanner.scan.files, manifest->entries.len + manifest->entries.len / 16);
+    list_add(arena, scanner.next, {"", .region = REGION_JUDGED});
+    while (scanner.next.len + scanner.waiting.len > 0) {
+        if ((scanner.next.len > 0 ? walk_level(&scanner) : judge_waiting(&scanner)) < 0) {
+            return error_code(err);
         }
     }
     *out_scan = scanner.scan;

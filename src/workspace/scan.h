@@ -8,7 +8,7 @@
 /* A file, a link or an empty folder. */
 struct found {
     const char *path;
-    mode_t mode; /* zero if it vanished meanwhile */
+    mode_t mode;
     bool included;
     struct stamp stamp;
     struct entry *entry; /* the baseline's, if any */

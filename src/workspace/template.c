@@ -5,7 +5,11 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "base/path.h"
+#include "base/process.h"
 #include "base/tree.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
 
 #define SMALL_FILE_MAX (16 * MIB)
 
@@ -20,6 +24,7 @@ struct builder {
     struct index_entries host_index;
     int64_t host_index_written_ns;
     struct index_entries index;
+    pid_t packer;
     struct error *err;
 };
 
@@ -158,7 +163,7 @@ static int choose_index(struct builder *builder)
             }
         }
     }
-    best_effort(parallel_for(builder->index.len, mark_unchanged, NULL, builder));
+    best_effort(parallel_for(builder->index.len, PARALLEL_FILES, mark_unchanged, NULL, builder));
     const char *tree;
     return index_write(&mirror->template, &builder->index, mirror->sha256,
                        mirror->in_place || !*mirror->head_id ? NULL : &tree, builder->err);
@@ -173,7 +178,7 @@ static int mark_history(struct builder *builder)
     return *base ? put(builder, "shallow", span_of(arena_printf(builder->arena, "%s\n", base))) : 0;
 }
 
-static int pack_objects(struct builder *builder)
+static int pack_objects(const struct builder *builder)
 {
     struct mirror *mirror = builder->mirror;
     AUTO_BUF struct buf wanted = {0};
@@ -197,14 +202,45 @@ static int pack_objects(struct builder *builder)
     }
     /* No search for deltas: those that the host has are reused. A partial clone lacks blobs. */
     const char *packs = path_join(builder->arena, mirror->template.git_dir, "objects/pack/pack");
-    if (wanted.len > 0 &&
-        git_run(&mirror->template,
-                WORDS("-c", "core.fsync=none", "pack-objects", "-q", "--revs", "--window=0",
-                      "--compression=1", "--delta-base-offset", "--missing=allow-any", packs),
-                (struct git_io){.input = buf_span(&wanted)}, builder->err) < 0) {
+    return wanted.len == 0 ? 0
+                           : git_run(&mirror->template,
+                                     WORDS("-c", "core.fsync=none", "pack-objects", "-q", "--revs",
+                                           "--window=0", "--compression=1", "--delta-base-offset",
+                                           "--missing=allow-any", packs),
+                                     (struct git_io){.input = buf_span(&wanted)}, builder->err);
+}
+
+/* Without hidden files or a staged state, what to pack is known before any file is listed. */
+static int start_packing(struct builder *builder)
+{
+    if (builder->mirror->in_place || builder->mirror->hide.len > 0) {
+        return 0;
+    }
+    if (mark_history(builder) < 0) {
         return error_code(builder->err);
     }
-    return unlinkat(builder->fd, "objects/info/alternates", 0) < 0
+    builder->packer = fork();
+    if (builder->packer == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        _exit(pack_objects(builder) < 0);
+    }
+    return 0;
+}
+
+static bool packed_already(struct builder *builder)
+{
+    bool packed = builder->packer > 0 && process_wait(builder->packer) == 0;
+    builder->packer = 0;
+    return packed;
+}
+
+/* If the early attempt failed, this one says why. */
+static int finish_packing(struct builder *builder)
+{
+    if (!packed_already(builder) && (mark_history(builder) < 0 || pack_objects(builder) < 0)) {
+        return error_code(builder->err);
+    }
+    return !builder->mirror->borrowed && unlinkat(builder->fd, "objects/info/alternates", 0) < 0
                ? error_errno(builder->err, "cannot detach the private repository")
                : 0;
 }
@@ -263,7 +299,8 @@ int template_build(struct mirror *mirror, const struct host_facts *facts, const 
                    struct error *err)
 {
     static int (*const steps[])(struct builder *) = {
-        list_files, make_base, choose_index, mark_history, pack_objects, write_refs, write_settings,
+        start_packing,  list_files, make_base,      choose_index,
+        finish_packing, write_refs, write_settings,
     };
     struct workspace *workspace = mirror->workspace;
     AUTO_ARENA struct arena arena = {0};
@@ -291,6 +328,7 @@ int template_build(struct mirror *mirror, const struct host_facts *facts, const 
     struct builder builder = {mirror, facts, pending, &arena, fd, common_fd, .err = err};
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         if (steps[i](&builder) < 0) {
+            packed_already(&builder);
             return error_code(err);
         }
     }
