@@ -23,17 +23,25 @@ void check_case(bool holds, const char *condition, const char *label);
 /* `text` follows "version: 1". */
 struct policy policy_of(struct arena *arena, const char *text);
 
-#define ALL_TESTS(X)                                                                          \
-    X(test_text_is_escaped)                                                                   \
-    X(test_paths)                                                                             \
-    X(test_numbers)                                                                           \
-    X(test_names_survive_json)                                                                \
-    X(test_map)                                                                               \
-    X(test_policy_errors) X(test_policy_limits) X(test_policy_widenings) X(test_hostnames)    \
-        X(test_addresses) X(test_globs) X(test_canonical_paths) X(test_requests_are_judged)   \
-            X(test_dialled_addresses_are_judged) X(test_request_heads) X(test_response_heads) \
-                X(test_bodies) X(test_dns) X(test_records) X(test_protected_paths)            \
-                    X(test_index_listings) X(test_mutated_input)
-
-#define DECLARE(name) TEST(name);
-ALL_TESTS(DECLARE)
+TEST(test_text_is_escaped);
+TEST(test_paths);
+TEST(test_numbers);
+TEST(test_names_survive_json);
+TEST(test_map);
+TEST(test_policy_errors);
+TEST(test_policy_limits);
+TEST(test_policy_widenings);
+TEST(test_hostnames);
+TEST(test_addresses);
+TEST(test_globs);
+TEST(test_canonical_paths);
+TEST(test_requests_are_judged);
+TEST(test_dialled_addresses_are_judged);
+TEST(test_request_heads);
+TEST(test_response_heads);
+TEST(test_bodies);
+TEST(test_dns);
+TEST(test_records);
+TEST(test_protected_paths);
+TEST(test_index_listings);
+TEST(test_mutated_input);
