@@ -59,7 +59,7 @@ static int place_fds(const struct process_spec *spec)
 
 static void become(const struct process_spec *spec, pid_t parent)
 {
-    if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != parent ||
+    if ((!spec->outlives_us && prctl(PR_SET_PDEATHSIG, SIGTERM) < 0) || getppid() != parent ||
         (spec->own_session && setsid() < 0) || (spec->cwd && chdir(spec->cwd) < 0) ||
         place_fds(spec) < 0) {
         return;

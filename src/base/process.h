@@ -14,11 +14,12 @@ struct process_spec {
     /* fds[i] becomes descriptor i; a negative one, /dev/null. All others are closed. */
     int fds[PROCESS_FDS_MAX];
     size_t fd_count;
+    bool outlives_us;
     bool own_session; /* out of reach of the terminal and its signals */
 };
 
-/* Returns the process id. The child starts with default signals, and gets SIGTERM if we die,
- * on which git removes its lock files. */
+/* Returns the process id. The child starts with default signals. Unless it outlives us, it gets
+ * SIGTERM when we die. */
 MUST_CHECK int process_spawn(const struct process_spec *spec);
 /* Returns the status as a shell gives it: the exit code, or 128 plus the signal. */
 int process_wait(pid_t pid);

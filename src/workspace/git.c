@@ -5,6 +5,8 @@
 #include "base/path.h"
 #include "base/process.h"
 
+#include <sys/file.h>
+
 #define OUTPUT_BYTES_MAX (2048 * MIB)
 #define EMPTY_FOLDER "empty.git"
 
@@ -24,6 +26,23 @@ static const char *const safe_options[] = {
     "log.showSignature=false",
     NULL,
 };
+
+static const char *const writers[] = {"read-tree", "update-index", "update-ref", "symbolic-ref",
+                                      NULL};
+
+/* Whoever inherits the descriptor holds the lock too. */
+static int lock_writers(struct workspace *workspace)
+{
+    int fd = create_beneath(workspace->store.fd, "git.lock", O_RDWR, 0600);
+    best_effort(fd < 0 || flock(fd, LOCK_EX));
+    return fd;
+}
+
+void git_await_writers(struct workspace *workspace)
+{
+    int fd = lock_writers(workspace);
+    fd_close(&fd);
+}
 
 struct git git_of_host(struct workspace *workspace, const struct repository *repository)
 {
@@ -105,14 +124,17 @@ int git_try(const struct git *git, const char *const *args, struct git_io io, st
     if ((io.input.len && input_fd < 0) || (io.output && output_fd < 0) || complaints_fd < 0) {
         return error_errno(err, "cannot run git");
     }
+    bool writes = git->persons_config && words_contain(writers, args[0]);
+    AUTO_CLOSE int lock_fd = writes ? lock_writers(git->workspace) : -EBADF;
     int pid = process_spawn(&(struct process_spec){
         .path = program,
         .argv = argv.items,
         .env = environment(&arena, git, work_tree).items,
         .cwd = work_tree,
         .fds = {io.input_fd ? io.input_fd : input_fd, io.output_fd ? io.output_fd : output_fd,
-                complaints_fd},
-        .fd_count = 3,
+                complaints_fd, lock_fd},
+        .fd_count = 4,
+        .outlives_us = writes,
         .own_session = true,
     });
     if (pid < 0) {

@@ -21,6 +21,10 @@ struct git_io {
     int output_fd;      /* if not zero, in place of `output` */
 };
 
+/* A git that was killed while it changed the person's repository could leave a lock behind. So such
+ * a command runs to its end even if we are killed, and this waits for any that is still at it. */
+void git_await_writers(struct workspace *workspace);
+
 struct git git_of_host(struct workspace *workspace, const struct repository *repository);
 
 /* Returns git's exit status; if that is not zero, `err` holds its words. */

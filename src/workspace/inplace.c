@@ -174,6 +174,7 @@ int in_place_resume(struct workspace *workspace, const json_t *run, struct in_pl
 {
     struct arena *arena = workspace->arena;
     struct in_place place = {workspace, .list = protected_builtin(arena)};
+    git_await_writers(workspace);
     place.known = json_get_names(arena, json_object_get(run, "known"));
     place.git_paths = json_get_names(arena, json_object_get(run, "git_paths"));
     protected_add_git_paths(arena, &place.list, &place.git_paths);

@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/tree.h"
+#include "workspace/git.h"
 
 #include <stdio.h>
 
@@ -257,6 +258,7 @@ static int recover_locked(struct workspace *workspace, struct error *err)
     if (r < 0) {
         return r;
     }
+    git_await_writers(workspace);
     const char *what = left.is_undo ? "undo" : "apply";
     if (settle(&left, err) == 0) {
         notify(workspace->notifier, "finished an %s that was interrupted", what);
