@@ -35,7 +35,11 @@ class Bench:
                 folder.mkdir(parents=True)
             (folder / f"f{number}.txt").write_text(f"line of file {number}\n" * 40)
         self.run("git", "init", "-q")
-        self.run("git", "-c", "core.bigFileThreshold=1", "add", ".")
+        # Adding straight to a pack takes git quadratic time, so a pack gets 50,000 files.
+        add = ("git", "-c", "core.bigFileThreshold=1", "add")
+        for first in range(20, count // 2500, 20):
+            self.run(*add, *(f"d{top}" for top in range(first - 20, first)))
+        self.run(*add, ".")
         self.run("git", "commit", "-qm", "files")
         time.sleep(1)  # git rereads files that are as new as its index
         self.run("git", "status")
