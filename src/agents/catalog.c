@@ -29,7 +29,7 @@ static int read_binding(struct agent *agent, const struct node *root, struct err
         {0},
     };
     const struct node *node = node_get(root, "key");
-    struct key_binding key = {.rule = agent->layer.hosts.len};
+    struct key_binding key = {.names_paths = true};
     if (node_read_map(node, fields, NULL, err) < 0 ||
         node_read_text(node_get(node, "env"), &key.env, err) < 0 ||
         node_read_text(node_get(node, "header"), &key.header, err) < 0 ||
@@ -37,6 +37,10 @@ static int read_binding(struct agent *agent, const struct node *root, struct err
         policy_read_host(&agent->layer, node_get(root, "endpoint"), err) < 0) {
         return error_code(err);
     }
+    const struct host_rule *endpoint = &agent->layer.hosts.items[agent->layer.hosts.len - 1];
+    list_add(agent->layer.arena, key.hosts, {endpoint->host, HTTPS_PORT});
+    key.paths = endpoint->allow;
+    key.origin = arena_printf(agent->layer.arena, "agent %s", agent->name);
     list_add(agent->layer.arena, agent->layer.keys, key);
     return 0;
 }
@@ -107,7 +111,7 @@ static bool names_endpoint(const char *value, const char *host)
 int agent_find_key(const struct agent *agent, struct span *out_key, struct error *err)
 {
     const struct key_binding *binding = &agent->layer.keys.items[0];
-    const char *host = agent->layer.hosts.items[binding->rule].host;
+    const char *host = binding->hosts.items[0].host;
     list_each (name, agent->redirected_by) {
         const char *value = getenv(*name);
         if (value && *value && !str_equal(value, "0") && !names_endpoint(value, host)) {

@@ -129,3 +129,23 @@ const char *text_shell_word(struct arena *arena, const char *word)
     }
     return arena_printf(arena, "'%s'", text_replace(arena, word, "'", "'\\''"));
 }
+
+bool text_to_duration(const char *text, int64_t *out_ms)
+{
+    static const char units[] = "smhd";
+    static const int64_t unit_ms[] = {1000, 60000, 3600000, 86400000};
+    struct reader in = reader_of(span_of(text));
+    int64_t total_ms = 0;
+    do {
+        uint64_t count;
+        uint8_t unit;
+        if (!span_to_u64(read_while(&in, is_digit), 999999, &count) || !read_u8(&in, &unit) ||
+            !strchr(units, unit)) {
+            return false;
+        }
+        total_ms += (int64_t)count * unit_ms[strchr(units, unit) - units];
+        total_ms = MIN(total_ms, INT64_MAX / 2);
+    } while (reader_left(&in) > 0);
+    *out_ms = total_ms;
+    return true;
+}

@@ -18,3 +18,6 @@ NOT_NULL const char *text_shell_word(struct arena *arena, const char *word);
 
 NOT_NULL const char *text_replace(struct arena *arena, const char *text, const char *old,
                                   const char *replacement);
+
+/* Such as 30s, 10m, 1h30m or 2d. */
+MUST_CHECK bool text_to_duration(const char *text, int64_t *out_ms);

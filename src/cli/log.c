@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fs.h"
+#include "base/text.h"
 
 #define FOLLOW_POLL_US 100000
 #define READ_BYTES (64 * KIB)
@@ -116,22 +117,12 @@ static void follow(struct viewer *viewer, const struct workspace *workspace)
 static int parse_since(struct arena *arena, const char *text, const char **out_time,
                        struct error *err)
 {
-    static const char units[] = "smhd";
-    static const int64_t unit_ms[] = {1000, 60000, 3600000, 86400000};
-    struct reader in = reader_of(span_of(text));
-    int64_t total_ms = 0;
-    while (reader_left(&in) > 0) {
-        uint64_t count;
-        uint8_t unit;
-        if (!span_to_u64(read_while(&in, is_digit), 999999, &count) || !read_u8(&in, &unit) ||
-            !strchr(units, unit)) {
-            error_fill(err, -EINVAL, false, "\"%s\" is not a duration", text);
-            return error_remedy(err, "write it like 30s, 10m, 1h30m or 2d");
-        }
-        total_ms =
-            MIN(clock_now_ms(), total_ms + (int64_t)count * unit_ms[strchr(units, unit) - units]);
+    int64_t back_ms;
+    if (!text_to_duration(text, &back_ms)) {
+        error_fill(err, -EINVAL, false, "\"%s\" is not a duration", text);
+        return error_remedy(err, "write it like 30s, 10m, 1h30m or 2d");
     }
-    *out_time = journal_time(arena, clock_now_ms() - total_ms);
+    *out_time = journal_time(arena, MAX(clock_now_ms() - back_ms, 0));
     return 0;
 }
 

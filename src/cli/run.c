@@ -55,7 +55,7 @@ static void suggest(struct arena *arena, const struct journal *journal)
             AUTO_BUF struct buf rule = {0};
             policy_suggest_rule(&(struct access_request){{name.text, entry->port},
                                                          entry->method,
-                                                         span_of(entry->path)},
+                                                         .path = span_of(entry->path)},
                                 NULL, &rule);
             say_more("to allow it, add under hosts in a policy: %s", buf_string(&rule));
             return;

@@ -9,9 +9,7 @@
 #include <sys/queue.h>
 
 struct key {
-    size_t rule;
-    const char *header;
-    const char *placeholder;
+    const struct key_binding *binding;
     const char *value;
 };
 

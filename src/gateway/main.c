@@ -46,13 +46,12 @@ static int receive_keys(struct gateway *gateway, struct error *err)
         struct reader in =
             reader_of((struct span){arena_strndup(&gateway->arena, body.data, body.len), body.len});
         struct key key;
-        uint32_t rule;
-        if (message.type != GATEWAY_KEY || !read_be32(&in, &rule) ||
-            rule >= gateway->policy.hosts.len || !read_string(&in, &key.header) ||
-            !read_string(&in, &key.placeholder) || !read_string(&in, &key.value)) {
+        uint32_t index;
+        if (message.type != GATEWAY_KEY || !read_be32(&in, &index) ||
+            index >= gateway->policy.keys.len || !read_string(&in, &key.value)) {
             return error_set(err, -EBADMSG, "the supervisor is of another version");
         }
-        key.rule = rule;
+        key.binding = &gateway->policy.keys.items[index];
         list_add(&gateway->arena, gateway->keys, key);
     }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "policy/address.h"
 #include "policy/hostname.h"
 
 /* The gateway's descriptors when it starts as "ringfort-gateway serve". */
@@ -27,7 +28,7 @@ enum gateway_fd {
 
 enum gateway_message {
     /* To the gateway. */
-    GATEWAY_KEY = 1, /* be32 rule, then header, placeholder and key as strings */
+    GATEWAY_KEY = 1, /* be32 place among the rules' keys, the key as a string */
     GATEWAY_START,   /* nothing; every key has been sent */
     GATEWAY_DIALLED, /* struct dial_reply, and a connected socket if that worked */
     GATEWAY_FINISH,  /* nothing; hand in the last records and exit */
@@ -45,7 +46,9 @@ enum dial_outcome {
 struct dial_reply {
     uint32_t id;
     enum dial_outcome outcome;
-    char reason[200];
+    bool vetted; /* `address` is known: a proxy may have looked the name up itself */
+    struct address address;
+    char reason[300];
     char unlisted_address[48]; /* the private address that a rule would have to list */
 };
 

@@ -85,7 +85,7 @@ static json_t *missing_rule(const struct request *request, const struct refusal 
     }
     const struct destination *to = &request->destination;
     struct access_request access = {
-        {to->site->name, to->port}, request->method, buf_span(&request->path)};
+        {to->site->name, to->port}, request->method, .path = buf_span(&request->path)};
     AUTO_BUF struct buf text = {0};
     policy_suggest_rule(&access, refusal->unlisted_address, &text);
     return json_text(buf_string(&text));

@@ -30,7 +30,7 @@ static struct access_request access_of(const struct request *request)
 {
     const struct destination *to = &request->destination;
     return (struct access_request){
-        {to->site->name, to->port}, request->method, buf_span(&request->path)};
+        {to->site->name, to->port}, request->method, .path = buf_span(&request->path)};
 }
 
 static bool names_destination(struct span authority, const struct destination *to)
@@ -125,7 +125,7 @@ static struct refusal refusal_of_decision(struct decision decision)
 static bool is_keyed_host(const struct gateway *gateway, const struct request *request)
 {
     list_each (key, gateway->keys) {
-        if (rule_matches(&gateway->policy.hosts.items[key->rule], access_of(request).endpoint)) {
+        if (key_has_endpoint(key->binding, access_of(request).endpoint)) {
             return true;
         }
     }
@@ -139,9 +139,9 @@ static void add_credential(const struct gateway *gateway, const struct request *
 {
     struct access_request access = access_of(request);
     list_each (key, gateway->keys) {
-        if (request->destination.secure && span_is_nocase(field->name, key->header) &&
-            span_is(field->value, key->placeholder) &&
-            judge_by_rule(&gateway->policy, key->rule, &access)) {
+        if (request->destination.secure && key->binding->header &&
+            span_is_nocase(field->name, key->binding->header) &&
+            span_is(field->value, key->binding->placeholder) && key_covers(key->binding, &access)) {
             http_add_field(out, field->name, span_of(key->value));
         }
     }

@@ -51,6 +51,13 @@ struct address address_from_ipv4(uint32_t host_order)
     return address;
 }
 
+uint32_t address_to_ipv4(struct address address)
+{
+    uint32_t wire;
+    memcpy(&wire, &address.bytes[IPV4_AT], sizeof wire);
+    return ntohl(wire);
+}
+
 bool address_is_ipv4(struct address address)
 {
     return address_in_range(address,

@@ -32,6 +32,8 @@ struct address_text address_format(struct address address);
 struct address_text address_format_range(struct address_range range);
 
 struct address address_from_ipv4(uint32_t host_order);
+/* In host byte order. */
+uint32_t address_to_ipv4(struct address address);
 bool address_is_ipv4(struct address address);
 /* The IPv4 address inside a NAT64, 6to4, Teredo or compatible form; else the address itself. */
 struct address address_unwrap(struct address address);

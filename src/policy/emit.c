@@ -2,8 +2,11 @@
 #include "policy/emit.h"
 
 #include "base/text.h"
+#include "policy/hostname.h"
 
 #include <inttypes.h>
+
+#define MS_PER_DAY 86400000
 
 static json_t *routes_to_json(const struct routes *routes)
 {
@@ -26,7 +29,7 @@ static json_t *ports_to_json(const struct host_rule *rule)
     return array;
 }
 
-static json_t *rule_to_json(const struct host_rule *rule)
+json_t *policy_rule_to_json(const struct host_rule *rule)
 {
     json_t *object = json_pack("{ss so}", "host", rule->host, "port", ports_to_json(rule));
     if (rule->access != ACCESS_LISTED) {
@@ -37,6 +40,9 @@ static json_t *rule_to_json(const struct host_rule *rule)
     }
     if (rule->deny.len > 0) {
         json_object_set_new(object, "deny", routes_to_json(&rule->deny));
+    }
+    if (rule->names_programs) {
+        json_object_set_new(object, "programs", json_texts(&rule->programs));
     }
     if (rule->addresses.len > 0) {
         json_t *addresses = json_array();
@@ -49,22 +55,57 @@ static json_t *rule_to_json(const struct host_rule *rule)
     return object;
 }
 
+static json_t *key_to_json(const struct key_binding *key)
+{
+    json_t *hosts = json_array();
+    list_each (bound, key->hosts) {
+        AUTO_BUF struct buf text = {0};
+        authority_add(&text, bound->host, bound->port == HTTPS_PORT ? 0 : bound->port);
+        json_array_append_new(hosts, json_string(buf_string(&text)));
+    }
+    json_t *object =
+        json_pack("{ss so ss ss}", "env", key->env, "hosts", hosts, key->query ? "query" : "header",
+                  key->query ? key->query : key->header, "placeholder", key->placeholder);
+    if (key->names_paths) {
+        json_object_set_new(object, "paths", routes_to_json(&key->paths));
+    }
+    if (key->command.len > 0) {
+        json_object_set_new(object, "command", json_texts(&key->command));
+    }
+    if (key->lifetime_ms) {
+        json_object_set_new(object, "lifetime",
+                            json_sprintf("%" PRId64 "d%" PRId64 "s", key->lifetime_ms / MS_PER_DAY,
+                                         key->lifetime_ms % MS_PER_DAY / 1000));
+    }
+    return object;
+}
+
 json_t *policy_network_to_json(const struct policy *policy)
 {
     json_t *hosts = json_array();
     list_each (rule, policy->hosts) {
-        json_array_append_new(hosts, rule_to_json(rule));
+        json_array_append_new(hosts, policy_rule_to_json(rule));
     }
     json_t *denied = json_array();
     list_each (entry, policy->deny_hosts) {
         json_array_append_new(denied, json_string(entry->host));
     }
-    return json_pack("{si so so}", "version", 1, "hosts", hosts, "deny_hosts", denied);
+    json_t *keys = json_array();
+    list_each (key, policy->keys) {
+        json_array_append_new(keys, key_to_json(key));
+    }
+    struct address_text base = address_format(address_from_ipv4(policy_names_base(policy)));
+    return json_pack("{si so so ss so s{ss+}}", "version", 1, "hosts", hosts, "deny_hosts", denied,
+                     "unlisted", unlisted_words[policy->unlisted == UNLISTED_ASK], "keys", keys,
+                     "dns", "range", base.text, "/16");
 }
 
 static json_t *files_to_json(const struct policy *policy)
 {
-    json_t *files = json_pack("{s[] s[] s[]}", "read", "write", "deny");
+    json_t *files = json_pack("{s[] s[] s[] s[]}", "read", "write", "deny", "sockets");
+    list_each (rule, policy->sockets) {
+        json_array_append_new(json_object_get(files, "sockets"), json_text(rule->path));
+    }
     list_each (rule, policy->files) {
         json_array_append_new(json_object_get(files, file_access_words[rule->access]),
                               json_text(rule->path));
@@ -81,15 +122,15 @@ static json_t *env_to_json(const struct policy *policy)
     return json_pack("{so so}", "pass", json_texts(&policy->env_pass), "set", set);
 }
 
-static json_t *keys_to_json(const struct policy *policy)
+static json_t *links_to_json(const struct port_links *links)
 {
-    json_t *keys = json_array();
-    list_each (key, policy->keys) {
-        json_array_append_new(keys, json_pack("{ss s[s] ss}", "env", key->env, "hosts",
-                                              policy->hosts.items[key->rule].host, "header",
-                                              key->header));
+    json_t *array = json_array();
+    list_each (link, *links) {
+        json_array_append_new(array, link->outer == link->inner
+                                         ? json_integer(link->outer)
+                                         : json_sprintf("%u:%u", link->outer, link->inner));
     }
-    return keys;
+    return array;
 }
 
 static json_t *limits_to_json(const struct policy *policy)
@@ -112,8 +153,9 @@ json_t *policy_to_json(const struct policy *policy)
     json_t *root = json_pack("{si sb so so so}", "version", 1, "defaults", false, "workspace",
                              workspace, "files", files_to_json(policy), "env", env_to_json(policy));
     json_object_update_new(root, policy_network_to_json(policy));
-    json_object_set_new(root, "unlisted", json_string("deny"));
-    json_object_set_new(root, "keys", keys_to_json(policy));
+    json_object_set_new(root, "ports",
+                        json_pack("{so so}", "publish", links_to_json(&policy->published), "host",
+                                  links_to_json(&policy->host_ports)));
     json_object_set_new(root, "limits", limits_to_json(policy));
     return root;
 }
@@ -179,8 +221,9 @@ const char *policy_revision(const struct policy *policy, struct arena *arena)
 
 void policy_suggest_rule(const struct access_request *request, const char *address, struct buf *out)
 {
-    buf_printf(out, "{host: %s", request->endpoint.host);
-    if (request->endpoint.port != 443) {
+    const char *host = request->endpoint.host;
+    buf_printf(out, strchr(host, ':') ? "{host: \"%s\"" : "{host: %s", host);
+    if (request->endpoint.port != HTTPS_PORT) {
         buf_printf(out, ", port: %u", request->endpoint.port);
     }
     if (request->method) {

@@ -8,7 +8,9 @@
 
 /* The default hosts are spelled out, so the result says "defaults: false". */
 json_t *policy_to_json(const struct policy *policy);
-/* Just `hosts` and `deny_hosts`, in their order: all that the gateway needs. */
+/* One item of `hosts`. */
+json_t *policy_rule_to_json(const struct host_rule *rule);
+/* Just what the gateway needs, with each list in its order. */
 json_t *policy_network_to_json(const struct policy *policy);
 /* With each host rule's origin as a comment. */
 void policy_to_yaml(const struct policy *policy, struct buf *out);

@@ -2,6 +2,8 @@
  * supervisor on policies and on what the gateway asks for. */
 #include "policy/hostname.h"
 
+#include "policy/address.h"
+
 #include <ctype.h>
 
 #define LABEL_MAX 63
@@ -57,6 +59,27 @@ bool hostname_parse_pattern(struct span text, struct hostname *out_pattern)
     return canonical(text, in.rest, out_pattern);
 }
 
+bool hostname_parse_target(struct span text, struct hostname *out_host)
+{
+    if (hostname_parse(text, out_host)) {
+        return true;
+    }
+    struct reader in = reader_of(text);
+    struct address_text given;
+    struct address address;
+    if ((read_literal(&in, "[") && (!read_until(&in, ']', &text) || reader_left(&in) > 0)) ||
+        !span_copy(text, given.text, sizeof given.text) || !address_parse(given.text, &address)) {
+        return false;
+    }
+    given = address_format(address_unwrap(address));
+    return span_copy(span_of(given.text), out_host->text, sizeof out_host->text);
+}
+
+bool hostname_is_address(const char *host)
+{
+    return address_parse(host, &(struct address){0});
+}
+
 bool hostname_is_local(const char *name)
 {
     return str_equal(name, "localhost") || str_ends(name, ".localhost");
@@ -88,11 +111,30 @@ bool authority_split(struct span text, struct span *out_host, uint16_t *out_port
 {
     struct reader in = reader_of(text);
     struct span host = text;
-    if (read_until(&in, ':', &host) && !port_parse(in.rest, out_port)) {
+    if (span_starts(text, "[")) {
+        if (!read_until(&in, ']', &host)) {
+            return false;
+        }
+        host.len++;
+        if (reader_left(&in) > 0 && !(read_literal(&in, ":") && port_parse(in.rest, out_port))) {
+            return false;
+        }
+    } else if (read_until(&in, ':', &host) && !port_parse(in.rest, out_port)) {
         return false;
     }
     *out_host = host;
     return true;
+}
+
+void authority_add(struct buf *out, const char *host, uint16_t port)
+{
+    bool bracketed = strchr(host, ':');
+    buf_add_text(out, bracketed ? "[" : "");
+    buf_add_text(out, host);
+    buf_add_text(out, bracketed ? "]" : "");
+    if (port != 0) {
+        buf_printf(out, ":%u", port);
+    }
 }
 
 static bool is_authority_byte(uint8_t c)

@@ -27,6 +27,8 @@ void policy_merge(struct policy *policy, const struct policy *layer)
     policy->defaults = layer->defaults ? layer->defaults : policy->defaults;
     policy->mode = layer->mode ? layer->mode : policy->mode;
     policy->git = layer->git ? layer->git : policy->git;
+    policy->unlisted = layer->unlisted ? layer->unlisted : policy->unlisted;
+    policy->names_base = layer->names_base ? layer->names_base : policy->names_base;
     policy->memory_bytes = layer->memory_bytes ? layer->memory_bytes : policy->memory_bytes;
     policy->processes = layer->processes ? layer->processes : policy->processes;
     strings_extend(arena, &policy->include, layer->include.items);
@@ -36,9 +38,20 @@ void policy_merge(struct policy *policy, const struct policy *layer)
     list_each (rule, layer->files) {
         list_add(arena, policy->files, *rule);
     }
+    list_each (rule, layer->sockets) {
+        list_add(arena, policy->sockets, *rule);
+    }
     list_each (key, layer->keys) {
-        list_add(arena, policy->keys,
-                 {key->env, key->header, key->placeholder, policy->hosts.len + key->rule});
+        list_add(arena, policy->keys, *key);
+    }
+    list_each (use, layer->presets) {
+        list_add(arena, policy->presets, *use);
+    }
+    list_each (link, layer->published) {
+        list_add(arena, policy->published, *link);
+    }
+    list_each (link, layer->host_ports) {
+        list_add(arena, policy->host_ports, *link);
     }
     list_each (rule, layer->hosts) {
         list_add(arena, policy->hosts, *rule);
@@ -61,7 +74,7 @@ static bool routes_contain(const struct routes *routes, const struct route *want
 static bool rule_covers(const struct host_rule *wide, const struct host_rule *narrow)
 {
     if (!str_equal(wide->host, narrow->host) || narrow->access > wide->access ||
-        (narrow->any_port && !wide->any_port)) {
+        (narrow->any_port && !wide->any_port) || wide->names_programs) {
         return false;
     }
     list_each (port, narrow->ports) {
@@ -112,6 +125,26 @@ static void add_workspace_widenings(const struct policy *policy, const struct po
     }
 }
 
+static void add_door_widenings(struct arena *arena, const struct policy *layer,
+                               struct strings *found)
+{
+    list_each (rule, layer->sockets) {
+        strings_add(arena, found, arena_printf(arena, "the socket %s", rule->path));
+    }
+    list_each (use, layer->presets) {
+        strings_add(arena, found, arena_printf(arena, "the preset %s", use->name));
+    }
+    list_each (key, layer->keys) {
+        strings_add(arena, found, arena_printf(arena, "the key %s", key->env));
+    }
+    list_each (link, layer->published) {
+        strings_add(arena, found, arena_printf(arena, "the published port %u", link->outer));
+    }
+    list_each (link, layer->host_ports) {
+        strings_add(arena, found, arena_printf(arena, "the host's port %u", link->outer));
+    }
+}
+
 struct strings policy_widenings(const struct policy *policy, const struct policy *layer)
 {
     struct arena *arena = policy->arena;
@@ -142,5 +175,6 @@ struct strings policy_widenings(const struct policy *policy, const struct policy
             strings_add(arena, &found, arena_printf(arena, "the host %s", rule->host));
         }
     }
+    add_door_widenings(arena, layer, &found);
     return found;
 }

@@ -9,5 +9,7 @@ policy_sources = files(
   'node.c',
   'parse.c',
   'parse_hosts.c',
+  'parse_keys.c',
+  'parse_network.c',
   'urlpath.c',
 )

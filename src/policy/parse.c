@@ -14,6 +14,7 @@
 
 const char *const workspace_mode_words[] = {"read-only", "copy", "in-place", NULL};
 const char *const git_mode_words[] = {"none", "head", "history", NULL};
+const char *const unlisted_words[] = {"deny", "ask", NULL};
 const char *const file_access_words[] = {"deny", "read", "write", NULL};
 
 struct parser {
@@ -178,8 +179,13 @@ static int read_denied(void *target, const struct node *value, struct error *err
 
 static int read_sockets(void *target, const struct node *value, struct error *err)
 {
-    (void)target;
-    return only_empty(value, "files.sockets", err);
+    const struct parser *parser = target;
+    struct policy paths = {.arena = parser->layer->arena};
+    int r = read_paths(&(struct parser){&paths, .bases = parser->bases}, FILE_WRITE, value, err);
+    list_each (rule, paths.files) {
+        list_add(paths.arena, parser->layer->sockets, *rule);
+    }
+    return r;
 }
 
 static int read_files(void *target, const struct node *value, struct error *err)
@@ -199,7 +205,7 @@ static bool is_name_byte(uint8_t c)
     return c < 0x80 && (isalnum(c) || c == '_');
 }
 
-static int check_variable_name(const struct node *node, struct error *err)
+int check_variable_name(const struct node *node, struct error *err)
 {
     const char *name = node->text;
     if (*name == '\0' || isdigit((uint8_t)*name) || !span_all(span_of(name), is_name_byte)) {
@@ -271,30 +277,28 @@ static int read_deny_hosts(void *target, const struct node *value, struct error 
 
 static int read_unlisted(void *target, const struct node *value, struct error *err)
 {
-    (void)target;
-    return only_first(value, WORDS("deny", "ask"), "\"unlisted: ask\"", err);
+    struct parser *parser = target;
+    int choice = node_read_choice(value, unlisted_words, err);
+    parser->layer->unlisted = (enum unlisted)MAX(choice + 1, 0);
+    return choice;
 }
 
 static int read_keys(void *target, const struct node *value, struct error *err)
 {
-    (void)target;
-    return only_empty(value, "keys", err);
-}
-
-static int read_port_list(void *target, const struct node *value, struct error *err)
-{
-    (void)target;
-    return only_empty(value, "ports", err);
+    struct parser *parser = target;
+    return node_read_list(value, policy_read_key, parser->layer, err);
 }
 
 static int read_ports(void *target, const struct node *value, struct error *err)
 {
-    static const struct field fields[] = {
-        {"publish", read_port_list},
-        {"host", read_port_list},
-        {0},
-    };
-    return node_read_map(value, fields, target, err);
+    struct parser *parser = target;
+    return policy_read_ports(parser->layer, value, err);
+}
+
+static int read_dns(void *target, const struct node *value, struct error *err)
+{
+    struct parser *parser = target;
+    return policy_read_dns(parser->layer, value, err);
 }
 
 static int read_memory(void *target, const struct node *value, struct error *err)
@@ -371,6 +375,7 @@ int policy_parse(struct policy *layer, const char *file, struct span bytes,
         {"unlisted", read_unlisted},
         {"keys", read_keys},
         {"ports", read_ports},
+        {"dns", read_dns},
         {"limits", read_limits},
         {"commands", read_commands},
         {"preflight", read_preflight},

@@ -1,4 +1,4 @@
-/* Shared by parse.c and parse_hosts.c. */
+/* Shared by the parse*.c files. */
 #pragma once
 
 #include "policy/policy.h"
@@ -8,3 +8,13 @@ NOT_NULL const char *node_origin(struct arena *arena, const struct node *node);
 int node_locate(const struct node *node, struct error *err);
 int node_not_built(const struct node *node, const char *what, struct error *err);
 MUST_CHECK int policy_read_denied_host(void *policy, const struct node *node, struct error *err);
+MUST_CHECK int check_variable_name(const struct node *node, struct error *err);
+/* A pattern or an address, in its canonical form. */
+MUST_CHECK int parse_host(struct arena *arena, struct span text, const char **out_host,
+                          struct error *err);
+/* "METHOD /path". Returns NULL, or what is wrong with it. */
+MUST_CHECK const char *parse_route(struct arena *arena, const char *text, struct route *out_route);
+
+/* parse_network.c: node_readers whose target is the policy. */
+MUST_CHECK int policy_read_ports(void *policy, const struct node *node, struct error *err);
+MUST_CHECK int policy_read_dns(void *policy, const struct node *node, struct error *err);

@@ -1,15 +1,15 @@
 /* The network rules of a policy file. Runs where parse.c does, and distrusts the same. */
 #include "policy/parse.h"
 
+#include "base/path.h"
 #include "policy/glob.h"
 #include "policy/hostname.h"
 #include "policy/urlpath.h"
 
 #include <ctype.h>
+#include <limits.h>
 
-#define HTTPS_PORT 443
-
-const char *const host_access_words[] = {"read-only", "full", NULL};
+const char *const host_access_words[] = {"read-only", "full", "tcp", NULL};
 
 struct rule_parser {
     struct arena *arena;
@@ -22,25 +22,16 @@ static bool is_ascii(uint8_t c)
     return c < 0x80;
 }
 
-static int parse_host(struct arena *arena, struct span text, const char **out_host,
-                      struct error *err)
+int parse_host(struct arena *arena, struct span text, const char **out_host, struct error *err)
 {
     struct hostname pattern;
-    if (hostname_parse_pattern(text, &pattern)) {
+    if (hostname_parse_pattern(text, &pattern) || hostname_parse_target(text, &pattern)) {
         *out_host = arena_strdup(arena, pattern.text);
         return 0;
     }
-    struct address address;
     struct url url;
     struct span host;
     uint16_t port = 0;
-    if (address_parse(arena_strndup(arena, text.data, text.len), &address)) {
-        error_fill(err, -EINVAL, false,
-                   "a bare address (%.*s) is not supported by this version of ringfort",
-                   SPAN_ARGS(text));
-        return error_remedy(err, "name the host, and list its address under \"addresses\" if it "
-                                 "is a private one");
-    }
     if (url_split(text, &url)) {
         error_fill(err, -EINVAL, false, "expected a host name, not a URL");
         return error_remedy(err, "write just %.*s; paths go under \"allow\"",
@@ -55,13 +46,18 @@ static int parse_host(struct arena *arena, struct span text, const char **out_ho
                                  : "write an international name in its xn-- form");
 }
 
-static int check_not_local(const char *host, struct error *err)
+static int check_reachable(const char *host, struct error *err)
 {
-    if (hostname_is_local(host)) {
+    struct address address;
+    bool bare = address_parse(host, &address);
+    if (hostname_is_local(host) || (bare && (str_starts(host, "127.") || str_equal(host, "::1")))) {
         error_fill(err, -EINVAL, false, "%s is the sandbox's own loopback, not the host's", host);
-        return error_remedy(
-            err,
-            "give the host's service a name in /etc/hosts, and list 127.0.0.1 under \"addresses\"");
+        return error_remedy(err, "to reach a service on the host, use --host-port PORT, or "
+                                 "ports.host in a policy");
+    }
+    if (bare && (address_classify(address) == ADDRESS_FORBIDDEN || str_starts(host, "198.19."))) {
+        error_fill(err, -EINVAL, false, "%s is a link-local, metadata or reserved address", host);
+        return error_remedy(err, "remove it; no rule can open such an address");
     }
     return 0;
 }
@@ -108,9 +104,6 @@ static int read_port(void *target, const struct node *value, struct error *err)
 static int read_access(void *target, const struct node *value, struct error *err)
 {
     struct rule_parser *parser = target;
-    if (strcasecmp(value->text, "tcp") == 0) {
-        return node_not_built(value, "\"access: tcp\"", err);
-    }
     int choice = node_read_choice(value, host_access_words, err);
     parser->rule.access = (enum host_access)MAX(choice + 1, 0);
     return choice;
@@ -121,7 +114,7 @@ static bool is_method_byte(uint8_t c)
     return c < 0x80 && (isalpha(c) || c == '-' || c == '_');
 }
 
-static const char *parse_route(struct arena *arena, const char *text, struct route *out_route)
+const char *parse_route(struct arena *arena, const char *text, struct route *out_route)
 {
     struct reader in = reader_of(span_trim(span_of(text)));
     struct span method;
@@ -199,24 +192,50 @@ static int read_addresses(void *target, const struct node *value, struct error *
     return node_read_list(value, read_address, target, err);
 }
 
-static int read_programs(void *target, const struct node *value, struct error *err)
+static int read_program(void *target, const struct node *value, struct error *err)
 {
-    (void)target;
-    return node_not_built(value, "programs", err);
+    struct rule_parser *parser = target;
+    const char *text = value->text;
+    if (text[0] != '/' || !path_is_plain(&text[1]) || !glob_is_valid(text) ||
+        strlen(text) >= PATH_MAX) {
+        best_effort(node_error(value, err, "\"%s\" is not an executable's whole path", text));
+        return error_remedy(err, "write it like /usr/bin/git or /opt/tools/**; a name alone says "
+                                 "nothing of who calls");
+    }
+    strings_add(parser->arena, &parser->rule.programs, text);
+    return 0;
 }
 
-static int read_preset(void *target, const struct node *value, struct error *err)
+static int read_programs(void *target, const struct node *value, struct error *err)
 {
-    (void)target;
-    return node_not_built(value, "preset", err);
+    struct rule_parser *parser = target;
+    parser->rule.names_programs = true;
+    return node_read_list(value, read_program, parser, err);
+}
+
+static int read_preset(struct policy *policy, const struct node *node, struct error *err)
+{
+    struct preset_use use = {.origin = node_origin(policy->arena, node)};
+    if (node->children.len > 2) {
+        best_effort(node_error(node, err, "a preset takes no other key"));
+        return error_remedy(err, "put the others in a rule of their own");
+    }
+    if (node_read_text(node_get(node, "preset"), &use.name, err) < 0) {
+        return error_code(err);
+    }
+    if (policy->presets.len >= POLICY_PATHS_MAX) {
+        return node_error(node, err, "more than %zu presets", POLICY_PATHS_MAX);
+    }
+    list_add(policy->arena, policy->presets, use);
+    return 0;
 }
 
 int policy_read_host(void *target, const struct node *node, struct error *err)
 {
     static const struct field fields[] = {
-        {"host", read_host},           {"port", read_port},     {"access", read_access},
-        {"allow", read_allow},         {"deny", read_deny},     {"programs", read_programs},
-        {"addresses", read_addresses}, {"preset", read_preset}, {0},
+        {"host", read_host},           {"port", read_port},         {"access", read_access},
+        {"allow", read_allow},         {"deny", read_deny},         {"programs", read_programs},
+        {"addresses", read_addresses}, {"preset", node_read_later}, {0},
     };
     struct policy *policy = target;
     struct rule_parser parser = {.arena = policy->arena};
@@ -224,10 +243,17 @@ int policy_read_host(void *target, const struct node *node, struct error *err)
     if (node_read_map(node, fields, &parser, err) < 0) {
         return error_code(err);
     }
+    if (node_has(node, "preset")) {
+        return read_preset(policy, node, err);
+    }
+    if (rule->access == ACCESS_TCP && rule->allow.len + rule->deny.len > 0) {
+        best_effort(node_error(node, err, "\"access: tcp\" cannot have \"allow\" or \"deny\""));
+        return error_remedy(err, "its bytes are not inspected; use \"access: full\" for HTTP");
+    }
     if (!rule->host) {
         return node_error(node, err, "this rule has no \"host\"");
     }
-    if (check_not_local(rule->host, err) < 0) {
+    if (check_reachable(rule->host, err) < 0) {
         return node_locate(node_get(node, "host"), err);
     }
     if (policy->hosts.len >= POLICY_HOSTS_MAX) {
@@ -264,12 +290,13 @@ int policy_add_host(struct policy *policy, const char *authority, const char *or
     struct host_rule rule = {.access = ACCESS_READ_ONLY, .origin = origin};
     struct span host = span_of(authority);
     uint16_t port = HTTPS_PORT;
-    if (!authority_split(host, &host, &port) && !strstr(authority, "://")) {
+    if (!authority_split(host, &host, &port) && !strstr(authority, "://") &&
+        !hostname_is_address(authority)) {
         error_fill(err, -EINVAL, false, "\"%s\" is not HOST or HOST:PORT", authority);
         return error_remedy(err, "a port is a number from 1 to 65535");
     }
     if (parse_host(policy->arena, host, &rule.host, err) < 0 ||
-        check_not_local(rule.host, err) < 0) {
+        check_reachable(rule.host, err) < 0) {
         return error_code(err);
     }
     list_add(policy->arena, rule.ports, port);

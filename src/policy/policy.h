@@ -6,7 +6,12 @@
 
 #define POLICY_HOSTS_MAX ((size_t)10000)
 #define POLICY_PATHS_MAX ((size_t)1000)
+#define POLICY_KEYS_MAX ((size_t)100)
+#define POLICY_PORTS_MAX ((size_t)256)
 #define METHOD_MAX 32
+/* What rules call a GET that upgrades to a WebSocket. */
+#define METHOD_WEBSOCKET "WEBSOCKET"
+#define HTTPS_PORT 443
 
 /* In each of these three, zero means that the layer does not say, and later values grant more. */
 enum policy_switch {
@@ -39,12 +44,20 @@ enum host_access {
     ACCESS_LISTED, /* only the lines under `allow` */
     ACCESS_READ_ONLY,
     ACCESS_FULL,
+    ACCESS_TCP, /* bytes, not inspected */
+};
+
+enum unlisted {
+    UNLISTED_UNSET,
+    UNLISTED_DENY,
+    UNLISTED_ASK,
 };
 
 /* The words for the enums above, from their first value that is not zero. */
 extern const char *const workspace_mode_words[];
 extern const char *const git_mode_words[];
 extern const char *const host_access_words[];
+extern const char *const unlisted_words[];
 /* From zero. */
 extern const char *const file_access_words[];
 
@@ -68,13 +81,15 @@ struct routes {
 };
 
 struct host_rule {
-    const char *host; /* a canonical pattern */
+    const char *host; /* a canonical pattern, or an address as address_format writes it */
     bool any_port;
     LIST_OF(uint16_t) ports;
     enum host_access access;
     struct routes allow;
     struct routes deny;
     LIST_OF(struct address_range) addresses;
+    bool names_programs;     /* else it holds for every program */
+    struct strings programs; /* absolute paths inside the sandbox, as glob.h matches them */
     const char *origin;
 };
 
@@ -83,12 +98,42 @@ struct denied_host {
     const char *origin;
 };
 
-/* The key is added to just those requests that hosts.items[rule] allows by itself. */
+struct endpoint {
+    const char *host;
+    uint16_t port;
+};
+
+/* Where a key takes its placeholder's place. It grants no access of its own. */
 struct key_binding {
     const char *env;
-    const char *header;
     const char *placeholder;
-    size_t rule;
+    const char *header; /* one of these two is NULL */
+    const char *query;
+    LIST_OF(struct endpoint) hosts; /* the hosts are patterns */
+    bool names_paths;               /* else it goes with every request to those */
+    struct routes paths;
+    struct strings command; /* prints the key; empty if it comes from elsewhere */
+    int64_t lifetime_ms;    /* of what the command printed; zero is the whole run */
+    const char *origin;
+};
+
+/* A set of host rules that is still to be looked up by name. */
+struct preset_use {
+    const char *name;
+    const char *origin;
+};
+
+/* A port on the host's loopback, and the one on the sandbox's that it is joined to. */
+struct port_link {
+    uint16_t outer;
+    uint16_t inner;
+    const char *origin;
+};
+
+struct port_links {
+    struct port_link *items;
+    size_t len;
+    size_t cap;
 };
 
 struct variable {
@@ -110,11 +155,17 @@ struct policy {
     struct strings include;
     struct strings hide;
     LIST_OF(struct file_rule) files;
+    LIST_OF(struct file_rule) sockets; /* their `access` is FILE_WRITE */
     struct strings env_pass;
     struct variables env_set;
     LIST_OF(struct host_rule) hosts;
     LIST_OF(struct denied_host) deny_hosts;
+    LIST_OF(struct preset_use) presets;
+    enum unlisted unlisted;
     LIST_OF(struct key_binding) keys;
+    struct port_links published;
+    struct port_links host_ports;
+    uint32_t names_base; /* the /16 that allowed names get addresses from; zero is the usual one */
     uint64_t memory_bytes; /* zero is no limit */
     uint64_t processes;
 };
@@ -133,6 +184,12 @@ MUST_CHECK int policy_read_host(void *policy, const struct node *node, struct er
 MUST_CHECK int policy_read_variables(struct arena *arena, const struct node *node,
                                      struct variables *variables, struct error *err);
 
+/* One item of `keys`, likewise. */
+MUST_CHECK int policy_read_key(void *policy, const struct node *node, struct error *err);
+
+/* PORT, or OUTER:INNER. */
+MUST_CHECK int policy_add_port(struct arena *arena, struct port_links *links, const char *text,
+                               const char *origin, struct error *err);
 /* Read-only access to HOST[:PORT]. */
 MUST_CHECK int policy_add_host(struct policy *policy, const char *authority, const char *origin,
                                struct error *err);
@@ -144,6 +201,9 @@ void variables_set(struct arena *arena, struct variables *variables, const char 
                    const char *value);
 void variables_merge(struct arena *arena, struct variables *variables,
                      const struct variables *more);
+
+/* The first address of the /16 that allowed names get theirs from, in host byte order. */
+uint32_t policy_names_base(const struct policy *policy);
 
 /* Lists append and scalars override. Both share one arena. */
 void policy_merge(struct policy *policy, const struct policy *layer);

@@ -5,6 +5,7 @@ sandbox_sources = files(
   'grants.c',
   'idmap.c',
   'init.c',
+  'inside.c',
   'job.c',
   'layout.c',
   'mounts.c',

@@ -89,16 +89,18 @@ static void on_connected(evutil_socket_t fd, short what, void *context)
     struct dial *dial = context;
     int failure = EIO;
     getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
+    size_t index = 0;
+    while (!dial->attempts[index] || event_get_fd(dial->attempts[index]) != fd) {
+        index++;
+    }
     if (failure == 0) {
-        finish(dial, &(struct dial_reply){.outcome = DIAL_CONNECTED}, fd);
+        struct dial_reply reply = {
+            .outcome = DIAL_CONNECTED, .vetted = true, .address = dial->vetted.addresses[index]};
+        finish(dial, &reply, fd);
         return;
     }
     dial->last_failure = -failure;
-    for (size_t i = 0; i < dial->tried; i++) {
-        if (dial->attempts[i] && event_get_fd(dial->attempts[i]) == fd) {
-            drop_attempt(dial, i);
-        }
-    }
+    drop_attempt(dial, index);
     try_next(dial);
 }
 
@@ -186,20 +188,31 @@ bool dialler_take(struct dialler *dialler, struct reader *body)
     uint16_t port;
     const char *text;
     struct hostname name;
-    /* The gateway has judged this already, so a refusal here means that it is not itself. */
     if (!read_be32(body, &id) || id >= DIALS_IN_FLIGHT_MAX || dialler->dials[id] ||
         !read_be16(body, &port) || !read_string(body, &text) ||
-        !hostname_parse(span_of(text), &name) ||
-        judge_endpoint(dialler->policy, (struct endpoint){name.text, port}).verdict !=
-            VERDICT_ALLOW) {
+        !hostname_parse_target(span_of(text), &name)) {
         return false;
+    }
+    /* The gateway has judged this already, but it may not be itself, or have older rules. */
+    struct decision decision = judge_endpoint(dialler->policy, (struct endpoint){name.text, port});
+    if (decision.verdict != VERDICT_ALLOW) {
+        struct dial_reply refusal = {id, .outcome = DIAL_REFUSED};
+        snprintf(refusal.reason, sizeof refusal.reason, "%s", cause_words(decision.cause));
+        dialler->replied(dialler->owner, &refusal, -EBADF);
+        return true;
     }
     struct dial *dial = dialler->dials[id] = mem_zeroed(sizeof *dial);
     *dial = (struct dial){dialler, id, name, .port = port};
     dial->next = evtimer_new(dialler->resolver.events, on_next, dial);
     dial->deadline = evtimer_new(dialler->resolver.events, on_deadline, dial);
     evtimer_add(dial->deadline, &(struct timeval){.tv_sec = GIVE_UP_SECONDS});
-    resolver_ask(&dialler->resolver, &name);
+    struct answer bare = {.count = 1};
+    if (address_parse(name.text, &bare.addresses[0])) {
+        dial->resolved = true;
+        vet(dial, &bare);
+    } else {
+        resolver_ask(&dialler->resolver, &name);
+    }
     return true;
 }
 

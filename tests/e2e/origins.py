@@ -8,7 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 NAMES = ["origin.test", "other.test", "*.wild.test", "b.a.wild.test", "loopback.test", "web.test",
-         "mirror.test", "api.github.com", "pypi.org", "api.anthropic.com", "platform.claude.com"]
+         "six.test", "mirror.test", "api.github.com", "pypi.org", "api.anthropic.com", "platform.claude.com"]
 
 
 class Authority:
@@ -17,7 +17,7 @@ class Authority:
         self.leaf, self.leaf_key = folder / "leaf.pem", folder / "leaf.key"
         new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
                "-nodes", "-days", "2"]
-        names = ",".join(f"DNS:{name}" for name in NAMES)
+        names = ",".join(f"DNS:{name}" for name in NAMES) + ",IP:192.0.2.1,IP:2001:db8::1"
         for command in (
             [*new, "-subj", f"/CN={folder.name}", "-keyout", "ca.key", "-out", self.certificate],
             [*new, "-subj", "/CN=origin", "-keyout", self.leaf_key, "-out", self.leaf,
@@ -75,6 +75,7 @@ class Origin(ThreadingHTTPServer):
 
     def __init__(self, address, port=0, tls=None):
         self.tls, self.seen, self.routes, self.connections = tls, [], {}, 0
+        self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
         super().__init__((address, port), Handler)
         self.port = self.socket.getsockname()[1]
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()

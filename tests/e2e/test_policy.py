@@ -83,11 +83,7 @@ def test_projects_own_file_may_narrow_and_is_read_from_the_host(world):
 
 
 @pytest.mark.parametrize("keys", [
-    {"unlisted": "ask"}, {"keys": [{"env": "A"}]}, {"ports": {"host": [1]}},
-    {"files": {"sockets": ["/x"]}}, {"hosts": [{"host": "a.test", "access": "tcp"}]},
-    {"hosts": [{"host": "a.test", "programs": []}]}, {"hosts": [{"preset": "npm"}]},
-    {"hosts": [{"host": "192.0.2.1"}]}, {"commands": {"version": 1}},
-    {"preflight": "once-per-version"},
+    {"commands": {"version": 1}}, {"preflight": "once-per-version"},
 ])
 def test_key_that_is_not_built_is_refused(world, keys):
     assert "not supported" in world.run("true", *world.policy(**keys), status=125).stderr

@@ -151,7 +151,7 @@ TEST(test_requests_are_judged)
     each_case(c, cases)
     {
         struct decision decision = judge_request(
-            &policy, &(struct access_request){c->endpoint, c->method, span_of(c->path)});
+            &policy, &(struct access_request){c->endpoint, c->method, .path = span_of(c->path)});
         check(decision.cause == c->cause, c->path);
         check((decision.verdict == VERDICT_ALLOW) == (c->cause == CAUSE_ALLOWED), c->path);
     }
