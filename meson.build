@@ -52,7 +52,8 @@ foreach name : ['sandbox', 'no-setuid', 'no-unix-sockets', 'gateway']
     output: name + '.bpf', command: [export_filters, name, '@OUTPUT@'],
   )]
 endforeach
-foreach name : ['defaults.yaml', 'protected-paths.txt', 'toolchains.yaml', 'agents/claude.yaml']
+foreach name : ['defaults.yaml', 'presets.yaml', 'protected-paths.txt', 'toolchains.yaml',
+                'agents/claude.yaml']
   embedded += [name, files('data' / name)]
 endforeach
 builtin = custom_target(

@@ -29,7 +29,8 @@ def start() -> None:
     }, 300)
     compare("The same, for sandbox-runtime", {
         "bubblewrap, same namespaces": bubblewrap,
-        "sandbox-runtime": bench.action(os.environ["TRIAL_NPM"] + "/node_modules/.bin/srt", "true"),
+        "sandbox-runtime": bench.action(
+            os.environ["TRIAL_NPM"] + "/sandbox-runtime/node_modules/.bin/srt", "true"),
     }, 15)
 
 

@@ -16,10 +16,11 @@ LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in fol
 
 def main(root: Path) -> int:
     faults = [
-        f"{path}: {path.parent.name} may not include {included}/"
-        for path in sorted(root.glob("*/*.[ch]"))
+        f"{path}: {folder} may not include {included}/"
+        for path in sorted(root.rglob("*.[ch]"))
+        for folder in path.relative_to(root).parts[:1]
         for included in re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE)
-        if included != path.parent.name and LEVEL[included] >= LEVEL[path.parent.name]
+        if included != folder and LEVEL[included] >= LEVEL[folder]
     ]
     for fault in faults:
         print(fault, file=sys.stderr)

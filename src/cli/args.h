@@ -51,4 +51,6 @@ void command_print_help(const struct command *command);
 
 extern const struct command command_run, command_shell, command_ps, command_stop, command_rm,
     command_gc, command_diff, command_apply, command_discard, command_undo, command_log,
-    command_policy_compile, command_doctor;
+    command_policy_compile, command_doctor, command_key_set, command_key_list, command_key_remove,
+    command_publish, command_policy_check, command_why, command_trust, command_init,
+    command_policy_import, command_policy_suggest;

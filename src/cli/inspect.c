@@ -4,7 +4,7 @@
 
 #include "policy/emit.h"
 #include "supervisor/doctor.h"
-#include "supervisor/layers.h"
+#include "supervisor/layers/layers.h"
 
 static int run_compile(const struct context *context, const struct args *args, struct error *err)
 {

@@ -10,17 +10,34 @@
 #include <sys/prctl.h>
 
 static const struct command *const commands[] = {
-    &command_run,    &command_diff, &command_apply, &command_discard,
-    &command_undo,   &command_log,  &command_ps,    &command_shell,
-    &command_stop,   &command_rm,   &command_gc,    &command_policy_compile,
+    &command_run,
+    &command_diff,
+    &command_apply,
+    &command_discard,
+    &command_undo,
+    &command_log,
+    &command_ps,
+    &command_shell,
+    &command_publish,
+    &command_stop,
+    &command_rm,
+    &command_gc,
+    &command_init,
+    &command_trust,
+    &command_why,
+    &command_policy_compile,
+    &command_policy_check,
+    &command_policy_suggest,
+    &command_policy_import,
+    &command_key_set,
+    &command_key_list,
+    &command_key_remove,
     &command_doctor,
 };
 
 /* Refused by name, so that nobody takes them for a slip of the finger. */
 static const char *const not_built[] = {
-    "publish", "requests",     "approve",       "deny",          "why",
-    "init",    "trust",        "agents",        "key",           "verify",
-    "team",    "policy check", "policy import", "policy reload", NULL,
+    "requests", "approve", "deny", "agents", "verify", "team", "policy reload", NULL,
 };
 
 static void print_usage(FILE *file)
@@ -30,7 +47,9 @@ static void print_usage(FILE *file)
           "the key.\n\n",
           file);
     for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
-        fprintf(file, "  %-16s%s\n", commands[i]->name, commands[i]->summary);
+        if (commands[i]->summary) {
+            fprintf(file, "  %-16s%s\n", commands[i]->name, commands[i]->summary);
+        }
     }
     fputs("\nStart with `ringfort run claude` in a project. `ringfort COMMAND --help` has the "
           "options.\n",
@@ -42,20 +61,21 @@ static const struct command *find_command(struct arena *arena, const char *const
                                           struct error *err)
 {
     const char *name = *(*words)++;
-    if (str_equal(name, "policy") && **words && ***words != '-') {
-        name = arena_printf(arena, "policy %s", *(*words)++);
+    const char *const *groups = WORDS("policy", "key");
+    if (words_contain(groups, name) && **words && ***words != '-') {
+        name = arena_printf(arena, "%s %s", name, *(*words)++);
     }
     struct strings known = {0};
     for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
-        if (str_equal(commands[i]->name, name)) {
+        if (str_equal(commands[i]->name, name) && commands[i]->summary) {
             return commands[i];
         }
         strings_add(arena, &known, commands[i]->name);
     }
-    if (str_equal(name, "policy")) {
-        error_fill(err, -EINVAL, false,
-                   "`policy` needs a second word, as in `ringfort policy compile`");
-    } else if (words_contain(not_built, name)) {
+    if (words_contain(groups, name)) {
+        error_fill(err, -EINVAL, false, "`%s` needs a second word, as in `ringfort %s`", name,
+                   str_equal(name, "key") ? "key list" : "policy compile");
+    } else if (words_contain(not_built, name) || strings_contain(&known, name)) {
         error_fill(err, -ENOTSUP, false, "`%s` is not supported by this version of ringfort", name);
     } else {
         error_fill(err, -EINVAL, false, "unknown command \"%s\"; did you mean \"%s\"?", name,

@@ -26,6 +26,10 @@ static int read_flags(const struct context *context, const struct args *args, st
             r = policy_add_file(flags, option->value,
                                 str_equal(option->name, "--read") ? FILE_READ : FILE_WRITE, &bases,
                                 option->name, err);
+        } else if (words_contain(WORDS("--publish", "--host-port"), option->name)) {
+            bool outward = str_equal(option->name, "--publish");
+            r = policy_add_port(flags->arena, outward ? &flags->published : &flags->host_ports,
+                                option->value, option->name, err);
         }
         if (r < 0) {
             error_prefix(err, "%s", option->name);
@@ -138,9 +142,15 @@ static int run_run(const struct context *context, const struct args *args, struc
         .argv = args->words,
         .name = args_value(args, "--name"),
         .policy_file = args_value(args, "--policy"),
+        .boundary_file = args_value(args, "--boundary"),
         .flags.arena = context->arena,
         .quiet = args_has(args, "--quiet"),
     };
+    list_each (option, args->options) {
+        if (str_equal(option->name, "--env-file")) {
+            strings_add(context->arena, &run.env_files, option->value);
+        }
+    }
     if (read_flags(context, args, &run.flags, err) < 0 || run_execute(&run, err) < 0) {
         say_error(err);
         return run.outcome.status == 127 ? 127 : EXIT_RUN_FAILED;
@@ -171,10 +181,10 @@ const struct command command_run = {
         {"--allow-host", "HOST[:PORT]", "allow GET, HEAD and OPTIONS to a host"},
         {"--read", "PATH", "show a host path, read-only"},
         {"--write", "PATH", "show a host path, writable"},
-        {.name = "--boundary"},
-        {.name = "--publish"},
-        {.name = "--host-port"},
-        {.name = "--env-file"},
+        {"--publish", "PORT", "let the host's loopback reach a server inside; or HOST:INSIDE"},
+        {"--host-port", "PORT", "let the sandbox reach a port on the host's loopback"},
+        {"--env-file", "FILE", "set variables, and give keys their values, from a dotenv file"},
+        {"--boundary", "FILE", "run only if the policy lies within this one"},
         {.name = "--split"},
         {.name = "--context-mode"},
         {.name = "--image"},

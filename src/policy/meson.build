@@ -13,3 +13,5 @@ policy_sources = files(
   'parse_network.c',
   'urlpath.c',
 )
+subdir('prove')
+subdir('import')

@@ -1,6 +1,7 @@
 /* The control socket. Both ends are the person's own processes. */
 #include "supervisor/control.h"
 
+#include "base/fs.h"
 #include "base/message.h"
 #include "sandbox/job.h"
 #include "supervisor/console.h"
@@ -14,10 +15,12 @@
 #define GRACE_SECONDS 3
 #define CONNECT_TRIES 300
 #define CONNECT_PAUSE_US 10000
+#define ANSWER_SECONDS 10
+#define ANSWER_BYTES_MAX (16 * MIB)
 
-enum control_message {
-    CONTROL_ATTACH = 1,
-    CONTROL_STOP,
+enum control_answer {
+    ANSWER_DONE = 1, /* a file with the answer */
+    ANSWER_FAILED,   /* struct error */
 };
 
 /* By way of the descriptor, since a socket's path can be only 107 bytes long. */
@@ -37,6 +40,19 @@ static void on_grace_over(evutil_socket_t fd, short what, void *context)
     console_signal(control->channel, SIGKILL);
 }
 
+static void answer(const struct control *control, int fd, uint8_t order, const char *text)
+{
+    AUTO_BUF struct buf words = {0};
+    struct error err = {0};
+    int r = control->obey(control->owner, order, text, &words, &err);
+    AUTO_CLOSE int file = r < 0 ? r : memory_file(buf_span(&words));
+    if (r >= 0 && file < 0) {
+        error_fill(&err, file, true, "cannot pass the answer on");
+    }
+    best_effort(file < 0 ? message_send(fd, ANSWER_FAILED, BYTES_OF(err), NULL, 0)
+                         : message_send(fd, ANSWER_DONE, span_of(""), &file, 1));
+}
+
 static void on_client(evutil_socket_t listener, short what, void *context)
 {
     (void)what;
@@ -47,7 +63,10 @@ static void on_client(evutil_socket_t listener, short what, void *context)
     if (fd < 0 || message_receive(fd, 0, &message) < 0) {
         return;
     }
-    if (message.type == CONTROL_ATTACH) {
+    const char *text;
+    if (message.type > CONTROL_STOP && read_string(&message.body, &text)) {
+        answer(control, fd, message.type, text);
+    } else if (message.type == CONTROL_ATTACH) {
         best_effort(message_send(control->channel, JOB_ATTACH, span_of(""), &fd, 1));
     } else if (message.type == CONTROL_STOP && !control->grace) {
         console_signal(control->channel, SIGTERM);
@@ -85,7 +104,7 @@ void control_clear(struct control *control)
 }
 
 /* The socket appears a moment after the run has started. */
-static int request(int sandbox_fd, uint8_t type, struct error *err)
+static int request(int sandbox_fd, uint8_t type, const char *text, struct error *err)
 {
     struct sockaddr_un address = address_in(sandbox_fd);
     AUTO_CLOSE int fd = sys_result(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
@@ -94,17 +113,42 @@ static int request(int sandbox_fd, uint8_t type, struct error *err)
         usleep(i > 0 ? CONNECT_PAUSE_US : 0);
         r = sys_result(connect(fd, (struct sockaddr *)&address, sizeof address));
     }
-    r = r < 0 ? r : message_send(fd, type, span_of(""), NULL, 0);
+    r = r < 0 ? r : message_send(fd, type, (struct span){text, strlen(text) + 1}, NULL, 0);
     return r < 0 ? error_cause(err, r, "cannot reach the sandbox's supervisor") : take_fd(&fd);
 }
 
 int control_attach(int sandbox_fd, struct error *err)
 {
-    return request(sandbox_fd, CONTROL_ATTACH, err);
+    return request(sandbox_fd, CONTROL_ATTACH, "", err);
 }
 
 int control_stop(int sandbox_fd, struct error *err)
 {
-    AUTO_CLOSE int fd = request(sandbox_fd, CONTROL_STOP, err);
+    AUTO_CLOSE int fd = request(sandbox_fd, CONTROL_STOP, "", err);
     return MIN(fd, 0);
+}
+
+int control_order(int sandbox_fd, enum control_order order, const char *text,
+                  struct buf *out_answer, struct error *err)
+{
+    AUTO_CLOSE int fd = request(sandbox_fd, (uint8_t)order, text, err);
+    if (fd < 0) {
+        return fd;
+    }
+    AUTO_MESSAGE(message);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = ANSWER_SECONDS},
+               sizeof(struct timeval));
+    int r = message_receive(fd, 0, &message);
+    if (r == 0 && message.type == ANSWER_FAILED && read_bytes(&message.body, sizeof *err, err)) {
+        return error_code(err);
+    }
+    if (r == 0) {
+        r = message.fd_count == 1 ? read_all(message.fds[0], ANSWER_BYTES_MAX, out_answer)
+                                  : -EMFILE;
+    }
+    if (r < 0) {
+        error_fill(err, r, r != -EAGAIN, "the sandbox's supervisor does not answer");
+        return error_remedy(err, "if its run is suspended, resume it with `fg`");
+    }
+    return 0;
 }

@@ -1,15 +1,26 @@
-/* How `ringfort shell` and `ringfort stop` reach a running sandbox: a socket in its folder, which
+/* How the person's other commands reach a running sandbox: a socket in its folder, which
  * no sandbox can see. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
 
 #include <event2/event.h>
+
+enum control_order {
+    CONTROL_ATTACH = 1,
+    CONTROL_STOP,
+    /* These carry a text, and are answered. */
+    CONTROL_PUBLISH,
+};
 
 struct control {
     struct event_base *events;
     int sandbox_fd;
     int channel; /* to init */
+    int (*obey)(void *owner, enum control_order order, const char *text, struct buf *out_answer,
+                struct error *err);
+    void *owner;
     struct event *clients;
     struct event *grace;
 };
@@ -22,3 +33,6 @@ void control_clear(struct control *control);
 MUST_CHECK int control_attach(int sandbox_fd, struct error *err);
 /* Asks the command to end, and kills it if it has not after a few seconds. */
 MUST_CHECK int control_stop(int sandbox_fd, struct error *err);
+/* Waits for the answer. The supervisor's own failure comes back as it is. */
+MUST_CHECK int control_order(int sandbox_fd, enum control_order order, const char *text,
+                             struct buf *out_answer, struct error *err);

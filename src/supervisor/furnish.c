@@ -349,6 +349,7 @@ int run_furnish(struct run *run, struct error *err)
         }
     }
     variables_merge(arena, &env, &run->policy.env_set);
+    variables_merge(arena, &env, &run->keyring.env);
     /* Last, so that no rule can put the real key in its place. */
     list_each (key, run->policy.keys) {
         variables_set(arena, &env, key->env, key->placeholder);

@@ -3,18 +3,19 @@ supervisor_sources = files(
   'console.c',
   'context.c',
   'control.c',
-  'dialler.c',
   'doctor.c',
   'furnish.c',
-  'layers.c',
   'monitor.c',
   'places.c',
   'probe.c',
   'relay.c',
-  'resolver.c',
   'run.c',
   'streams.c',
   'terminal.c',
   'trust.c',
   'watcher.c',
 )
+subdir('keys')
+subdir('ports')
+subdir('dial')
+subdir('layers')

@@ -121,13 +121,11 @@ static void on_reply(void *owner, const struct dial_reply *reply, int fd)
 static void send_keys(const struct monitor *monitor)
 {
     list_each (key, monitor->policy->keys) {
-        if (!str_starts(key->origin, "agent ")) {
-            continue;
-        }
         AUTO_BUF struct buf body = {0};
         buf_room(&body, MESSAGE_BYTES_MAX); /* so that growing leaves no copy behind */
         buf_add_be32(&body, (uint32_t)(key - monitor->policy->keys.items));
-        buf_add(&body, monitor->key);
+        buf_add(&body,
+                keyring_value(monitor->keyring, (size_t)(key - monitor->policy->keys.items)));
         buf_add_u8(&body, 0);
         best_effort(message_send(monitor->control_fd, GATEWAY_KEY, buf_span(&body), NULL, 0));
         explicit_bzero(body.memory, body.len);

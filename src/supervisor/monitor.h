@@ -3,7 +3,8 @@
 
 #include "journal/journal.h"
 #include "sandbox/network.h"
-#include "supervisor/dialler.h"
+#include "supervisor/dial/dialler.h"
+#include "supervisor/keys/keyring.h"
 #include "supervisor/trust.h"
 
 #define MONITOR_SOCKETS 3 /* the first of enum network_socket */
@@ -13,7 +14,7 @@ struct monitor {
     const struct places *places;
     const struct trust *trust;
     const struct policy *policy;
-    struct span key; /* for each of the policy's bindings; there is at most one */
+    struct keyring *keyring;
     const int *sockets;
     struct journal *journal;
 

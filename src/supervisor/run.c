@@ -7,6 +7,7 @@
 #include "sandbox/grants.h"
 #include "supervisor/control.h"
 #include "supervisor/monitor.h"
+#include "supervisor/ports/ports.h"
 #include "workspace/refresh.h"
 #include "workspace/transaction.h"
 
@@ -20,18 +21,30 @@ static int load_policy(struct run *run, struct error *err)
     int r = catalog_load(context->arena, run->argv.items[0], &run->agent, err);
     run->has_agent = r == 0;
     if ((r < 0 && r != -ENOENT) ||
-        (run->has_agent && agent_find_key(&run->agent, &run->key, err) < 0) ||
         workspace_init(&run->workspace, context->arena, context->places.home, err) < 0) {
         return error_code(err);
     }
     const char *project = run->workspace.project.path;
-    struct layer_sources sources = {project, run->policy_file, &run->flags,
-                                    run->has_agent ? &run->agent : NULL, context->notifier};
-    if (layers_load(context->arena, &context->places, &sources, &run->policy, err) < 0) {
+    run->sources = (struct layer_sources){project,           run->policy_file,
+                                          &run->flags,       run->has_agent ? &run->agent : NULL,
+                                          context->notifier, run->boundary_file};
+    if (layers_load(context->arena, &context->places, &run->sources, &run->policy, err) < 0 ||
+        boundary_load(context->arena, &context->places, &run->sources, &run->boundary, err) < 0 ||
+        boundary_check(&run->boundary, &run->policy, err) < 0) {
         return error_code(err);
     }
     run->workspace.distrusted = grants_distrusted(&run->policy, project);
     return 0;
+}
+
+static int find_keys(struct run *run, struct error *err)
+{
+    run->keyring = (struct keyring){.context = run->context,
+                                    .policy = &run->policy,
+                                    .agent = run->sources.agent,
+                                    .env_files = run->env_files,
+                                    .distrusted = &run->workspace.distrusted};
+    return keyring_open(&run->keyring, err);
 }
 
 static int check_machine(struct run *run, struct error *err)
@@ -105,7 +118,10 @@ static int write_record(struct run *run, bool running, struct error *err)
 static int raise_walls(struct run *run, struct error *err)
 {
     struct arena *arena = run->context->arena;
-    if (sandbox_start(&run->spec, &run->sandbox, err) < 0 ||
+    struct holdings holdings = {&run->policy, &run->layout, &run->job.env,
+                                run->workspace.project.path};
+    if (boundary_check_holdings(&run->boundary, &holdings, err) < 0 ||
+        sandbox_start(&run->spec, &run->sandbox, err) < 0 ||
         cgroup_confine(arena, &run->cgroup, run->sandbox.init, run->policy.memory_bytes,
                        run->policy.processes, err) < 0) {
         return error_code(err);
@@ -125,7 +141,30 @@ struct attendants {
     struct run *run;
     struct control control;
     struct watcher watcher;
+    struct ports ports;
 };
+
+static int on_order(void *context, enum control_order order, const char *text,
+                    struct buf *out_answer, struct error *err)
+{
+    (void)out_answer;
+    struct attendants *attendants = context;
+    struct run *run = attendants->run;
+    struct policy layer = {.arena = run->context->arena};
+    struct policy wider = {.arena = layer.arena};
+    if (order != CONTROL_PUBLISH) {
+        return error_set(err, -ENOTSUP, "the run is of another version of ringfort");
+    }
+    if (policy_add_port(layer.arena, &layer.published, text, "ringfort publish", err) < 0) {
+        return error_code(err);
+    }
+    policy_merge(&wider, &run->policy);
+    policy_merge(&wider, &layer);
+    if (boundary_check(&run->boundary, &wider, err) < 0) {
+        return error_code(err);
+    }
+    return ports_publish(&attendants->ports, layer.published.items[0], err);
+}
 
 static void on_settled(evutil_socket_t fd, short what, void *context)
 {
@@ -145,18 +184,28 @@ static int attend(struct run *run, struct error *err)
         return error_errno(err, "cannot start the event loop");
     }
     struct monitor monitor = {&run->context->places, &run->trust,
-                              &run->policy,          run->key,
+                              &run->policy,          &run->keyring,
                               run->sandbox.network,  .journal = &run->journal};
-    struct attendants attendants = {
-        run, .control = {events, run->workspace.fd, .channel = run->sandbox.channel}};
+    struct attendants attendants = {run,
+                                    .control = {events, run->workspace.fd, run->sandbox.channel,
+                                                on_order, .owner = &attendants},
+                                    .ports = {.context = run->context,
+                                              .policy = &run->policy,
+                                              .sockets = run->sandbox.network,
+                                              .journal = &run->journal}};
     struct event *settled = evtimer_new(events, on_settled, &attendants);
     evtimer_add(settled, &(struct timeval){.tv_usec = SETTLE_US});
     monitor_start(&monitor, events);
-    int r = console_run(events, run->sandbox.channel, &run->job,
-                        run->sandbox.stands_in ? run->sandbox.stand_in.uid : (uid_t)-1,
-                        &run->outcome, err);
+    keyring_start(&run->keyring, events);
+    int r = ports_open(&attendants.ports, events, err);
+    r = r < 0 ? r
+              : console_run(events, run->sandbox.channel, &run->job,
+                            run->sandbox.stands_in ? run->sandbox.stand_in.uid : (uid_t)-1,
+                            &run->outcome, err);
     event_free(settled);
     control_clear(&attendants.control);
+    ports_clear(&attendants.ports);
+    keyring_stop(&run->keyring);
     monitor_finish(&monitor);
     watcher_stop(&attendants.watcher);
     event_base_free(events);
@@ -204,7 +253,8 @@ static int conclude(struct run *run, struct error *err)
 int run_execute(struct run *run, struct error *err)
 {
     static int (*const steps[])(struct run *, struct error *) = {
-        load_policy, check_machine, claim_sandbox, prepare_project, run_furnish, raise_walls,
+        load_policy,     find_keys,   check_machine, claim_sandbox,
+        prepare_project, run_furnish, raise_walls,
     };
     run->home_fd = -EBADF;
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
@@ -224,6 +274,7 @@ int run_execute(struct run *run, struct error *err)
 void run_clear(struct run *run)
 {
     sandbox_clear(&run->sandbox);
+    keyring_clear(&run->keyring);
     cgroup_clear(&run->cgroup);
     journal_clear(&run->journal);
     review_clear(&run->review);

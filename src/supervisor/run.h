@@ -6,7 +6,8 @@
 #include "sandbox/sandbox.h"
 #include "supervisor/console.h"
 #include "supervisor/context.h"
-#include "supervisor/layers.h"
+#include "supervisor/keys/keyring.h"
+#include "supervisor/layers/boundary.h"
 #include "supervisor/trust.h"
 #include "workspace/inplace.h"
 #include "workspace/review.h"
@@ -17,14 +18,18 @@ struct run {
     struct strings argv;
     const char *name; /* NULL for a default sandbox */
     const char *policy_file;
+    const char *boundary_file;
+    struct strings env_files;
     struct policy flags;
     bool quiet;
 
     /* Gathered on the way, and there for the summary. */
     bool has_agent;
     struct agent agent;
-    struct span key;
+    struct layer_sources sources;
+    struct boundary boundary;
     struct policy policy;
+    struct keyring keyring;
     struct workspace workspace;
     struct review review;
     bool reviewed;

@@ -10,7 +10,7 @@ from world import DECOY, snapshot, write
 
 KEY = "sk-ant-made-up-key-for-the-test"
 PLACEHOLDER = "sk-ant-ringfort-placeholder-not-a-real-key"
-AGENT_BIN = Path(os.environ["TRIAL_NPM"], "node_modules/.bin")
+AGENT_BIN = Path(os.environ["TRIAL_NPM"], "claude-code/node_modules/.bin")
 
 
 @pytest.fixture

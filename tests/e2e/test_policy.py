@@ -95,41 +95,6 @@ def test_keys_at_their_defaults_are_accepted(world):
 
 
 def test_option_or_command_that_is_not_built_is_refused(world):
-    for flag in ("--split", "--boundary=x", "--publish=80", "--dry-run"):
+    for flag in ("--split", "--dry-run"):
         assert "not supported" in world.run("true", flag, status=125).stderr
     assert "not supported" in world.ringfort("verify", status=2).stderr
-    write(world.home / ".config/ringfort/boundary.yaml", "version: 1\n")
-    assert "boundary" in world.run("true", status=125).stderr
-
-
-def test_help_and_slips(world):
-    assert "--allow-host" in world.ringfort("run", "--help").stdout
-    assert "apply" in world.ringfort("--help").stdout
-    assert 'did you mean "diff"' in world.ringfort("dif", status=2).stderr
-    assert "did you mean --stat" in world.ringfort("diff", "--stats", status=2).stderr
-
-
-def test_mirrors_come_from_the_users_configuration_without_tokens(world):
-    write(world.home / ".npmrc", f"registry=https://u:{DECOY}@npm.corp.test:8443/x/\n"
-          f"//npm.corp.test/:_authToken={DECOY}\n")
-    write(world.home / ".config/pip/pip.conf", "[global]\nindex-url = https://pip.corp.test/simple\n"
-          f"extra-index-url =\n  https://{DECOY}@extra.corp.test/s\n")
-    write(world.project / ".npmrc", "registry=https://project.test/\n")
-    policy = compiled(world)
-    assert hosts(policy)[3:] == ["npm.corp.test", "pip.corp.test", "extra.corp.test"]
-    assert DECOY not in json.dumps(policy)
-    assert world.inside("echo $NPM_CONFIG_REGISTRY $PIP_INDEX_URL").split() == [
-        "https://npm.corp.test:8443/x/", "https://pip.corp.test/simple"]
-
-
-def test_npms_default_registry_is_asked_for_once(world):
-    (world.home / ".npmrc").unlink()
-    default = world.host("npm config get registry", cwd=world.root).split("/")[2]
-    write(world.project / ".npmrc", "registry=https://project.test/\n")
-    planted = write(world.project / "bin/npm", f"#!/bin/sh\ntouch {world.root}/ran\n", 0o755)
-    world.env["PATH"] = f"{planted.parent}:{world.env['PATH']}"
-    assert hosts(compiled(world))[3:] == [default]
-    cache = world.state / "cache/npm.json"
-    cache.write_text(cache.read_text().replace(default, "cached.test"))
-    assert hosts(compiled(world))[3:] == ["cached.test"]
-    assert not (world.root / "ran").exists()

@@ -18,31 +18,18 @@ struct policy policy_of(struct arena *arena, const char *text)
     return policy;
 }
 
+static struct CMUnitTest tests[256];
+static size_t test_count;
+
+void add_test(struct CMUnitTest test)
+{
+    if (test_count == ARRAY_LEN(tests)) {
+        abort();
+    }
+    tests[test_count++] = test;
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_text_is_escaped),
-        cmocka_unit_test(test_paths),
-        cmocka_unit_test(test_numbers),
-        cmocka_unit_test(test_names_survive_json),
-        cmocka_unit_test(test_map),
-        cmocka_unit_test(test_policy_errors),
-        cmocka_unit_test(test_policy_limits),
-        cmocka_unit_test(test_policy_widenings),
-        cmocka_unit_test(test_hostnames),
-        cmocka_unit_test(test_addresses),
-        cmocka_unit_test(test_globs),
-        cmocka_unit_test(test_canonical_paths),
-        cmocka_unit_test(test_requests_are_judged),
-        cmocka_unit_test(test_dialled_addresses_are_judged),
-        cmocka_unit_test(test_request_heads),
-        cmocka_unit_test(test_response_heads),
-        cmocka_unit_test(test_bodies),
-        cmocka_unit_test(test_dns),
-        cmocka_unit_test(test_records),
-        cmocka_unit_test(test_protected_paths),
-        cmocka_unit_test(test_index_listings),
-        cmocka_unit_test(test_mutated_input),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+    return _cmocka_run_group_tests("unit", tests, test_count, NULL, NULL) != 0;
 }

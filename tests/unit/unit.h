@@ -17,31 +17,16 @@
     {                                \
         literal, sizeof(literal) - 1 \
     }
-#define TEST(name) void name(__attribute__((unused)) void **state)
+/* Defines a test, and adds it to those that main runs. */
+#define TEST(name)                                            \
+    static void name(void **state);                           \
+    __attribute__((constructor)) static void name##_add(void) \
+    {                                                         \
+        add_test((struct CMUnitTest)cmocka_unit_test(name));  \
+    }                                                         \
+    static void name(__attribute__((unused)) void **state)
 
+void add_test(struct CMUnitTest test);
 void check_case(bool holds, const char *condition, const char *label);
 /* `text` follows "version: 1". */
 struct policy policy_of(struct arena *arena, const char *text);
-
-TEST(test_text_is_escaped);
-TEST(test_paths);
-TEST(test_numbers);
-TEST(test_names_survive_json);
-TEST(test_map);
-TEST(test_policy_errors);
-TEST(test_policy_limits);
-TEST(test_policy_widenings);
-TEST(test_hostnames);
-TEST(test_addresses);
-TEST(test_globs);
-TEST(test_canonical_paths);
-TEST(test_requests_are_judged);
-TEST(test_dialled_addresses_are_judged);
-TEST(test_request_heads);
-TEST(test_response_heads);
-TEST(test_bodies);
-TEST(test_dns);
-TEST(test_records);
-TEST(test_protected_paths);
-TEST(test_index_listings);
-TEST(test_mutated_input);

@@ -3,7 +3,7 @@
 
 #include "gateway/protocol.h"
 #include "policy/judge.h"
-#include "supervisor/resolver.h"
+#include "supervisor/dial/resolver.h"
 
 struct dialler {
     const struct policy *policy;

@@ -1,6 +1,6 @@
 /* Resolves once, vets each address, and dials that very address. Runs in the supervisor, and
  * distrusts both the gateway, which asks, and the DNS, which answers. */
-#include "supervisor/dialler.h"
+#include "supervisor/dial/dialler.h"
 
 #include "base/arena.h"
 

@@ -1,7 +1,7 @@
 /* Reads and merges the policy's layers. Runs in the supervisor, and distrusts the project's. */
-#include "supervisor/layers.h"
+#include "supervisor/layers/layers.h"
 
-#include "agents/registries.h"
+#include "agents/presets.h"
 #include "base/builtin.h"
 #include "base/fs.h"
 #include "base/path.h"
@@ -89,15 +89,34 @@ static struct strings distrusted_by(const struct layer_sources *sources, const s
     return grants_distrusted(&all, sources->project);
 }
 
+int layers_load_alone(struct arena *arena, const struct places *places,
+                      const struct layer_sources *sources, const char *file,
+                      struct policy *out_policy, struct error *err)
+{
+    AUTO_FREE char *current = getcwd(NULL, 0);
+    struct policy layer = {.arena = arena};
+    struct policy policy = {
+        .arena = arena, .defaults = SWITCH_ON, .mode = MODE_COPY, .git = GIT_HEAD};
+    if (load_file(&layer, path_clean(arena, current ? current : "/", file), file, SOURCE_NAMED,
+                  places, err) < 0) {
+        return error_code(err);
+    }
+    struct strings distrusted = distrusted_by(sources, &policy, &layer);
+    struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
+                                     sources->notifier};
+    if (presets_expand(&layer, &search, err) < 0 ||
+        (layer.defaults != SWITCH_OFF &&
+         add_defaults(&policy, places, &distrusted, sources->notifier, err) < 0)) {
+        return error_code(err);
+    }
+    policy_merge(&policy, &layer);
+    *out_policy = policy;
+    return 0;
+}
+
 int layers_load(struct arena *arena, const struct places *places,
                 const struct layer_sources *sources, struct policy *out_policy, struct error *err)
 {
-    const char *boundary = path_join(arena, places->config, "boundary.yaml");
-    if (access(boundary, F_OK) == 0) {
-        error_fill(err, -ENOTSUP, false, "this version of ringfort cannot check the boundary in %s",
-                   boundary);
-        return error_remedy(err, "move that file away to run without one");
-    }
     struct policy user = {.arena = arena};
     struct policy chosen = {.arena = arena};
     const char *user_file = path_join(arena, places->config, USER_POLICY_FILE);
@@ -111,11 +130,22 @@ int layers_load(struct arena *arena, const struct places *places,
         project_file = path_join(arena, sources->project, PROJECT_POLICY_FILE);
         r = load_file(&chosen, project_file, PROJECT_POLICY_FILE, SOURCE_OPTIONAL, places, err);
     }
+    struct strings distrusted = distrusted_by(sources, &user, &chosen);
+    struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
+                                     sources->notifier};
+    r = r < 0 ? r : presets_expand(&user, &search, err);
+    r = r < 0 ? r : presets_expand(&chosen, &search, err);
+    list_each (key, chosen.keys) {
+        if (r == 0 && key->command.len > 0) {
+            error_fill(err, -EINVAL, false, "%s: a key's command is accepted only from %s",
+                       key->origin, user_file);
+            r = error_remedy(err, "move that key there");
+        }
+    }
     const struct policy start = {
         .arena = arena, .defaults = SWITCH_ON, .mode = MODE_COPY, .git = GIT_HEAD};
     struct policy policy = start;
     if (r == 0 && (user.defaults != SWITCH_OFF || chosen.defaults == SWITCH_ON)) {
-        struct strings distrusted = distrusted_by(sources, &user, &chosen);
         r = add_defaults(&policy, places, &distrusted, sources->notifier, err);
     }
     policy_merge(&policy, &user);

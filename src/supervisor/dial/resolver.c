@@ -1,6 +1,6 @@
 /* Runs in the supervisor, which starts no lasting thread. Each look-up is a short-lived child, so
  * the system's resolver and its modules never run in the process that holds the keys' channel. */
-#include "supervisor/resolver.h"
+#include "supervisor/dial/resolver.h"
 
 #include "base/arena.h"
 #include "base/clock.h"

@@ -13,9 +13,14 @@ struct layer_sources {
     const struct policy *flags;
     const struct agent *agent;
     const struct notifier *notifier;
+    const char *boundary_file; /* from --boundary */
 };
 
 /* -EPERM if the project's own file would widen access. */
 MUST_CHECK int layers_load(struct arena *arena, const struct places *places,
                            const struct layer_sources *sources, struct policy *out_policy,
                            struct error *err);
+/* One file on top of the defaults, and nothing else: how a boundary is read. */
+MUST_CHECK int layers_load_alone(struct arena *arena, const struct places *places,
+                                 const struct layer_sources *sources, const char *file,
+                                 struct policy *out_policy, struct error *err);

@@ -1,0 +1,4 @@
+/* ringfort init. */
+#include "cli/args.h"
+
+const struct command command_init = {.name = "init"};

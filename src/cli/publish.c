@@ -1,0 +1,4 @@
+/* ringfort publish. */
+#include "cli/args.h"
+
+const struct command command_publish = {.name = "publish"};

@@ -1,0 +1,4 @@
+/* ringfort why. */
+#include "cli/args.h"
+
+const struct command command_why = {.name = "why"};

@@ -1,0 +1,2 @@
+policy_sources += files(
+)

@@ -1,0 +1,4 @@
+supervisor_sources += files(
+  'dialler.c',
+  'resolver.c',
+)

@@ -1,0 +1,4 @@
+supervisor_sources += files(
+  'boundary.c',
+  'layers.c',
+)

@@ -1,0 +1,2 @@
+/* dial. */
+#include "unit.h"

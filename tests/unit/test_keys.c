@@ -1,0 +1,2 @@
+/* keys. */
+#include "unit.h"

@@ -1,0 +1,2 @@
+/* prover. */
+#include "unit.h"
