@@ -11,6 +11,7 @@
 
 #define PROGRESS_AFTER_MS 500
 #define PROGRESS_EVERY_MS 100
+#define OPEN_FILES_MAX ((size_t)64)
 #define SMALL_FILE_BYTES ((int64_t)(32 * KIB))
 
 /* What one thread keeps while it works through a run of files. */
@@ -19,6 +20,13 @@ struct worker {
     struct parent_cache *host_parents;
     struct parent_cache *copy_parents;
     struct buf batch; /* the baselines of small files, to be written in one go */
+};
+
+/* A file of the host's, opened ahead of its turn. */
+struct source {
+    struct content content;
+    struct stat st;
+    struct stamp stamp;
 };
 
 /* A first copy keeps the host's times, so that make sees what it saw there; but git distrusts a
@@ -92,6 +100,7 @@ static int copy_small(struct worker *worker, const struct content *content, cons
     }
     taken->facts = (struct entry_facts){content->mode, false, content->size, (int64_t)offset,
                                         .copy = stamp_of(&st)};
+    taken->copy_inode = st.st_ino <= UINT32_MAX ? (uint32_t)st.st_ino : 0;
     return 0;
 }
 
@@ -116,23 +125,37 @@ static int copy_any(struct worker *worker, const struct content *content, const 
     return r;
 }
 
-static int copy_one(struct worker *worker, struct task *task)
+/* Files that are not in the page cache would otherwise come from the disk one at a time. */
+static int open_source(struct worker *worker, const struct task *task, struct source *source)
 {
-    struct entry taken = {task->entry->path, .facts.included = task->included};
-    AUTO_CONTENT struct content content = {0};
-    struct stat host;
-    int r = parent_cache_get(worker->host_parents, taken.path);
-    r = r < 0 ? r : content_open(r, path_name(taken.path), &content, &host);
-    if (r < 0 || !(S_ISREG(content.mode) || S_ISLNK(content.mode) || S_ISDIR(content.mode))) {
+    const char *path = task->entry->path;
+    struct content *content = &source->content;
+    int r = parent_cache_get(worker->host_parents, path);
+    r = r < 0 ? r : content_open(r, path_name(path), content, &source->st);
+    if (r < 0 || !(S_ISREG(content->mode) || S_ISLNK(content->mode) || S_ISDIR(content->mode))) {
         return r < 0 ? r : -ENOENT;
     }
-    struct stamp stamp = stamp_if_settled(&host);
-    bool small = worker->copier->first && !task->included && S_ISREG(content.mode) &&
-                 content.size <= SMALL_FILE_BYTES;
-    r = (small ? copy_small : copy_any)(worker, &content, &host, &taken);
+    source->stamp = stamp_if_settled(&source->st);
+    if (S_ISREG(content->mode) && content->size <= SMALL_FILE_BYTES) {
+        posix_fadvise(content->fd, 0, content->size, POSIX_FADV_WILLNEED);
+    }
+    return 0;
+}
+
+static int copy_one(struct worker *worker, struct task *task, const struct source *source)
+{
+    struct entry taken = {task->entry->path, .facts.included = task->included};
+    const struct content *content = &source->content;
+    bool small = worker->copier->first && !task->included && S_ISREG(content->mode) &&
+                 content->size <= SMALL_FILE_BYTES;
+    int r = (small ? copy_small : copy_any)(worker, content, &source->st, &taken);
     if (r == 0) {
-        taken.facts.host = stamp;
+        taken.facts.host = source->stamp;
         task->entry->facts = taken.facts;
+        struct stat after;
+        bool steady =
+            fstat(content->fd, &after) == 0 && stamp_equal(stamp_of(&after), source->stamp);
+        task->entry->copy_inode = steady ? taken.copy_inode : 0;
         task->batched = small;
     }
     return r;
@@ -151,7 +174,31 @@ static int write_batch(const struct worker *worker, size_t first, size_t end)
     for (size_t i = first; offset >= 0 && i < end; i++) {
         copier->tasks.items[i].entry->facts.offset += copier->tasks.items[i].batched ? offset : 0;
     }
+    if (offset < 0) {
+        copier->failed_path = copier->tasks.items[first].entry->path;
+    }
     return (int)MIN(offset, 0);
+}
+
+static int copy_group(struct worker *worker, struct task *tasks, size_t count)
+{
+    struct source sources[OPEN_FILES_MAX] = {0};
+    for (size_t i = 0; i < count; i++) {
+        tasks[i].outcome = open_source(worker, &tasks[i], &sources[i]);
+    }
+    int r = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct task *task = &tasks[i];
+        if (r == 0 && task->outcome == 0) {
+            task->outcome = copy_one(worker, task, &sources[i]);
+        }
+        if (r == 0 && task->outcome < 0 && !copier_passes_over(task->outcome)) {
+            r = task->outcome;
+            worker->copier->failed_path = task->entry->path;
+        }
+        content_clear(&sources[i].content);
+    }
+    return r;
 }
 
 static int copy_some(void *context, size_t first, size_t end)
@@ -161,17 +208,11 @@ static int copy_some(void *context, size_t first, size_t end)
     PARENT_CACHE(copy_parents, copier->manifest->work_fd);
     struct worker worker = {copier, &host_parents, .copy_parents = &copy_parents};
     int r = 0;
-    size_t i = first;
-    for (; r == 0 && i < end; i++) {
-        struct task *task = &copier->tasks.items[i];
-        task->outcome = copy_one(&worker, task);
-        r = copier_passes_over(task->outcome) ? 0 : task->outcome;
+    for (size_t at = first; r == 0 && at < end; at += OPEN_FILES_MAX) {
+        r = copy_group(&worker, &copier->tasks.items[at], MIN(OPEN_FILES_MAX, end - at));
     }
     r = r < 0 ? r : write_batch(&worker, first, end);
     buf_clear(&worker.batch);
-    if (r < 0) {
-        copier->failed_path = copier->tasks.items[i - 1].entry->path;
-    }
     return r;
 }
 
@@ -195,6 +236,12 @@ int copier_run(struct copier *copier, struct error *err)
     int r = parallel_for(copier->tasks.len, PARALLEL_FILES, copy_some, show_progress, copier);
     if (notifier && notifier->progress) {
         notifier->progress(notifier->context, NULL);
+    }
+    struct manifest *manifest = copier->manifest;
+    list_each (task, copier->tasks) {
+        if (task->entry->facts.mode && !task->entry->facts.included) {
+            map_put_parents(manifest->workspace->arena, &manifest->folders, task->entry->path);
+        }
     }
     return r < 0 ? error_cause(err, r, "cannot copy %s into %s", copier->failed_path,
                                copier->manifest->workspace->path)

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "base/process.h"
 
+#include <signal.h>
 #include <sys/file.h>
 
 #define OUTPUT_BYTES_MAX (2048 * MIB)
@@ -104,7 +105,8 @@ static void explain_status(const char *command, int status, int complaints_fd, s
                status, buf_string(&text));
 }
 
-int git_try(const struct git *git, const char *const *args, struct git_io io, struct error *err)
+int git_start(const struct git *git, const char *const *args, struct git_io io,
+              struct git_job *out_job, struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
     struct git empty = {0};
@@ -140,12 +142,37 @@ int git_try(const struct git *git, const char *const *args, struct git_io io, st
     if (pid < 0) {
         return error_cause(err, pid, "cannot run %s in %s", program, work_tree);
     }
-    int status = process_wait(pid);
+    *out_job = (struct git_job){pid, args[0], take_fd(&output_fd), take_fd(&complaints_fd)};
+    return 0;
+}
+
+int git_finish(struct git_job *job, struct buf *output, struct error *err)
+{
+    AUTO_CLOSE int output_fd = job->output_fd;
+    AUTO_CLOSE int complaints_fd = job->complaints_fd;
+    int status = process_wait(job->pid);
+    job->pid = 0;
     if (status != 0) {
-        explain_status(args[0], status, complaints_fd, err);
+        explain_status(job->command, status, complaints_fd, err);
     }
-    int r = io.output ? read_back(output_fd, io.output) : 0;
-    return r < 0 ? error_cause(err, r, "cannot read the output of git %s", args[0]) : status;
+    int r = output ? read_back(output_fd, output) : 0;
+    return r < 0 ? error_cause(err, r, "cannot read the output of git %s", job->command) : status;
+}
+
+void git_job_clear(struct git_job *job)
+{
+    struct error ignored;
+    if (job->pid > 0) {
+        kill(job->pid, SIGKILL);
+        best_effort(git_finish(job, NULL, &ignored));
+    }
+}
+
+int git_try(const struct git *git, const char *const *args, struct git_io io, struct error *err)
+{
+    struct git_job job = {0};
+    return git_start(git, args, io, &job, err) < 0 ? error_code(err)
+                                                   : git_finish(&job, io.output, err);
 }
 
 int git_run(const struct git *git, const char *const *args, struct git_io io, struct error *err)

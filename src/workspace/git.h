@@ -30,6 +30,22 @@ struct git git_of_host(struct workspace *workspace, const struct repository *rep
 /* Returns git's exit status; if that is not zero, `err` holds its words. */
 MUST_CHECK int git_try(const struct git *git, const char *const *args, struct git_io io,
                        struct error *err);
+
+/* git_try in two halves, for a command that runs while we do something else. */
+struct git_job {
+    pid_t pid; /* zero if none is running */
+    const char *command;
+    int output_fd;
+    int complaints_fd;
+};
+
+/* Only whether `io.output` is set matters here; git_finish takes the buffer. */
+MUST_CHECK int git_start(const struct git *git, const char *const *args, struct git_io io,
+                         struct git_job *out_job, struct error *err);
+MUST_CHECK int git_finish(struct git_job *job, struct buf *output, struct error *err);
+/* Kills one that was not finished, so it is not for a command that changes the person's files. */
+void git_job_clear(struct git_job *job);
+
 /* Any status but zero is a failure. */
 MUST_CHECK int git_run(const struct git *git, const char *const *args, struct git_io io,
                        struct error *err);

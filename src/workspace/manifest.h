@@ -31,7 +31,8 @@ struct entry_facts {
 struct entry {
     const char *path;
     struct entry_facts facts;
-    bool seen; /* a mark for whoever goes through a scan; false in between */
+    uint32_t copy_inode; /* if this process copied the file, and the host's held still meanwhile */
+    bool seen;           /* a mark for whoever goes through a scan; false in between */
 };
 
 struct manifest {

@@ -4,7 +4,6 @@
 
 #include "base/path.h"
 #include "base/tree.h"
-#include "workspace/manifest.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -207,35 +206,68 @@ static const char *key_of(const struct mirror *mirror, const struct host_facts *
     return arena_printf(workspace->arena, "%016" PRIx64, span_hash(buf_span(&text)));
 }
 
+static int read_host(const struct mirror *mirror, struct template_draft *draft, struct error *err)
+{
+    return host_read_facts(mirror, &draft->facts, err) < 0 ||
+                   !(draft->key = key_of(mirror, &draft->facts, err))
+               ? error_code(err)
+               : 0;
+}
+
+static int start_template(struct mirror *mirror, struct template_draft *draft, struct error *err)
+{
+    /* Without a record, a half-built template is never used. */
+    unlinkat(mirror->workspace->fd,
+             path_join(mirror->workspace->arena, mirror->folder, RECORD_FILE), 0);
+    return template_start(mirror, draft, err);
+}
+
+static void take_record(struct mirror *mirror, const struct template_draft *draft)
+{
+    mirror->key = draft->key;
+    mirror->host_stamp = draft->host_stamp;
+    mirror->git_paths = draft->facts.git_paths;
+}
+
+int mirror_start(struct mirror *mirror, struct template_draft *draft, struct error *err)
+{
+    draft->host_stamp = host_stamp(mirror);
+    return read_host(mirror, draft, err) < 0 ? error_code(err) : start_template(mirror, draft, err);
+}
+
+int mirror_finish(struct mirror *mirror, struct template_draft *draft, struct error *err)
+{
+    take_record(mirror, draft);
+    if (template_finish(mirror, draft, &(struct map){0}, err) < 0 ||
+        replace_live(mirror, false, err) < 0) {
+        return error_code(err);
+    }
+    return mirror_save(mirror, err);
+}
+
 int mirror_renew(struct mirror *mirror, enum renewal when, const struct map *pending,
                  struct error *err)
 {
-    int64_t stamp = host_stamp(mirror);
-    bool restamp = !mirror->built || stamp == 0 || stamp != mirror->host_stamp;
-    struct host_facts facts = {0};
-    const char *key = mirror->key;
-    if (restamp &&
-        (host_read_facts(mirror, &facts, err) < 0 || !(key = key_of(mirror, &facts, err)))) {
+    AUTO_TEMPLATE_DRAFT struct template_draft draft = {host_stamp(mirror), .key = mirror->key};
+    bool restamp =
+        !mirror->built || draft.host_stamp == 0 || draft.host_stamp != mirror->host_stamp;
+    if (restamp && read_host(mirror, &draft, err) < 0) {
         return error_code(err);
     }
-    bool changed = !str_equal(key, mirror->key);
+    bool changed = !str_equal(draft.key, mirror->key);
     if (when == RENEW_NEVER) {
         return changed;
     }
     int64_t live = mirror_live_stamps(mirror).all;
     bool touched = live != mirror->given.all;
     bool replace = changed || live == 0 || (touched && when == RENEW_IF_TOUCHED);
-    if (changed) {
-        /* Without a record, a half-built template is never used. */
-        unlinkat(mirror->workspace->fd,
-                 path_join(mirror->workspace->arena, mirror->folder, RECORD_FILE), 0);
-        if (template_build(mirror, &facts, pending, err) < 0) {
-            return error_code(err);
-        }
+    if (changed && (start_template(mirror, &draft, err) < 0 ||
+                    template_finish(mirror, &draft, pending, err) < 0)) {
+        return error_code(err);
     }
-    mirror->key = key;
-    mirror->host_stamp = stamp;
-    mirror->git_paths = restamp ? facts.git_paths : mirror->git_paths;
+    if (restamp) {
+        take_record(mirror, &draft);
+    }
     if ((replace && replace_live(mirror, touched, err) < 0) ||
         ((replace || restamp) && mirror_save(mirror, err) < 0)) {
         return error_code(err);

@@ -2,8 +2,8 @@
  * sandbox ever sees, and the sandbox gets a live copy of that. */
 #pragma once
 
-#include "base/map.h"
 #include "workspace/index.h"
+#include "workspace/manifest.h"
 
 struct ref {
     const char *name;
@@ -29,6 +29,7 @@ struct mirror {
     const char *folder; /* these two from the sandbox's folder */
     const char *live;
     struct git template;
+    const struct manifest *manifest; /* if set, what was just copied need not be looked at again */
 
     /* The record; all zero but for the strings if `built` is not set. */
     bool built;
@@ -98,6 +99,26 @@ MUST_CHECK int host_read_facts(const struct mirror *mirror, struct host_facts *o
 int64_t host_stamp(const struct mirror *mirror);
 bool git_dir_in_progress(int root_fd, const char *git_dir);
 
-/* template.c */
-MUST_CHECK int template_build(struct mirror *mirror, const struct host_facts *facts,
-                              const struct map *pending, struct error *err);
+/* A template in the making, while git lists and packs for it. */
+struct template_draft {
+    int64_t host_stamp;
+    const char *key;
+    struct host_facts facts;
+    int64_t host_index_written_ns;
+    struct git_job head_listing;
+    struct git_job index_listing;
+    struct git_job packing;
+};
+
+/* A first mirror_renew in two halves, so that the files can be copied in between. */
+MUST_CHECK int mirror_start(struct mirror *mirror, struct template_draft *draft, struct error *err);
+MUST_CHECK int mirror_finish(struct mirror *mirror, struct template_draft *draft,
+                             struct error *err);
+
+/* template.c. The draft has its facts. */
+MUST_CHECK int template_start(struct mirror *mirror, struct template_draft *draft,
+                              struct error *err);
+MUST_CHECK int template_finish(struct mirror *mirror, struct template_draft *draft,
+                               const struct map *pending, struct error *err);
+void template_draft_clear(struct template_draft *draft);
+#define AUTO_TEMPLATE_DRAFT AUTO(template_draft_clear)

@@ -147,6 +147,10 @@ static int plan(struct copier *copier, const struct scan *host, const struct map
 {
     struct manifest *manifest = copier->manifest;
     size_t known = manifest->entries.len;
+    if (copier->first) {
+        map_reserve(manifest->workspace->arena, &manifest->by_path, host->files.len);
+        list_reserve(manifest->workspace->arena, copier->tasks, host->files.len);
+    }
     list_each (file, host->files) {
         if (file->entry && S_ISDIR(file->entry->facts.mode) == S_ISDIR(file->mode)) {
             file->entry->seen = true;
@@ -206,17 +210,18 @@ static void take_repositories(struct manifest *manifest, const struct repositori
     manifest->repositories = *found;
 }
 
-static int open_or_start(struct copier *copier, struct workspace *workspace, struct error *err)
+int refresh_open(struct workspace *workspace, struct manifest *manifest, struct error *err)
 {
-    int r = manifest_load(copier->manifest, workspace, true, err);
+    int r = manifest_load(manifest, workspace, true, err);
     if (r != -ENOENT) {
         return r;
     }
-    copier->first = true;
     r = tree_remove(workspace->fd, FIRST_COPY_FOLDER);
     r = r < 0 ? r : tree_remove(workspace->fd, "mirrors/copy");
-    return r < 0 ? error_cause(err, r, "cannot clear an unfinished copy in %s", workspace->path)
-                 : manifest_start(copier->manifest, workspace, FIRST_COPY_FOLDER, err);
+    if (r < 0) {
+        return error_cause(err, r, "cannot clear an unfinished copy in %s", workspace->path);
+    }
+    return manifest_start(manifest, workspace, FIRST_COPY_FOLDER, err) < 0 ? error_code(err) : 1;
 }
 
 void refresh_mark_clean(const struct workspace *workspace)
@@ -224,16 +229,16 @@ void refresh_mark_clean(const struct workspace *workspace)
     best_effort(mknodat(workspace->fd, CLEAN_MARK, S_IFREG | 0600, 0));
 }
 
-int refresh_copy(struct workspace *workspace, struct manifest *manifest,
-                 struct changes *out_pending, struct error *err)
+int refresh_copy(struct manifest *manifest, bool first, struct changes *out_pending,
+                 struct error *err)
 {
-    struct copier copier = {.manifest = manifest, .into_copy = true};
+    struct workspace *workspace = manifest->workspace;
+    struct copier copier = {.manifest = manifest, .first = first, .into_copy = true};
     struct changes pending = {0};
     struct map pending_paths = {0};
     struct scan host;
     bool clean = unlinkat(workspace->fd, CLEAN_MARK, 0) == 0;
-    if (open_or_start(&copier, workspace, err) < 0 ||
-        (!copier.first && !clean && find_pending(manifest, &pending, &pending_paths, err) < 0) ||
+    if ((!copier.first && !clean && find_pending(manifest, &pending, &pending_paths, err) < 0) ||
         scan_host(manifest, &host, err) < 0) {
         return error_code(err);
     }

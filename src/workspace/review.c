@@ -231,6 +231,7 @@ static int prepare_repository(struct review *review, const struct repository *re
         take_commits(review, &mirror, &harvest, err) < 0) {
         return error_code(err);
     }
+    mirror.manifest = &review->manifest;
     bool holds_work = harvest.pending_count > 0 || (harvest.in_progress && pending->len > 0) ||
                       has_work_trees(&mirror);
     if (holds_work && hides_more(&mirror)) {
@@ -258,7 +259,23 @@ static int prepare_repository(struct review *review, const struct repository *re
 
 int review_prepare_copy(struct workspace *workspace, struct review *review, struct error *err)
 {
-    if (refresh_copy(workspace, &review->manifest, &review->changes, err) < 0) {
+    int first = refresh_open(workspace, &review->manifest, err);
+    if (first < 0) {
+        return first;
+    }
+    /* Git lists and packs the project's own repository while the first copy is made. */
+    AUTO_TEMPLATE_DRAFT struct template_draft draft = {0};
+    struct repository top;
+    struct mirror mirror = {0};
+    bool early = first && workspace->git != GIT_NONE &&
+                 repository_locate(workspace->arena, &workspace->project, "", &top) == 0;
+    if ((early && (mirror_open(workspace, &top, false, &mirror, err) < 0 ||
+                   mirror_start(&mirror, &draft, err) < 0)) ||
+        refresh_copy(&review->manifest, first, &review->changes, err) < 0) {
+        return error_code(err);
+    }
+    mirror.manifest = &review->manifest;
+    if (early && mirror_finish(&mirror, &draft, err) < 0) {
         return error_code(err);
     }
     struct map pending = {0};
@@ -266,7 +283,8 @@ int review_prepare_copy(struct workspace *workspace, struct review *review, stru
         map_put(workspace->arena, &pending, span_of(change->path), change);
     }
     list_each (repository, review->manifest.repositories) {
-        if (prepare_repository(review, repository, &pending, err) < 0) {
+        if ((!early || *repository->prefix) &&
+            prepare_repository(review, repository, &pending, err) < 0) {
             return error_code(err);
         }
     }

@@ -47,6 +47,7 @@ struct scanner {
     struct error *err;
     int root_fd;
     bool on_host;
+    bool compares; /* else there is no baseline, and a file's type is all that matters */
     struct map tracked;
     struct map tracked_folders;
     struct folders level;
@@ -122,13 +123,14 @@ static int read_folder(const struct scanner *scanner, struct folder *folder, str
     list_reserve(&keeper->brief, folder->items, listing.len);
     list_each (entry, listing) {
         struct item item = {.is_folder = entry->type == DT_DIR};
-        struct stat st = {.st_mode = S_IFDIR};
+        struct stat st = {.st_mode = DTTOIF(entry->type)};
         item.found.path = path_join(&keeper->lasting, folder->path, entry->name);
         folder->has_git |= str_equal(entry->name, ".git");
         if (is_git_name(entry->name) || globs_match(&scanner->workspace->hide, item.found.path)) {
             continue;
         }
-        if (!item.is_folder && fstatat(fd, entry->name, &st, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (!item.is_folder && scanner->compares &&
+            fstatat(fd, entry->name, &st, AT_SYMLINK_NOFOLLOW) < 0) {
             if (errno != ENOENT) {
                 return errno_code();
             }
@@ -264,6 +266,7 @@ static int run(const struct manifest *manifest, bool on_host, struct scan *out_s
         .err = err,
         .root_fd = on_host ? manifest->workspace->project.fd : manifest->work_fd,
         .on_host = on_host,
+        .compares = !on_host || manifest->entries.len > 0,
     };
     list_reserve(arena, scanner.scan.files, manifest->entries.len + manifest->entries.len / 16);
     list_add(arena, scanner.next, {"", .region = REGION_JUDGED});

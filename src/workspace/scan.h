@@ -21,7 +21,8 @@ struct scan {
     struct strings skipped;           /* in words: what could not be taken, and why */
 };
 
-/* What the host tracks, what it does not ignore, and what `include` names. */
+/* What the host tracks, what it does not ignore, and what `include` names. With an empty baseline,
+ * files have only their type: no permission bits and no stamp. */
 MUST_CHECK int scan_host(const struct manifest *manifest, struct scan *out_scan, struct error *err);
 /* What the baseline has, and what else the host would not ignore. */
 MUST_CHECK int scan_copy(const struct manifest *manifest, struct scan *out_scan, struct error *err);

@@ -5,16 +5,13 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "base/path.h"
-#include "base/process.h"
 #include "base/tree.h"
-
-#include <signal.h>
-#include <sys/prctl.h>
 
 #define SMALL_FILE_MAX (16 * MIB)
 
 struct builder {
     struct mirror *mirror;
+    struct template_draft *draft;
     const struct host_facts *facts;
     const struct map *pending;
     struct arena *arena;
@@ -22,9 +19,7 @@ struct builder {
     int common_fd; /* the host's */
     struct index_entries head;
     struct index_entries host_index;
-    int64_t host_index_written_ns;
     struct index_entries index;
-    pid_t packer;
     struct error *err;
 };
 
@@ -44,17 +39,34 @@ static int copy_if_present(struct builder *builder, const char *name)
                : put(builder, name, buf_span(&text));
 }
 
-static int list_files(struct builder *builder)
+static int start_listing(struct builder *builder)
 {
     struct mirror *mirror = builder->mirror;
+    struct template_draft *draft = builder->draft;
     struct git host = git_of_host(mirror->workspace, &mirror->repository);
+    /* Before the listing, so that an index written in between vouches for less and not for more. */
+    struct stat st = {0};
+    stat(path_join(builder->arena, mirror->repository.git_dir, "index"), &st);
+    draft->host_index_written_ns = time_ns(st.st_mtim);
     if (*mirror->head_id &&
-        index_list(&mirror->template, WORDS("ls-tree", "-r", "-z", mirror->head_id), &builder->head,
-                   builder->err) < 0) {
+        index_list_start(&mirror->template, WORDS("ls-tree", "-r", "-z", mirror->head_id),
+                         &draft->head_listing, builder->err) < 0) {
         return error_code(builder->err);
     }
-    return index_list(&host, WORDS("ls-files", "-s", "-z", "--debug"), &builder->host_index,
-                      builder->err);
+    return index_list_start(&host, WORDS("ls-files", "-s", "-z", "--debug"), &draft->index_listing,
+                            builder->err);
+}
+
+static int finish_listing(struct builder *builder)
+{
+    struct mirror *mirror = builder->mirror;
+    struct template_draft *draft = builder->draft;
+    struct git host = git_of_host(mirror->workspace, &mirror->repository);
+    if (*mirror->head_id && index_list_finish(&mirror->template, &draft->head_listing,
+                                              &builder->head, builder->err) < 0) {
+        return error_code(builder->err);
+    }
+    return index_list_finish(&host, &draft->index_listing, &builder->host_index, builder->err);
 }
 
 static struct index_entries without_hidden(const struct builder *builder, struct index_entries all)
@@ -102,16 +114,37 @@ static const struct index_entry *find(const struct index_entries *entries,
     return bsearch(like, entries->items, entries->len, sizeof *like, index_compare);
 }
 
-/* Whether the host's git would call the file unchanged without reading it. */
+/* Whether the host's file is still the one that its index describes. */
 static bool host_vouches(struct parent_cache *host, const struct index_entry *entry,
-                         int64_t index_written_ns, struct stat *out_stat)
+                         struct stat *out_stat)
 {
     int fd = parent_cache_get(host, entry->path);
     return fd >= 0 && fstatat(fd, path_name(entry->path), out_stat, AT_SYMLINK_NOFOLLOW) == 0 &&
            time_ns(out_stat->st_mtim) == time_ns(entry->modified) &&
            time_ns(out_stat->st_ctim) == time_ns(entry->changed) &&
-           (uint32_t)out_stat->st_size == entry->size &&
-           time_ns(entry->modified) <= index_written_ns;
+           (uint32_t)out_stat->st_size == entry->size;
+}
+
+/* Whether this run copied the very file that the host's index describes, keeping its time. If so,
+ * the two stamps tell all that stat would. */
+static bool just_copied(const struct manifest *manifest, const char *path,
+                        const struct index_entry *known, struct stat *out_stat)
+{
+    const struct entry *entry = manifest ? manifest_find(manifest, path) : NULL;
+    if (!entry || !entry->copy_inode) {
+        return false;
+    }
+    struct stat host = {.st_ino = known->inode,
+                        .st_mode = entry->facts.mode,
+                        .st_size = known->size,
+                        .st_mtim = known->modified,
+                        .st_ctim = known->changed};
+    int64_t changed_ns = entry->facts.copy.changed_ns;
+    *out_stat = host;
+    out_stat->st_ino = entry->copy_inode;
+    out_stat->st_ctim = (struct timespec){changed_ns / NS_PER_SECOND, changed_ns % NS_PER_SECOND};
+    return stamp_equal(stamp_of(&host), entry->facts.host) &&
+           stamp_equal(stamp_of(out_stat), entry->facts.copy);
 }
 
 /* Files that the host's git knows to be unchanged are marked so, whatever filter made them. */
@@ -132,10 +165,14 @@ static int mark_unchanged(void *context, size_t first, size_t end)
         bool same = known && str_equal(known->id, entry->id) && known->mode == entry->mode;
         struct stat st;
         entry->skip_worktree = same && known->skip_worktree;
-        same = same && host_vouches(&host, known, builder->host_index_written_ns, &st);
-        if (same && !mirror->in_place) {
+        /* git itself distrusts a file that is newer than its index. */
+        same = same && time_ns(known->modified) <= builder->draft->host_index_written_ns;
+        const char *path = *prefix ? path_join(&arena, prefix, entry->path) : entry->path;
+        if (same && mirror->in_place) {
+            same = host_vouches(&host, known, &st);
+        } else if (same && !just_copied(mirror->manifest, path, known, &st)) {
             int fd = parent_cache_get(&copy, entry->path);
-            same = !map_get(builder->pending, span_of(path_join(&arena, prefix, entry->path))) &&
+            same = host_vouches(&host, known, &st) && !map_get(builder->pending, span_of(path)) &&
                    fd >= 0 && fstatat(fd, path_name(entry->path), &st, AT_SYMLINK_NOFOLLOW) == 0 &&
                    (uint32_t)st.st_size == known->size;
         }
@@ -151,9 +188,6 @@ static int mark_unchanged(void *context, size_t first, size_t end)
 static int choose_index(struct builder *builder)
 {
     struct mirror *mirror = builder->mirror;
-    struct stat st = {0};
-    stat(path_join(builder->arena, mirror->repository.git_dir, "index"), &st);
-    builder->host_index_written_ns = time_ns(st.st_mtim);
     builder->index = builder->head;
     if (mirror->in_place) {
         builder->index = (struct index_entries){0};
@@ -178,10 +212,13 @@ static int mark_history(struct builder *builder)
     return *base ? put(builder, "shallow", span_of(arena_printf(builder->arena, "%s\n", base))) : 0;
 }
 
-static int pack_objects(const struct builder *builder)
+static int start_packing(struct builder *builder)
 {
     struct mirror *mirror = builder->mirror;
     AUTO_BUF struct buf wanted = {0};
+    if (mark_history(builder) < 0) {
+        return error_code(builder->err);
+    }
     if (mirror->borrowed) {
         return 0;
     }
@@ -203,41 +240,25 @@ static int pack_objects(const struct builder *builder)
     /* No search for deltas: those that the host has are reused. A partial clone lacks blobs. */
     const char *packs = path_join(builder->arena, mirror->template.git_dir, "objects/pack/pack");
     return wanted.len == 0 ? 0
-                           : git_run(&mirror->template,
-                                     WORDS("-c", "core.fsync=none", "pack-objects", "-q", "--revs",
-                                           "--window=0", "--compression=1", "--delta-base-offset",
-                                           "--missing=allow-any", packs),
-                                     (struct git_io){.input = buf_span(&wanted)}, builder->err);
+                           : git_start(&mirror->template,
+                                       WORDS("-c", "core.fsync=none", "pack-objects", "-q",
+                                             "--revs", "--window=0", "--compression=1",
+                                             "--delta-base-offset", "--missing=allow-any", packs),
+                                       (struct git_io){.input = buf_span(&wanted)},
+                                       &builder->draft->packing, builder->err);
 }
 
 /* Without hidden files or a staged state, what to pack is known before any file is listed. */
-static int start_packing(struct builder *builder)
+static bool packs_early(const struct mirror *mirror)
 {
-    if (builder->mirror->in_place || builder->mirror->hide.len > 0) {
-        return 0;
-    }
-    if (mark_history(builder) < 0) {
-        return error_code(builder->err);
-    }
-    builder->packer = fork();
-    if (builder->packer == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        _exit(pack_objects(builder) < 0);
-    }
-    return 0;
+    return !mirror->in_place && mirror->hide.len == 0;
 }
 
-static bool packed_already(struct builder *builder)
-{
-    bool packed = builder->packer > 0 && process_wait(builder->packer) == 0;
-    builder->packer = 0;
-    return packed;
-}
-
-/* If the early attempt failed, this one says why. */
 static int finish_packing(struct builder *builder)
 {
-    if (!packed_already(builder) && (mark_history(builder) < 0 || pack_objects(builder) < 0)) {
+    struct git_job *packing = &builder->draft->packing;
+    if ((!packs_early(builder->mirror) && start_packing(builder) < 0) ||
+        (packing->pid > 0 && git_finish(packing, NULL, builder->err) != 0)) {
         return error_code(builder->err);
     }
     return !builder->mirror->borrowed && unlinkat(builder->fd, "objects/info/alternates", 0) < 0
@@ -295,13 +316,9 @@ static int write_settings(struct builder *builder)
     return copy_if_present(builder, "info/attributes");
 }
 
-int template_build(struct mirror *mirror, const struct host_facts *facts, const struct map *pending,
-                   struct error *err)
+int template_start(struct mirror *mirror, struct template_draft *draft, struct error *err)
 {
-    static int (*const steps[])(struct builder *) = {
-        start_packing,  list_files, make_base,      choose_index,
-        finish_packing, write_refs, write_settings,
-    };
+    const struct host_facts *facts = &draft->facts;
     struct workspace *workspace = mirror->workspace;
     AUTO_ARENA struct arena arena = {0};
     const char *objects = path_join(&arena, mirror->repository.common_dir, "objects");
@@ -325,12 +342,33 @@ int template_build(struct mirror *mirror, const struct host_facts *facts, const 
         return error_code(err);
     }
     AUTO_CLOSE int fd = open_exact(mirror->template.git_dir, O_PATH);
-    struct builder builder = {mirror, facts, pending, &arena, fd, common_fd, .err = err};
+    struct builder builder = {mirror, draft, facts, NULL, &arena, fd, common_fd, .err = err};
+    return packs_early(mirror) && start_packing(&builder) < 0 ? error_code(err)
+                                                              : start_listing(&builder);
+}
+
+int template_finish(struct mirror *mirror, struct template_draft *draft, const struct map *pending,
+                    struct error *err)
+{
+    static int (*const steps[])(struct builder *) = {
+        finish_listing, make_base, choose_index, finish_packing, write_refs, write_settings,
+    };
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_CLOSE int fd = open_exact(mirror->template.git_dir, O_PATH);
+    AUTO_CLOSE int common_fd = open_exact(mirror->repository.common_dir, O_PATH);
+    struct builder builder = {mirror, draft, &draft->facts, pending,
+                              &arena, fd,    common_fd,     .err = err};
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         if (steps[i](&builder) < 0) {
-            packed_already(&builder);
             return error_code(err);
         }
     }
     return 0;
+}
+
+void template_draft_clear(struct template_draft *draft)
+{
+    git_job_clear(&draft->head_listing);
+    git_job_clear(&draft->index_listing);
+    git_job_clear(&draft->packing);
 }
