@@ -90,11 +90,10 @@ uint64_t span_hash(struct span span)
 
 int hex_value(uint8_t c)
 {
-    if (c >= '0' && c <= '9') {
-        return c - '0';
-    }
-    c |= 0x20;
-    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
+    /* No branch: an object id's digits and letters come in no order that a processor can learn. */
+    unsigned digit = c - (unsigned)'0';
+    unsigned letter = (c | 0x20U) - 'a';
+    return (int)((digit < 10) * (digit + 1) + (letter < 6) * (letter + 11)) - 1;
 }
 
 bool is_digit(uint8_t c)

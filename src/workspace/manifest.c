@@ -63,11 +63,22 @@ struct entry *manifest_find(const struct manifest *manifest, const char *path)
     return entry && entry->facts.mode ? entry : NULL;
 }
 
+struct entry *manifest_find_after(const struct manifest *manifest, const struct entry *previous,
+                                  const char *path)
+{
+    struct entry *next = previous ? previous->next : NULL;
+    return next && next->facts.mode && str_equal(next->path, path) ? next
+                                                                   : manifest_find(manifest, path);
+}
+
 static struct entry *add_entry(struct manifest *manifest, const char *path)
 {
     struct arena *arena = manifest->workspace->arena;
     struct entry *entry = arena_alloc(arena, sizeof *entry);
     entry->path = path;
+    if (manifest->entries.len > 0) {
+        manifest->entries.items[manifest->entries.len - 1]->next = entry;
+    }
     list_add(arena, manifest->entries, entry);
     map_put(arena, &manifest->by_path, span_of(path), entry);
     return entry;

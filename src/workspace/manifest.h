@@ -31,6 +31,7 @@ struct entry_facts {
 struct entry {
     const char *path;
     struct entry_facts facts;
+    struct entry *next;  /* in the order in which they were first found */
     uint32_t copy_inode; /* if this process copied the file, and the host's held still meanwhile */
     bool seen;           /* a mark for whoever goes through a scan; false in between */
 };
@@ -63,6 +64,9 @@ void manifest_clear(struct manifest *manifest);
 
 /* NULL if there is none, or it was dropped. */
 struct entry *manifest_find(const struct manifest *manifest, const char *path);
+/* The same, but tries the one after `previous` first: folders are mostly read in the same order. */
+struct entry *manifest_find_after(const struct manifest *manifest, const struct entry *previous,
+                                  const char *path);
 /* The entry for `path`, new and without a mode if there was none. The path is borrowed. */
 NOT_NULL struct entry *manifest_entry(struct manifest *manifest, const char *path);
 /* Nothing, for a NULL entry. */

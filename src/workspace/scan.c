@@ -119,6 +119,7 @@ static int read_folder(const struct scanner *scanner, struct folder *folder, str
     AUTO_ARENA struct arena arena = {0};
     AUTO_CLOSE int fd = open_folder(scanner, folder->path);
     int r = fd < 0 ? fd : dir_read(&arena, fd, &listing);
+    const struct entry *previous = NULL;
     folder->is_empty = listing.len == 0;
     list_reserve(&keeper->brief, folder->items, listing.len);
     list_each (entry, listing) {
@@ -138,7 +139,8 @@ static int read_folder(const struct scanner *scanner, struct folder *folder, str
         }
         item.found.mode = content_mode(st.st_mode);
         item.found.stamp = stamp_of(&st);
-        item.found.entry = manifest_find(scanner->manifest, item.found.path);
+        item.found.entry = manifest_find_after(scanner->manifest, previous, item.found.path);
+        previous = item.found.entry ? item.found.entry : previous;
         item.known = is_known(scanner, &item);
         list_add(&keeper->brief, folder->items, item);
     }
