@@ -43,13 +43,14 @@ static const struct {
     {LANDLOCK_ABI_SOCKETS, FS_RESOLVE_UNIX, 0},
 };
 
-/* No level grants FS_RESOLVE_UNIX: sockets made inside the domain are reachable without it. */
+/* Sockets made inside the domain are reachable without FS_RESOLVE_UNIX. */
 static const uint64_t rights_access[] = {
     [RIGHTS_NONE] = 0,
     [RIGHTS_LIST] = FS_READ_DIR,
     [RIGHTS_READ] = FS_READ,
     [RIGHTS_USE] = FS_READ | FS_ON_FILES,
     [RIGHTS_CHANGE] = (FS_ALL_OF_ABI_1 & ~(FS_MAKE_CHAR | FS_MAKE_BLOCK)) | FS_REFER | FS_ON_FILES,
+    [RIGHTS_CONNECT] = FS_RESOLVE_UNIX,
 };
 
 int landlock_abi(void)
@@ -89,7 +90,7 @@ int landlock_allow(const struct landlock *ruleset, int path_fd, enum file_rights
         int32_t fd;
     } rule = {rights_access[rights] & ruleset->handled, path_fd};
     if (!S_ISDIR(st.st_mode)) {
-        rule.access &= FS_ON_FILES;
+        rule.access &= FS_ON_FILES | FS_RESOLVE_UNIX;
     }
     if (rule.access == 0) {
         return 0;

@@ -10,9 +10,10 @@
 enum file_rights {
     RIGHTS_NONE,
     RIGHTS_LIST,
-    RIGHTS_READ,   /* and list, and execute */
-    RIGHTS_USE,    /* and write to what exists: devices, /proc */
-    RIGHTS_CHANGE, /* and make, rename and remove */
+    RIGHTS_READ,    /* and list, and execute */
+    RIGHTS_USE,     /* and write to what exists: devices, /proc */
+    RIGHTS_CHANGE,  /* and make, rename and remove */
+    RIGHTS_CONNECT, /* alone: to a Unix socket that was made outside */
 };
 
 struct landlock {

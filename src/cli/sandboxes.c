@@ -32,21 +32,46 @@ static const char *describe_age(struct arena *arena, int64_t used_ns)
                : "never";
 }
 
+/* As --publish takes them. */
+static const char *describe_ports(struct arena *arena, const struct port_links *links)
+{
+    struct strings words = {0};
+    list_each (link, *links) {
+        strings_add(arena, &words,
+                    link->outer == link->inner
+                        ? arena_printf(arena, "%u", link->outer)
+                        : arena_printf(arena, "%u:%u", link->outer, link->inner));
+    }
+    return words.len > 0 ? strings_join(arena, &words, ",") : "-";
+}
+
+static json_t *ports_to_json(const struct port_links *links)
+{
+    json_t *array = json_array();
+    list_each (link, *links) {
+        json_array_append_new(array,
+                              json_pack("{si si}", "host", link->outer, "inside", link->inner));
+    }
+    return array;
+}
+
 static void list_sandbox(struct arena *arena, const struct page *page, json_t *array,
                          const char *project, const struct sandbox_entry *entry)
 {
     const char *state = entry->running ? "running" : entry->busy ? "busy" : "stopped";
     if (array) {
         json_array_append_new(
-            array, json_pack("{ss ss so so so so ss}", "name", entry->name, "state", state,
+            array, json_pack("{ss ss so so so so ss so}", "name", entry->name, "state", state,
                              "project", json_text(project), "mode", json_text(entry->mode),
                              "command", json_text(entry->command), "pid",
                              entry->running ? json_integer(entry->pid) : json_null(), "used",
-                             journal_time(arena, entry->used_ns / NS_PER_MS)));
+                             journal_time(arena, entry->used_ns / NS_PER_MS), "published",
+                             ports_to_json(&entry->published)));
     } else {
         page_printf(page, entry->running ? COLOUR_GREEN : COLOUR_PLAIN,
-                    "%-14s %-8s %-10s %-9s %-30s %.40s", entry->name, state, entry->mode,
-                    describe_age(arena, entry->used_ns), project, entry->command);
+                    "%-14s %-8s %-10s %-9s %-10s %-30s %.40s", entry->name, state, entry->mode,
+                    describe_age(arena, entry->used_ns), describe_ports(arena, &entry->published),
+                    project, entry->command);
     }
 }
 
@@ -58,8 +83,8 @@ static int run_ps(const struct context *context, const struct args *args, struct
     struct page page;
     page_open(&page, false);
     if (!array) {
-        page_printf(&page, COLOUR_BOLD, "%-14s %-8s %-10s %-9s %-30s %s", "NAME", "STATE", "MODE",
-                    "USED", "PROJECT", "COMMAND");
+        page_printf(&page, COLOUR_BOLD, "%-14s %-8s %-10s %-9s %-10s %-30s %s", "NAME", "STATE",
+                    "MODE", "USED", "PORTS", "PROJECT", "COMMAND");
     }
     list_each (project, projects) {
         struct store store;

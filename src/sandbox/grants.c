@@ -53,17 +53,10 @@ static int check_writable(const char *real, const char *what, const struct grant
     return 0;
 }
 
-static int check_grant(struct arena *arena, const struct grant *grant,
+static int check_place(const struct grant *grant, const char *what,
                        const struct strings *distrusted, const struct grant_context *context,
                        struct error *err)
 {
-    const struct file_rule *rule = grant->rule;
-    const char *what = arena_printf(arena, "%s access to %s (%s)", file_access_words[rule->access],
-                                    rule->path, rule->origin);
-    if (!grant->exists) {
-        error_fill(err, -ENOENT, false, "cannot give %s: it does not exist", what);
-        return error_remedy(err, "create it, or remove it from the policy");
-    }
     list_each (link, grant->links) {
         list_each (place, *distrusted) {
             if (path_is_within(*link, *place) && !path_is_within(grant->real, *place)) {
@@ -75,10 +68,27 @@ static int check_grant(struct arena *arena, const struct grant *grant,
     }
     if (path_is_within(grant->real, "/proc") || path_is_within(grant->real, "/dev") ||
         str_equal(grant->real, SANDBOX_HOME) ||
-        (str_equal(grant->real, "/tmp") && rule->access == FILE_READ) ||
+        (str_equal(grant->real, "/tmp") && grant->access == FILE_READ) ||
         path_is_within_any(grant->real, &context->secret)) {
         error_fill(err, -EPERM, false, "cannot give %s: that place is ringfort's own", what);
         return error_remedy(err, "choose another path, or a narrower one");
+    }
+    return 0;
+}
+
+static int check_grant(struct arena *arena, const struct grant *grant,
+                       const struct strings *distrusted, const struct grant_context *context,
+                       struct error *err)
+{
+    const struct file_rule *rule = grant->rule;
+    const char *what = arena_printf(arena, "%s access to %s (%s)", file_access_words[rule->access],
+                                    rule->path, rule->origin);
+    if (!grant->exists) {
+        error_fill(err, -ENOENT, false, "cannot give %s: it does not exist", what);
+        return error_remedy(err, "create it, or remove it from the policy");
+    }
+    if (check_place(grant, what, distrusted, context, err) < 0) {
+        return error_code(err);
     }
     return rule->access == FILE_WRITE ? check_writable(grant->real, what, context, err) : 0;
 }
@@ -241,6 +251,74 @@ int grants_add(struct layout *layout, const struct policy *policy,
         }
     }
     return 0;
+}
+
+static int check_socket(const struct layout *layout, const struct policy *policy,
+                        const struct grant *grant, const struct grant_context *context,
+                        struct error *err)
+{
+    struct arena *arena = layout->arena;
+    const char *what =
+        arena_printf(arena, "the socket %s (%s)", grant->rule->path, grant->rule->origin);
+    struct strings distrusted = grants_distrusted(policy, context->project);
+    if (check_place(grant, what, &distrusted, context, err) < 0) {
+        return error_code(err);
+    }
+    struct stat st;
+    if (lstat(grant->real, &st) == 0 && !S_ISSOCK(st.st_mode)) {
+        error_fill(err, -ENOTSOCK, false, "cannot give %s: it is not a socket", what);
+        return error_remedy(err, "name the socket itself; files and folders go under files.read");
+    }
+    list_each (rule, policy->files) {
+        if (rule->access == FILE_DENY && str_equal(path_real(arena, rule->path), grant->real)) {
+            error_fill(err, -EPERM, false, "cannot give %s: %s denies it", what, rule->origin);
+            return error_remedy(err, "remove one of the two");
+        }
+    }
+    const struct mount *cover = layout_shown_by(layout, grant->real);
+    if (cover && cover->kind == MOUNT_WRITE) {
+        error_fill(
+            err, -EPERM, false,
+            "cannot give %s: the sandbox can write to %s, and could put another in its place", what,
+            cover->source);
+        return error_remedy(err, "have the server listen outside that folder, or on a port");
+    }
+    return 0;
+}
+
+int grants_add_socket(struct layout *layout, const struct policy *policy,
+                      const struct file_rule *rule, const char *ours,
+                      const struct grant_context *context, struct socket_grant *out_grant,
+                      struct error *err)
+{
+    struct arena *arena = layout->arena;
+    struct grant grant = {.real = rule->path, .access = rule->access, .rule = rule};
+    int r = path_resolve(arena, rule->path, &grant.links, &grant.real);
+    if (r < 0 && r != -ENOENT) {
+        return error_cause(err, r, "cannot reach %s (%s)", rule->path, rule->origin);
+    }
+    if (check_socket(layout, policy, &grant, context, err) < 0) {
+        return error_code(err);
+    }
+    layout_show_links(layout, &grant.links);
+    const char *place = layout_place(arena, grant.real);
+    const struct mount *cover = layout_cover(layout, place);
+    if (cover && cover->kind == MOUNT_SOCKET) {
+        return 0;
+    }
+    if (r == -ENOENT) {
+        notify(context->notifier, "there is no socket %s yet; it will work inside once there is",
+               rule->path);
+    }
+    bool shown = layout_shown_by(layout, grant.real) != NULL;
+    layout_add(layout, (struct mount){MOUNT_SOCKET, place, ours, .optional = shown});
+    if (shown) {
+        layout_add(layout,
+                   (struct mount){MOUNT_SOCKET, path_join(arena, SANDBOX_SOCKETS, path_name(ours)),
+                                  .source = ours});
+    }
+    *out_grant = (struct socket_grant){grant.real, rule->origin, shown};
+    return 1;
 }
 
 struct socket_search {

@@ -18,6 +18,19 @@ struct grant_context {
 MUST_CHECK int grants_add(struct layout *layout, const struct policy *policy,
                           const struct grant_context *context, struct error *err);
 
+struct socket_grant {
+    const char *real;
+    const char *origin;
+    bool folder_shown; /* so the host can undo the mount, and mounts_restore put it back */
+};
+
+/* Mounts the supervisor's socket `ours` at the place of the one that `rule` names. Returns 1, or 0
+ * if an earlier rule named the same. */
+MUST_CHECK int grants_add_socket(struct layout *layout, const struct policy *policy,
+                                 const struct file_rule *rule, const char *ours,
+                                 const struct grant_context *context,
+                                 struct socket_grant *out_grant, struct error *err);
+
 /* The places on the host that a sandbox under this policy can write, or whose content comes with
  * the project, which may be NULL. Nothing in them may be run outside the walls. */
 struct strings grants_distrusted(const struct policy *policy, const char *project);

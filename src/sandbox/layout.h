@@ -10,6 +10,8 @@
 #define SANDBOX_HOME "/sandbox"
 /* ringfort's own read-only files. */
 #define SANDBOX_OWN "/.ringfort"
+/* Spare mounts of the supervisor's sockets, under the names of their sources. */
+#define SANDBOX_SOCKETS SANDBOX_OWN "/sockets"
 /* The host's /etc. /etc itself links to each entry here, but for the few that we write. */
 #define SANDBOX_HOST_ETC "/.host-etc"
 /* Readable by its mode but under no Landlock rule, so opening it tests that Landlock holds. */
@@ -18,8 +20,9 @@
 enum mount_kind {
     MOUNT_HIDDEN_FILE,
     MOUNT_HIDDEN_FOLDER,
-    MOUNT_READ, /* the next three bind a host path */
+    MOUNT_READ, /* the next four bind a host path */
     MOUNT_WRITE,
+    MOUNT_SOCKET, /* one that the supervisor listens on */
     MOUNT_DEVICE,
     MOUNT_SCRATCH, /* in memory, and gone at the end */
     MOUNT_PROC,

@@ -25,6 +25,7 @@ static const struct kind {
     [MOUNT_HIDDEN_FOLDER] = {"tmpfs", "mode", "755", INERT, RIGHTS_NONE},
     [MOUNT_READ] = {.attributes = INERT | MOUNT_ATTR_RDONLY, RIGHTS_READ},
     [MOUNT_WRITE] = {.attributes = INERT, RIGHTS_CHANGE},
+    [MOUNT_SOCKET] = {.attributes = INERT | MOUNT_ATTR_RDONLY, RIGHTS_CONNECT},
     [MOUNT_DEVICE] = {.attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, RIGHTS_USE},
     [MOUNT_SCRATCH] = {"tmpfs", "mode", "1777", INERT, RIGHTS_CHANGE},
     [MOUNT_PROC] = {"proc", NULL, NULL, INERT | MOUNT_ATTR_NOEXEC, RIGHTS_USE},
@@ -276,9 +277,10 @@ void mounts_restore(const struct layout *layout)
     AUTO_CLOSE int root_fd = open_exact("/", O_PATH);
     list_each (mount, layout->mounts) {
         struct statx st;
-        AUTO_CLOSE int target_fd = mount->optional && mount->kind <= MOUNT_READ
-                                       ? open_exact(mount->target, O_PATH | O_NOFOLLOW)
-                                       : -EBADF;
+        AUTO_CLOSE int target_fd =
+            mount->optional && (mount->kind <= MOUNT_READ || mount->kind == MOUNT_SOCKET)
+                ? open_exact(mount->target, O_PATH | O_NOFOLLOW)
+                : -EBADF;
         if (target_fd < 0 || statx(target_fd, "", AT_EMPTY_PATH, STATX_TYPE, &st) < 0 ||
             (st.stx_attributes & STATX_ATTR_MOUNT_ROOT)) {
             continue;
@@ -286,6 +288,9 @@ void mounts_restore(const struct layout *layout)
         AUTO_CLOSE int fd = -EBADF;
         if (mount->kind == MOUNT_READ) {
             fd = clone_tree(dup(target_fd), MOUNT_READ);
+        } else if (mount->kind == MOUNT_SOCKET) {
+            const char *spare = path_join(layout->arena, SANDBOX_SOCKETS, path_name(mount->source));
+            fd = clone_tree(open_exact(spare, O_PATH), MOUNT_SOCKET);
         } else {
             fd = clone_tree(
                 open_beneath(root_fd, S_ISDIR(st.stx_mode) ? BLANK_FOLDER : BLANK_FILE, O_PATH),

@@ -112,7 +112,7 @@ static void protect_in_place(struct run *run)
 {
     struct layout *layout = &run->layout;
     const char *project = run->workspace.project.path;
-    run->spec.restorable = run->place.read_only.len + run->place.hidden.len > 0;
+    run->spec.restorable |= run->place.read_only.len + run->place.hidden.len > 0;
     list_each (path, run->place.read_only) {
         make_read_only(layout, path_join(layout->arena, project, *path));
     }
@@ -181,10 +181,17 @@ static int add_files(struct run *run, struct error *err)
         run->project_inside = grants.project;
         layout_show(layout, grants.project, MOUNT_WRITE, true);
     }
-    if (check_in_place_grants(run, err) < 0 || grants_add(layout, &run->policy, &grants, err) < 0) {
+    if (check_in_place_grants(run, err) < 0 || grants_add(layout, &run->policy, &grants, err) < 0 ||
+        sockets_furnish(run, &grants, err) < 0) {
         return error_code(err);
     }
     if (!grants_hide_sockets(layout, first_of_host, run->spec.landlock_abi)) {
+        if (run->sockets.len > 0) {
+            error_fill(err, -E2BIG, false,
+                       "files.sockets cannot work: the granted paths are too large to search for "
+                       "the host's other sockets, and this kernel's Landlock does not cover them");
+            return error_remedy(err, "grant narrower paths");
+        }
         run->spec.no_unix_sockets = true;
         notify(run->context->alarm,
                "Unix sockets are off inside: the granted paths are too large to search "

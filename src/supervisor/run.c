@@ -189,10 +189,7 @@ static int attend(struct run *run, struct error *err)
     struct attendants attendants = {run,
                                     .control = {events, run->workspace.fd, run->sandbox.channel,
                                                 on_order, .owner = &attendants},
-                                    .ports = {.context = run->context,
-                                              .policy = &run->policy,
-                                              .sockets = run->sandbox.network,
-                                              .journal = &run->journal}};
+                                    .ports = {.run = run}};
     struct event *settled = evtimer_new(events, on_settled, &attendants);
     evtimer_add(settled, &(struct timeval){.tv_usec = SETTLE_US});
     monitor_start(&monitor, events);
@@ -275,6 +272,7 @@ void run_clear(struct run *run)
 {
     sandbox_clear(&run->sandbox);
     keyring_clear(&run->keyring);
+    sockets_clear(&run->sockets);
     cgroup_clear(&run->cgroup);
     journal_clear(&run->journal);
     review_clear(&run->review);

@@ -8,6 +8,7 @@
 #include "supervisor/context.h"
 #include "supervisor/keys/keyring.h"
 #include "supervisor/layers/boundary.h"
+#include "supervisor/ports/sockets.h"
 #include "supervisor/trust.h"
 #include "workspace/inplace.h"
 #include "workspace/review.h"
@@ -42,6 +43,7 @@ struct run {
     int home_fd;
     const char *project_inside;
     struct layout layout;
+    struct host_sockets sockets;
     struct sandbox_spec spec;
     struct job job;
     struct sandbox sandbox;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "policy/policy.h"
 #include "workspace/project.h"
 
 #define SANDBOX_NAME_MAX 64
@@ -25,6 +26,7 @@ struct sandbox_entry {
     /* Of the latest run. */
     const char *command;
     const char *mode;
+    struct port_links published; /* while it runs */
     bool running;
     bool killed; /* it never got to its end */
     pid_t pid;   /* of whoever holds the lock */

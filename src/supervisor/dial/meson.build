@@ -1,4 +1,5 @@
 supervisor_sources += files(
+  'connector.c',
   'dialler.c',
   'resolver.c',
 )
