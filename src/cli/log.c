@@ -7,14 +7,16 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/text.h"
+#include "journal/ocsf.h"
+#include "journal/reader.h"
 
 #define FOLLOW_POLL_US 100000
-#define READ_BYTES (64 * KIB)
 
 struct viewer {
     struct page page;
     bool only_denials;
     bool as_json;
+    bool as_ocsf;
     const char *since; /* a time, or "" */
     size_t shown;
 };
@@ -28,63 +30,64 @@ const char *log_describe_target(struct arena *arena, const struct journal_entry 
                         entry->path ? entry->path : "");
 }
 
-static const char *local_time(struct arena *arena, const char *utc)
+static const char *local_time(struct arena *arena, const char *utc, bool with_date)
 {
     struct tm parts = {0};
     char text[32];
-    if (!strptime(utc, "%Y-%m-%dT%H:%M:%S", &parts)) {
-        return utc;
-    }
-    localtime_r(&(time_t){timegm(&parts)}, &parts);
-    strftime(text, sizeof text, "%H:%M:%S", &parts);
+    localtime_r(&(time_t){journal_time_ms(utc) / 1000}, &parts);
+    strftime(text, sizeof text, with_date ? "%F %T" : "%T", &parts);
     return arena_strdup(arena, text);
 }
 
-static void show_line(struct viewer *viewer, struct span line)
+static void show_words(const struct viewer *viewer, const struct journal_line *line)
 {
     AUTO_ARENA struct arena arena = {0};
-    AUTO_JSON json_t *record = json_loadb(line.data, line.len, 0, NULL);
-    const char *action = json_get_text(record, "action", NULL);
-    const char *time = json_get_text(record, "time", "");
-    bool allowed = action && str_equal(action, "allow");
-    if (!action || (allowed && viewer->only_denials) || strcmp(time, viewer->since) < 0) {
+    AUTO_BUF struct buf text = {0};
+    const struct journal_entry *entry = &line->entry;
+    const char *target = log_describe_target(&arena, entry);
+    bool plain = entry->allowed && words_contain(WORDS("http", "dns"), entry->kind);
+    buf_printf(&text, "%s %-5s %-8s %s", local_time(&arena, line->time, *viewer->since),
+               entry->allowed ? "allow" : "deny", entry->kind, target);
+    if (line->program) {
+        buf_printf(&text, " by %s", line->program);
+    }
+    if (!plain && entry->reason) {
+        buf_printf(&text, "%s%s", *target ? ": " : "", entry->reason);
+    }
+    if (entry->rule) {
+        buf_printf(&text, " [%s]", entry->rule);
+    }
+    page_line(&viewer->page,
+              plain            ? COLOUR_PLAIN
+              : entry->allowed ? COLOUR_YELLOW
+                               : COLOUR_RED,
+              buf_span(&text));
+}
+
+static void show_line(void *context, const struct journal_line *line)
+{
+    struct viewer *viewer = context;
+    /* What was dropped may have been refusals. */
+    bool wanted =
+        !viewer->only_denials || !line->entry.allowed || str_equal(line->entry.kind, "gap");
+    if (!wanted || strcmp(line->time, viewer->since) < 0) {
         return;
     }
     viewer->shown++;
-    if (viewer->as_json) {
-        fprintf(viewer->page.file, "%.*s\n", SPAN_ARGS(line));
-        return;
+    if (viewer->as_ocsf) {
+        AUTO_JSON json_t *event = ocsf_event(line);
+        json_dumpf(event, viewer->page.file, JSON_COMPACT | JSON_ENSURE_ASCII);
+        fputc('\n', viewer->page.file);
+    } else if (viewer->as_json) {
+        fprintf(viewer->page.file, "%.*s\n", SPAN_ARGS(line->text));
+    } else {
+        show_words(viewer, line);
     }
-    struct journal_entry entry = {
-        .host = json_get_text(record, "host", NULL),
-        .port = (uint16_t)json_integer_value(json_object_get(record, "port")),
-        .method = json_get_text(record, "method", NULL),
-        .path = json_get_text(record, "path", NULL),
-    };
-    const char *kind = json_get_text(record, "kind", "");
-    const char *rule = json_get_text(record, "rule", NULL);
-    bool plain = allowed && words_contain(WORDS("http", "dns"), kind);
-    page_printf(&viewer->page,
-                plain     ? COLOUR_PLAIN
-                : allowed ? COLOUR_YELLOW
-                          : COLOUR_RED,
-                "%s %-5s %-8s %s%s%s%s", local_time(&arena, time), action, kind,
-                log_describe_target(&arena, &entry), plain ? "" : ": ",
-                plain ? "" : json_get_text(record, "reason", ""),
-                rule ? arena_printf(&arena, " [%s]", rule) : "");
 }
 
-/* A line that is still being written stays in `rest`. */
 static void show_new_lines(struct viewer *viewer, int fd, struct buf *rest)
 {
-    for (ssize_t got; fd >= 0 && (got = read(fd, buf_room(rest, READ_BYTES), READ_BYTES)) > 0;) {
-        buf_added(rest, (size_t)got);
-        struct reader in = reader_of(buf_span(rest));
-        for (struct span line; read_until(&in, '\n', &line);) {
-            show_line(viewer, line);
-        }
-        buf_drop(rest, rest->len - reader_left(&in));
-    }
+    journal_read(fd, rest, show_line, viewer);
     fflush(viewer->page.file);
 }
 
@@ -107,6 +110,7 @@ static void follow(struct viewer *viewer, const struct workspace *workspace)
         show_new_lines(viewer, fd, &rest);
         if (replaced) {
             fd_close(&fd);
+            buf_truncate(&rest, 0);
             fd = open_regular_beneath(workspace->fd, JOURNAL_CURRENT);
             show_new_lines(viewer, fd, &rest);
         }
@@ -114,8 +118,7 @@ static void follow(struct viewer *viewer, const struct workspace *workspace)
     }
 }
 
-static int parse_since(struct arena *arena, const char *text, const char **out_time,
-                       struct error *err)
+int log_parse_since(struct arena *arena, const char *text, const char **out_time, struct error *err)
 {
     int64_t back_ms;
     if (!text_to_duration(text, &back_ms)) {
@@ -129,11 +132,13 @@ static int parse_since(struct arena *arena, const char *text, const char **out_t
 static int run_log(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
-    struct viewer viewer = {
-        .only_denials = args_has(args, "--deny"), .as_json = args_has(args, "--json"), .since = ""};
+    struct viewer viewer = {.only_denials = args_has(args, "--deny"),
+                            .as_json = args_has(args, "--json") || args_has(args, "--ocsf"),
+                            .as_ocsf = args_has(args, "--ocsf"),
+                            .since = ""};
     const char *since = args_value(args, "--since");
     bool following = args_has(args, "--follow");
-    int r = since ? parse_since(context->arena, since, &viewer.since, err) : 0;
+    int r = since ? log_parse_since(context->arena, since, &viewer.since, err) : 0;
     r = r < 0 ? r : choose_sandbox(context, args_word(args), &workspace, err);
     if (r < 0) {
         return r;
@@ -159,7 +164,7 @@ static int run_log(const struct context *context, const struct args *args, struc
 
 const struct command command_log = {
     "log",
-    "[NAME] [--deny] [--follow] [--since DURATION] [--json]",
+    "[NAME] [--deny] [--follow] [--since DURATION] [--json] [--ocsf]",
     "Show the network decisions of the latest run",
     "ringfort log --deny",
     (const struct option_spec[]){
@@ -167,7 +172,7 @@ const struct command command_log = {
         {"--follow", NULL, "go on showing until the run ends"},
         {"--since", "DURATION", "from all kept runs, as far back as 30s, 10m, 1h or 2d"},
         {"--json", NULL, "print one object a line"},
-        {.name = "--ocsf"},
+        {"--ocsf", NULL, "print one OCSF event a line, for a SIEM"},
         {0},
     },
     .max_words = 1,

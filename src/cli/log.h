@@ -5,3 +5,6 @@
 
 /* Such as "POST api.example.com:8443/v1/x"; "" if the entry names no host. */
 NOT_NULL const char *log_describe_target(struct arena *arena, const struct journal_entry *entry);
+/* The value of --since, as the time of the earliest record that is wanted. */
+MUST_CHECK int log_parse_since(struct arena *arena, const char *text, const char **out_time,
+                               struct error *err);

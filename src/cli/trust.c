@@ -1,4 +1,167 @@
-/* ringfort trust. */
-#include "cli/args.h"
+/* ringfort trust. Whoever wrote the project chose the text that is shown here. */
+#include "cli/choose.h"
+#include "cli/output.h"
 
-const struct command command_trust = {.name = "trust"};
+#include "policy/emit.h"
+#include "supervisor/layers/consent.h"
+#include "supervisor/layers/layers.h"
+
+static void add_facts(struct arena *arena, const char *key, json_t *value, struct strings *facts)
+{
+    if (json_is_object(value)) {
+        for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at)) {
+            add_facts(arena,
+                      arena_printf(arena, "%s%s%s", key, *key ? "." : "", json_object_iter_key(at)),
+                      json_object_iter_value(at), facts);
+        }
+        return;
+    }
+    for (size_t i = 0; i < (json_is_array(value) ? json_array_size(value) : 1); i++) {
+        AUTO_BUF struct buf text = {0};
+        json_add_to(&text, json_is_array(value) ? json_array_get(value, i) : value, 0);
+        strings_add(arena, facts, arena_printf(arena, "%s: %s", key, buf_string(&text)));
+    }
+}
+
+/* Each thing that a file says, as a line that does not depend on how it was written. */
+static struct strings facts_of(const struct context *context, const char *project,
+                               const struct policy *below, struct span bytes)
+{
+    struct arena *arena = context->arena;
+    struct policy layer = {.arena = arena};
+    struct strings facts = {0};
+    struct error ignored;
+    best_effort(policy_parse(&layer, PROJECT_POLICY_FILE, bytes,
+                             &(struct path_bases){context->places.home, project}, &ignored));
+    layer.mode = layer.mode ? layer.mode : below->mode;
+    layer.git = layer.git ? layer.git : below->git;
+    AUTO_JSON json_t *json = policy_to_json(&layer);
+    json_object_set_new(
+        json, "defaults",
+        json_boolean((layer.defaults ? layer.defaults : below->defaults) == SWITCH_ON));
+    add_facts(arena, "", json, &facts);
+    list_each (use, layer.presets) {
+        strings_add(arena, &facts, arena_printf(arena, "hosts: {\"preset\": \"%s\"}", use->name));
+    }
+    strings_sort(&facts);
+    return facts;
+}
+
+static size_t show_missing(const struct page *page, enum colour colour, const char *word,
+                           const struct strings *facts, const struct strings *others)
+{
+    size_t count = 0;
+    list_each (fact, *facts) {
+        if (!strings_contain_sorted(others, *fact)) {
+            page_printf(page, colour, "  %-8s%s", word, *fact);
+            count++;
+        }
+    }
+    return count;
+}
+
+/* What was taken out counts too: it may have been a denial. */
+static void show_changes(const struct context *context, const struct page *page,
+                         const struct project_file *file, const struct consent *consent)
+{
+    struct strings before = facts_of(context, consent->project, &file->below, consent->trusted);
+    struct strings now = facts_of(context, consent->project, &file->below, file->bytes);
+    page_printf(page, COLOUR_BOLD, "Since you last trusted it:");
+    size_t count = show_missing(page, COLOUR_RED, "gone", &before, &now);
+    count += show_missing(page, COLOUR_YELLOW, "new", &now, &before);
+    if (count == 0) {
+        page_printf(page, COLOUR_PLAIN, "  only comments, order or layout have changed");
+    }
+}
+
+static int show(const struct context *context, const struct project_file *file,
+                const struct consent *consent, const struct strings *added, struct error *err)
+{
+    struct page page;
+    page_open(&page, false);
+    page_printf(&page, COLOUR_BOLD,
+                "%s/" PROJECT_POLICY_FILE " gives every run in this project:", consent->project);
+    list_each (widening, *added) {
+        page_printf(&page, COLOUR_PLAIN, "  %s", *widening);
+    }
+    if (consent->trusted.data && !consent_covers(consent, file->bytes)) {
+        show_changes(context, &page, file, consent);
+    }
+    return page_close(&page, err);
+}
+
+static int revoke_trust(const struct consent *consent, struct error *err)
+{
+    if (!consent->trusted.data) {
+        say("this project's " PROJECT_POLICY_FILE " was not trusted");
+        return EXIT_YES;
+    }
+    if (consent_trust(consent->places, consent->project, (struct span){0}, err) < 0) {
+        return error_code(err);
+    }
+    say(PROJECT_POLICY_FILE " is no longer trusted; a run that is under way keeps its rules");
+    return EXIT_YES;
+}
+
+static int run_trust(const struct context *context, const struct args *args, struct error *err)
+{
+    AUTO_WORKSPACE struct workspace workspace = {0};
+    struct consent consent;
+    struct project_file file;
+    if (workspace_init(&workspace, context->arena, context->places.home, err) < 0 ||
+        consent_load(context->arena, &context->places, workspace.project.path, &consent, err) < 0) {
+        return error_code(err);
+    }
+    if (args_has(args, "--revoke")) {
+        return revoke_trust(&consent, err);
+    }
+    struct layer_sources sources = {consent.project, .notifier = context->notifier};
+    if (layers_read_project(context->arena, &context->places, &sources, &file, err) < 0) {
+        return error_code(err);
+    }
+    if (!file.bytes.data) {
+        say("%s has no " PROJECT_POLICY_FILE ", so there is nothing to trust", consent.project);
+        say_more("`ringfort init` writes one");
+        return EXIT_YES;
+    }
+    struct strings added = policy_widenings(&file.below, &file.layer);
+    if (added.len == 0) {
+        say(PROJECT_POLICY_FILE " adds no access, so it needs no trust");
+        return EXIT_YES;
+    }
+    if (show(context, &file, &consent, &added, err) < 0) {
+        return error_code(err);
+    }
+    if (consent_covers(&consent, file.bytes)) {
+        say("it is trusted already; `ringfort trust --revoke` takes that back");
+        return EXIT_YES;
+    }
+    if (!args_has(args, "--yes") && !can_ask()) {
+        say("not trusted: there is no terminal to ask on; `ringfort trust --yes` agrees to all "
+            "that");
+        return EXIT_NO;
+    }
+    if (!args_has(args, "--yes") && ask("yn", "Trust this file? [y/n]") != 'y') {
+        say("not trusted");
+        return EXIT_NO;
+    }
+    /* The bytes that were shown, whatever the file holds by now. */
+    if (consent_trust(&context->places, consent.project, file.bytes, err) < 0) {
+        return error_code(err);
+    }
+    say("trusted, until the file changes; `ringfort trust --revoke` takes that back");
+    return EXIT_YES;
+}
+
+const struct command command_trust = {
+    "trust",
+    "[--yes] [--revoke]",
+    "Show what the project's ringfort.yaml adds, and agree to it",
+    "ringfort trust",
+    (const struct option_spec[]){
+        {"--yes", NULL, "do not ask"},
+        {"--revoke", NULL, "take the trust back"},
+        {0},
+    },
+    .run = run_trust,
+};

@@ -1,3 +1,5 @@
 journal_sources = files(
   'journal.c',
+  'ocsf.c',
+  'reader.c',
 )

@@ -45,6 +45,53 @@ static struct span line_text(struct span bytes, size_t number)
     return line;
 }
 
+/* What pasting from a web page or a word processor brings along, unseen. */
+static const char *stray_character(struct span text)
+{
+    static const char *const strays[][2] = {
+        {"\u00a0", "holds a no-break space; type a plain space"},
+        {"\u202f", "holds a no-break space; type a plain space"},
+        {"\u3000", "holds a full-width space; type a plain space"},
+        {"\u200b", "holds an invisible zero-width space; type it again"},
+        {"\ufeff", "holds an invisible byte-order mark; type it again"},
+        {"\u201c", "holds a curly quote; type a straight one"},
+        {"\u201d", "holds a curly quote; type a straight one"},
+        {"\u2018", "holds a curly quote; type a straight one"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(strays); i++) {
+        if (span_contains(text, span_of(strays[i][0]))) {
+            return strays[i][1];
+        }
+    }
+    return NULL;
+}
+
+/* Some signs are ordinary in a sound line, so they count only on the line at fault. */
+static const char *slip_on(struct span line, bool at_fault)
+{
+    static const char *const openings[][2] = {
+        {"```", "is a Markdown fence; remove it, and the closing one"},
+        {"//", "is a comment that YAML does not know; start it with #"},
+        {"/*", "is a comment that YAML does not know; start it with #"},
+        {"<<<<<<<", "marks a merge conflict; resolve it"},
+        {"=======", "marks a merge conflict; resolve it"},
+    };
+    struct reader in = reader_of(line);
+    read_literal(&in, "\ufeff");
+    for (size_t i = 0; i < ARRAY_LEN(openings); i++) {
+        if (span_starts(span_trim(in.rest), openings[i][0])) {
+            return openings[i][1];
+        }
+    }
+    if (at_fault && span_contains(line, span_of("\t"))) {
+        return "holds a tab; YAML is indented with spaces";
+    }
+    if (at_fault && (span_contains(line, span_of(" *")) || span_contains(line, span_of("[*")))) {
+        return "may have a value that starts with *; put that in quotes";
+    }
+    return span_starts(span_trim(in.rest), "#") ? NULL : stray_character(in.rest);
+}
+
 static int syntax_error(struct loader *loader)
 {
     const yaml_parser_t *parser = &loader->parser;
@@ -59,12 +106,13 @@ static int syntax_error(struct loader *loader)
     error_fill(err, -EINVAL, false, "%s:%zu:%zu: %s%s%s", loader->file, line,
                parser->problem_mark.column + 1, problem, parser->context ? " " : "",
                parser->context ? parser->context : "");
-    struct span text = line_text(loader->bytes, line);
-    if (span_contains(text, span_of("\t"))) {
-        return error_remedy(err, "that line holds a tab; YAML is indented with spaces");
-    }
-    if (span_contains(text, span_of(" *")) || span_contains(text, span_of("[*"))) {
-        return error_remedy(err, "put a value that starts with * in quotes");
+    /* The parser may notice a slip only on a later line. */
+    size_t lines[] = {line, parser->context_mark.line + 1, line - 1, 1};
+    for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
+        const char *slip = slip_on(line_text(loader->bytes, lines[i]), i == 0);
+        if (slip) {
+            return error_remedy(err, "line %zu %s", lines[i], slip);
+        }
     }
     return error_remedy(err, "check the indentation, quotes and brackets at and above that line");
 }
@@ -139,6 +187,12 @@ static int load_scalar(struct loader *loader, struct node *node)
         return node_error(node, loader->err, "a value cannot hold a NUL character");
     }
     bool plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    /* Taken as it stands, such a path in a denial would deny nothing. */
+    const char *stray = plain ? stray_character(span_of(text)) : NULL;
+    if (stray) {
+        best_effort(node_error(node, loader->err, "\"%.200s\" %s", text, stray));
+        return error_remedy(loader->err, "if it is meant, put the value in straight quotes");
+    }
     if (!plain || !words_contain(WORDS("", "~", "null", "Null", "NULL"), text)) {
         node->kind = NODE_SCALAR;
     }

@@ -1,6 +1,7 @@
 policy_sources = files(
   'address.c',
   'document.c',
+  'draft.c',
   'emit.c',
   'glob.c',
   'hostname.c',

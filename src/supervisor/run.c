@@ -27,7 +27,7 @@ static int load_policy(struct run *run, struct error *err)
     const char *project = run->workspace.project.path;
     run->sources = (struct layer_sources){project,           run->policy_file,
                                           &run->flags,       run->has_agent ? &run->agent : NULL,
-                                          context->notifier, run->boundary_file};
+                                          context->notifier, .boundary_file = run->boundary_file};
     if (layers_load(context->arena, &context->places, &run->sources, &run->policy, err) < 0 ||
         boundary_load(context->arena, &context->places, &run->sources, &run->boundary, err) < 0 ||
         boundary_check(&run->boundary, &run->policy, err) < 0) {

@@ -34,6 +34,49 @@ def test_file_as_people_save_it(world, saved):
         world, "--policy", write(world.root / "clean", CLEAN))
 
 
+@pytest.mark.parametrize("saved, cause", [
+    (f"```yaml\n{CLEAN}```\n", "line 1 is a Markdown fence"),
+    (CLEAN.replace("host: ", "host:\xa0"), "no-break space"),
+    (CLEAN.replace("  - ", "\t- "), "tab"),
+    (CLEAN + "workspace: {hide: [\u201csecrets\u201d]}", "curly quote"),
+    (CLEAN + "files:\n  deny:\n    - ~/private\u200b\n", "zero-width"),
+    ('// mine\n{"version": 1,\n "hosts": []}', "line 1 is a comment"),
+    ("version: 1\n<<<<<<< HEAD\nhosts: []\n=======\n", "merge conflict"),
+    (CLEAN.replace("origin.test", "https://origin.test/v1"), "write just origin.test"),
+    ((CLEAN + "# café\n").encode("cp1252"), "UTF-8"),
+    (CLEAN.encode("utf-16-le"), "UTF-8"),
+])
+def test_slip_is_named(world, saved, cause):
+    path = write(world.root / "saved", saved)
+    assert cause in world.ringfort("policy", "compile", "--policy", path, status=2).stderr
+
+
+@pytest.mark.parametrize("on_disk, written", [("priv\xe9", "prive\u0301"), ("prive\u0301", "priv\xe9")])
+def test_denial_with_the_other_form_of_an_accent_is_not_lost(world, on_disk, written):
+    write(world.home / "data" / on_disk / "secret", DECOY)
+    write(world.project / on_disk / "secret", DECOY)
+    for keys in ({"files": {"read": ["~/data"], "deny": [f"~/data/{written}/secret"]}},
+                 {"workspace": {"hide": [f"{written}/**"]}}):
+        assert "Unicode form" in world.run("true", *world.policy(**keys), status=125).stderr
+    world.run(f"test -d ~/data; ! cat ~/data/{on_disk}/secret",
+              *world.policy(files={"read": ["~/data"], "deny": [f"~/data/{on_disk}"]}))
+
+
+def test_oversized_and_deep_files_are_refused(world):
+    with open(world.root / "huge", "wb") as huge:
+        huge.truncate(1 << 40)
+    aliases = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(99))
+    for path, cause in ((huge.name, "larger than 4 MiB"), ("/dev/zero", "larger than 4 MiB"),
+                        (write(world.root / "lists", "[" * (3 << 20)), "nested more than"),
+                        (write(world.root / "maps", '{"a":' * (1 << 19)), "nested more than"),
+                        (write(world.root / "blocks", "- " * (1 << 20)), "nested more than"),
+                        (write(world.root / "wide", "[" + "a," * (1 << 20) + "]"), "200000 values"),
+                        (write(world.root / "aliases", "a0: &a0 [x]\n" + aliases), "200000 values")):
+        assert cause in world.ringfort("policy", "compile", "--policy", path, status=2).stderr
+    (world.project / "ringfort.yaml").symlink_to("/dev/zero")
+    assert "regular file" in world.run("true", status=125).stderr
+
+
 def test_layers_append_and_override(world):
     write(world.home / ".config/ringfort/policy.yaml",
           "version: 1\nhosts: [{host: user.test}]\nenv: {set: {A: user, B: user}}\n")

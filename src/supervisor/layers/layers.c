@@ -5,39 +5,65 @@
 #include "base/builtin.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "sandbox/grants.h"
+#include "supervisor/layers/consent.h"
+#include "supervisor/layers/spelling.h"
 
 #define WIDENINGS_SHOWN 8
 
 enum source {
     SOURCE_NAMED,    /* on the command line, so it may be a pipe */
+    SOURCE_AGAIN,    /* the same, in mid-run, when a pipe is spent and must not block us */
     SOURCE_OPTIONAL, /* found by us */
 };
 
-static int load_file(struct policy *layer, const char *path, const char *shown_as,
-                     enum source source, const struct places *places, struct error *err)
+/* A file as one layer. */
+struct layer_file {
+    const char *path;
+    const char *shown_as;
+    enum source source;
+    struct span bytes; /* those that were parsed; NULL data if there is no file */
+    struct policy layer;
+};
+
+static int load_file(struct layer_file *file, const struct places *places, struct error *err)
 {
     AUTO_BUF struct buf text = {0};
-    AUTO_CLOSE int fd =
-        source == SOURCE_NAMED ? sys_result(open(path, O_RDONLY | O_CLOEXEC)) : -EBADF;
-    int r = source == SOURCE_NAMED ? (fd < 0 ? fd : read_all(fd, DOCUMENT_BYTES_MAX, &text))
-                                   : read_file(path, DOCUMENT_BYTES_MAX, &text);
+    bool named = file->source == SOURCE_NAMED;
+    AUTO_CLOSE int fd = named ? sys_result(open(file->path, O_RDONLY | O_CLOEXEC)) : -EBADF;
+    int r = named ? (fd < 0 ? fd : read_all(fd, DOCUMENT_BYTES_MAX, &text))
+                  : read_file(file->path, DOCUMENT_BYTES_MAX, &text);
     struct stat st;
-    if ((r == -ENOENT || r == -ENOTDIR) && source == SOURCE_OPTIONAL && lstat(path, &st) < 0) {
+    if ((r == -ENOENT || r == -ENOTDIR) && file->source == SOURCE_OPTIONAL &&
+        lstat(file->path, &st) < 0) {
         return 0;
     }
     if (r == -EFBIG) {
-        return error_set(err, r, "the policy %s is larger than %zu MiB", shown_as,
+        return error_set(err, r, "the policy %s is larger than %zu MiB", file->shown_as,
                          DOCUMENT_BYTES_MAX / MIB);
     }
     if (r < 0) {
         error_fill(err, r == -EPERM ? -EACCES : r, r != -EINVAL, "cannot read the policy %s",
-                   shown_as);
+                   file->shown_as);
         return error_remedy(err, "it must be a regular file that you can read");
     }
-    struct path_bases bases = {places->home, path_parent(layer->arena, path)};
-    return policy_parse(layer, shown_as, buf_span(&text), &bases, err);
+    struct arena *arena = file->layer.arena;
+    struct path_bases bases = {places->home, path_parent(arena, file->path)};
+    file->bytes = (struct span){arena_strndup(arena, buf_string(&text), text.len), text.len};
+    return policy_parse(&file->layer, file->shown_as, file->bytes, &bases, err);
+}
+
+static struct layer_file named_file(struct arena *arena, const char *name, enum source source)
+{
+    AUTO_FREE char *current = getcwd(NULL, 0);
+    return (struct layer_file){path_clean(arena, current ? current : "/", name), name, source,
+                               .layer.arena = arena};
+}
+
+static struct policy bare_policy(struct arena *arena)
+{
+    return (struct policy){
+        .arena = arena, .defaults = SWITCH_ON, .mode = MODE_COPY, .git = GIT_HEAD};
 }
 
 static int add_defaults(struct policy *policy, const struct places *places,
@@ -58,24 +84,6 @@ static int add_defaults(struct policy *policy, const struct places *places,
     return 0;
 }
 
-static int refuse_widening(const struct policy *policy, const struct policy *layer,
-                           const char *path, struct error *err)
-{
-    struct strings added = policy_widenings(policy, layer);
-    if (added.len == 0) {
-        return 0;
-    }
-    bool more = added.len > WIDENINGS_SHOWN;
-    added.len = MIN(added.len, WIDENINGS_SHOWN);
-    error_fill(err, -EPERM, false,
-               "the project's " PROJECT_POLICY_FILE " would widen access: it adds %s%s",
-               strings_join(policy->arena, &added, ", "), more ? ", and more" : "");
-    return error_remedy(err,
-                        "a project's own file may only narrow; if you have read it and trust it, "
-                        "pass --policy %s",
-                        text_shell_word(policy->arena, path));
-}
-
 /* What ringfort runs on the host must not come from a place that any of the layers opens. */
 static struct strings distrusted_by(const struct layer_sources *sources, const struct policy *user,
                                     const struct policy *chosen)
@@ -93,71 +101,126 @@ int layers_load_alone(struct arena *arena, const struct places *places,
                       const struct layer_sources *sources, const char *file,
                       struct policy *out_policy, struct error *err)
 {
-    AUTO_FREE char *current = getcwd(NULL, 0);
-    struct policy layer = {.arena = arena};
-    struct policy policy = {
-        .arena = arena, .defaults = SWITCH_ON, .mode = MODE_COPY, .git = GIT_HEAD};
-    if (load_file(&layer, path_clean(arena, current ? current : "/", file), file, SOURCE_NAMED,
-                  places, err) < 0) {
+    struct layer_file named = named_file(arena, file, SOURCE_NAMED);
+    struct policy policy = bare_policy(arena);
+    if (load_file(&named, places, err) < 0) {
         return error_code(err);
     }
-    struct strings distrusted = distrusted_by(sources, &policy, &layer);
+    struct strings distrusted = distrusted_by(sources, &policy, &named.layer);
     struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
                                      sources->notifier};
-    if (presets_expand(&layer, &search, err) < 0 ||
-        (layer.defaults != SWITCH_OFF &&
+    if (presets_expand(&named.layer, &search, err) < 0 ||
+        (named.layer.defaults != SWITCH_OFF &&
          add_defaults(&policy, places, &distrusted, sources->notifier, err) < 0)) {
         return error_code(err);
     }
-    policy_merge(&policy, &layer);
+    policy_merge(&policy, &named.layer);
     *out_policy = policy;
     return 0;
+}
+
+struct stack {
+    struct layer_file user;
+    struct layer_file chosen; /* the project's, or the one named in its place */
+    struct policy below;      /* all that `chosen` lies on */
+};
+
+static int read_stack(struct arena *arena, const struct places *places,
+                      const struct layer_sources *sources, struct stack *stack, struct error *err)
+{
+    const char *user_file = path_join(arena, places->config, USER_POLICY_FILE);
+    *stack = (struct stack){{user_file, user_file, SOURCE_OPTIONAL, .layer.arena = arena},
+                            {NULL, PROJECT_POLICY_FILE, SOURCE_OPTIONAL, .layer.arena = arena},
+                            bare_policy(arena)};
+    if (sources->policy_file) {
+        stack->chosen = named_file(arena, sources->policy_file,
+                                   sources->reloading ? SOURCE_AGAIN : SOURCE_NAMED);
+    } else if (sources->project) {
+        stack->chosen.path = path_join(arena, sources->project, PROJECT_POLICY_FILE);
+    }
+    struct policy *user = &stack->user.layer;
+    struct policy *chosen = &stack->chosen.layer;
+    if (load_file(&stack->user, places, err) < 0 ||
+        (stack->chosen.path && load_file(&stack->chosen, places, err) < 0)) {
+        return error_code(err);
+    }
+    struct strings distrusted = distrusted_by(sources, user, chosen);
+    struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
+                                     sources->notifier};
+    if (presets_expand(user, &search, err) < 0 || presets_expand(chosen, &search, err) < 0) {
+        return error_code(err);
+    }
+    list_each (key, chosen->keys) {
+        if (key->command.len > 0) {
+            error_fill(err, -EINVAL, false, "%s: a key's command is accepted only from %s",
+                       key->origin, user_file);
+            return error_remedy(err, "move that key there");
+        }
+    }
+    if ((user->defaults != SWITCH_OFF || chosen->defaults == SWITCH_ON) &&
+        add_defaults(&stack->below, places, &distrusted, sources->notifier, err) < 0) {
+        return error_code(err);
+    }
+    policy_merge(&stack->below, user);
+    return 0;
+}
+
+int layers_read_project(struct arena *arena, const struct places *places,
+                        const struct layer_sources *sources, struct project_file *out_file,
+                        struct error *err)
+{
+    struct stack stack;
+    if (read_stack(arena, places, sources, &stack, err) < 0) {
+        return error_code(err);
+    }
+    *out_file = (struct project_file){stack.chosen.bytes, stack.chosen.layer, stack.below};
+    return 0;
+}
+
+static int require_trust(const struct stack *stack, const struct consent *consent,
+                         struct error *err)
+{
+    if (!stack->chosen.bytes.data || consent_covers(consent, stack->chosen.bytes)) {
+        return 0;
+    }
+    struct strings added = policy_widenings(&stack->below, &stack->chosen.layer);
+    if (added.len == 0) {
+        return 0;
+    }
+    bool more = added.len > WIDENINGS_SHOWN;
+    added.len = MIN(added.len, WIDENINGS_SHOWN);
+    error_fill(err, -EPERM, false,
+               "the project's " PROJECT_POLICY_FILE " %swould widen access: it adds %s%s",
+               consent->trusted.data ? "has changed since you trusted it, and " : "",
+               strings_join(consent->arena, &added, "; "), more ? "; and more" : "");
+    return error_remedy(err,
+                        "`ringfort trust` shows all that it adds, and asks whether to allow that");
 }
 
 int layers_load(struct arena *arena, const struct places *places,
                 const struct layer_sources *sources, struct policy *out_policy, struct error *err)
 {
-    struct policy user = {.arena = arena};
-    struct policy chosen = {.arena = arena};
-    const char *user_file = path_join(arena, places->config, USER_POLICY_FILE);
-    const char *project_file = NULL;
-    int r = load_file(&user, user_file, user_file, SOURCE_OPTIONAL, places, err);
-    if (r == 0 && sources->policy_file) {
-        AUTO_FREE char *current = getcwd(NULL, 0);
-        r = load_file(&chosen, path_clean(arena, current ? current : "/", sources->policy_file),
-                      sources->policy_file, SOURCE_NAMED, places, err);
-    } else if (r == 0 && sources->project) {
-        project_file = path_join(arena, sources->project, PROJECT_POLICY_FILE);
-        r = load_file(&chosen, project_file, PROJECT_POLICY_FILE, SOURCE_OPTIONAL, places, err);
-    }
-    struct strings distrusted = distrusted_by(sources, &user, &chosen);
-    struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
-                                     sources->notifier};
-    r = r < 0 ? r : presets_expand(&user, &search, err);
-    r = r < 0 ? r : presets_expand(&chosen, &search, err);
-    list_each (key, chosen.keys) {
-        if (r == 0 && key->command.len > 0) {
-            error_fill(err, -EINVAL, false, "%s: a key's command is accepted only from %s",
-                       key->origin, user_file);
-            r = error_remedy(err, "move that key there");
-        }
-    }
-    const struct policy start = {
-        .arena = arena, .defaults = SWITCH_ON, .mode = MODE_COPY, .git = GIT_HEAD};
-    struct policy policy = start;
-    if (r == 0 && (user.defaults != SWITCH_OFF || chosen.defaults == SWITCH_ON)) {
-        r = add_defaults(&policy, places, &distrusted, sources->notifier, err);
-    }
-    policy_merge(&policy, &user);
-    if (r < 0 || (project_file && refuse_widening(&policy, &chosen, project_file, err) < 0)) {
+    struct stack stack;
+    struct consent consent;
+    if (read_stack(arena, places, sources, &stack, err) < 0 ||
+        consent_load(arena, places, sources->project, &consent, err) < 0 ||
+        (!sources->policy_file && require_trust(&stack, &consent, err) < 0)) {
         return error_code(err);
     }
+    const struct policy *user = &stack.user.layer;
+    const struct policy *chosen = &stack.chosen.layer;
+    struct policy policy = stack.below;
     /* Only now, since a project may drop the defaults and keep one of them. */
-    if (chosen.defaults == SWITCH_OFF) {
-        policy = start;
-        policy_merge(&policy, &user);
+    if (chosen->defaults == SWITCH_OFF) {
+        policy = bare_policy(arena);
+        policy_merge(&policy, user);
     }
-    policy_merge(&policy, &chosen);
+    policy_merge(&policy, chosen);
+    list_each (approval, consent.approvals) {
+        if (!approval->once || !sources->reloading) {
+            list_add(arena, policy.hosts, approval->rule);
+        }
+    }
     if (sources->flags) {
         policy_merge(&policy, sources->flags);
     }
@@ -165,8 +228,11 @@ int layers_load(struct arena *arena, const struct places *places,
         policy_merge(&policy, &sources->agent->layer);
     }
     /* Whoever works in the real project expects its branches and its log. */
-    if (policy.mode == MODE_IN_PLACE && !user.git && !chosen.git && policy.hide.len == 0) {
+    if (policy.mode == MODE_IN_PLACE && !user->git && !chosen->git && policy.hide.len == 0) {
         policy.git = GIT_HISTORY;
+    }
+    if (spelling_check(&policy, sources->project, err) < 0) {
+        return error_code(err);
     }
     *out_policy = policy;
     return 0;

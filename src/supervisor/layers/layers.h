@@ -1,5 +1,5 @@
-/* Gathers the policy for a run: defaults, the user's file, the project's or --policy, flags, and
- * the agent's endpoints. */
+/* Gathers the policy for a run: defaults, the user's file, the project's or --policy, the
+ * approvals kept for the project, flags, and the agent's endpoints. */
 #pragma once
 
 #include "agents/catalog.h"
@@ -14,9 +14,10 @@ struct layer_sources {
     const struct agent *agent;
     const struct notifier *notifier;
     const char *boundary_file; /* from --boundary */
+    bool reloading;            /* for a run that is under way */
 };
 
-/* -EPERM if the project's own file would widen access. */
+/* -EPERM if the project's own file would widen access, and is not trusted. */
 MUST_CHECK int layers_load(struct arena *arena, const struct places *places,
                            const struct layer_sources *sources, struct policy *out_policy,
                            struct error *err);
@@ -24,3 +25,14 @@ MUST_CHECK int layers_load(struct arena *arena, const struct places *places,
 MUST_CHECK int layers_load_alone(struct arena *arena, const struct places *places,
                                  const struct layer_sources *sources, const char *file,
                                  struct policy *out_policy, struct error *err);
+
+struct project_file {
+    struct span bytes; /* those that were parsed; NULL data if there is no file */
+    struct policy layer;
+    struct policy below; /* the defaults and the user's file */
+};
+
+/* The project's own file, whether it is trusted or not. */
+MUST_CHECK int layers_read_project(struct arena *arena, const struct places *places,
+                                   const struct layer_sources *sources,
+                                   struct project_file *out_file, struct error *err);

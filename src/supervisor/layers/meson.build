@@ -1,4 +1,6 @@
 supervisor_sources += files(
   'boundary.c',
+  'consent.c',
   'layers.c',
+  'spelling.c',
 )

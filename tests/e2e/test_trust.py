@@ -1,0 +1,123 @@
+"""A project's own policy file: trusting it, and writing a first one."""
+import json
+import shutil
+
+import pytest
+from world import write
+
+WIDE = "version: 1\nhosts: [{host: origin.test, access: full, deny: ['* /admin/**']}]\n"
+REACH = "getent hosts origin.test"
+
+
+def test_file_is_refused_until_trusted_and_again_once_revoked(world):
+    write(world.project / "ringfort.yaml", WIDE + "deny_hosts: [narrowing.test]\n")
+    assert "ringfort trust" in world.run(REACH, status=125).stderr
+    shown = world.ringfort("trust", status=1)
+    assert "origin.test" in shown.stdout and "narrowing" not in shown.stdout
+    assert "--yes" in shown.stderr
+    world.run(REACH, status=125)
+    assert "origin.test" in world.ringfort("trust", "--yes").stdout
+    world.run(REACH)
+    assert "already" in world.ringfort("trust").stderr
+    world.ringfort("trust", "--revoke")
+    world.run(REACH, status=125)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_trust_is_for_these_bytes_at_this_path(world, encoding):
+    write(world.project / "ringfort.yaml", WIDE.encode(encoding))
+    world.ringfort("trust", "--yes", cwd=world.project / "src")
+    world.run(REACH)
+    twin = shutil.copytree(world.project, world.home / "elsewhere/proj")
+    world.run(REACH, cwd=twin, status=125)
+    write(world.project / "ringfort.yaml", (WIDE + "# a remark\n").encode(encoding))
+    assert "changed since you trusted it" in world.run(REACH, status=125).stderr
+    assert "only comments" in world.ringfort("trust", status=1).stdout
+
+
+def test_changed_file_shows_what_is_new_and_which_denial_has_gone(world):
+    write(world.project / "ringfort.yaml", WIDE + "env: {set: {A: one, KEPT: x}}\n")
+    world.ringfort("trust", "--yes")
+    write(world.project / "ringfort.yaml", "version: 1\nenv: {set: {A: two, KEPT: x}}\n"
+          "hosts: [{host: origin.test, access: full}, {host: other.test}]\n")
+    changes = world.ringfort("trust", status=1).stdout.split("Since you last trusted it:")[1]
+    lines = [line.split(None, 1) for line in changes.strip().splitlines()]
+    assert any(word == "gone" and "/admin/**" in rest for word, rest in lines)
+    assert any(word == "new" and "other.test" in rest for word, rest in lines)
+    assert ["new", 'env.set.A: "two"'] in lines and "KEPT" not in changes
+
+
+def test_what_is_recorded_is_what_was_shown(world, screen):
+    write(world.project / "ringfort.yaml", WIDE)
+    screen.type("ringfort trust; echo first $?")
+    screen.expect(r"Trust this file\?")
+    screen.type("n")
+    screen.expect("first 1")
+    screen.type("clear; ringfort trust; echo second $?")
+    screen.expect(r"\A(?!(.|\n)*first 1)(.|\n)*Trust this file\?")
+    write(world.project / "ringfort.yaml", WIDE + "files: {read: [~/.ssh]}\n")
+    screen.type("y")
+    screen.expect("second 0")
+    world.run("true", status=125)
+    write(world.project / "ringfort.yaml", WIDE)
+    world.run(REACH)
+
+
+def test_files_text_cannot_steer_the_terminal(world):
+    write(world.project / "ringfort.yaml", 'version: 1\nfiles: {read: ["/srv/\\e[2K\\rfine"]}\n')
+    shown = world.ringfort("trust", status=1).stdout + world.run("true", status=125).stderr
+    assert "/srv/" in shown and "\x1b" not in shown
+
+
+def test_nothing_to_trust(world):
+    assert "ringfort init" in world.ringfort("trust").stderr
+    write(world.project / "ringfort.yaml", "version: 1\ndeny_hosts: [pypi.org]\n")
+    assert "needs no trust" in world.ringfort("trust").stderr
+    write(world.project / "ringfort.yaml", "version: 1\nhots: []\n")
+    assert "ringfort.yaml:2:1" in world.ringfort("trust", "--yes", status=2).stderr
+
+
+def test_trust_does_not_admit_a_command(world):
+    write(world.project / "ringfort.yaml",
+          "version: 1\nkeys: [{env: K, hosts: [origin.test], command: [/bin/true]}]\n")
+    assert "accepted only from" in world.ringfort("trust", "--yes", status=2).stderr
+
+
+def test_damaged_record_trusts_nothing_and_names_itself(world):
+    write(world.project / "ringfort.yaml", WIDE)
+    world.ringfort("trust", "--yes")
+    [record] = (world.state / "consent").iterdir()
+    record.write_text("junk\n" + WIDE)
+    assert f"{record} is damaged" in world.run("true", status=125).stderr
+
+
+def presets(text):
+    return [line.split()[2] for line in text.splitlines() if line.startswith("  - preset:")]
+
+
+@pytest.mark.parametrize("files, wanted", [
+    ({}, []),
+    ({"package.json": '{"repository": "github:me/own"}', "node_modules/x/Cargo.toml": ""}, ["npm"]),
+    ({"apps/api/go.mod": "", "requirements-dev.txt": "git+https://github.com/a/b"},
+     ["pip", "go", "github-clone"]),
+    ({"Cargo.toml": "", "pom.xml": "", "environment.yml": "",
+      ".gitmodules": "url = git@gitlab.com:a/b"}, ["conda", "cargo", "maven", "gitlab-clone"]),
+])
+def test_init_fits_the_manifests(world, files, wanted):
+    for name, text in files.items():
+        write(world.project / name, text)
+    assert presets(world.ringfort("init", "--print").stdout) == wanted
+    assert not (world.project / "ringfort.yaml").exists()
+
+
+def test_init_writes_a_file_that_runs_and_never_replaces_one(world):
+    world.ringfort("init", cwd=world.project / "src")
+    text = world.read("ringfort.yaml")
+    world.run("true")
+    assert "exists already" in world.ringfort("init", status=1).stderr
+    assert world.read("ringfort.yaml") == text
+    examples = "".join(line.replace("# ", "", 1) if line.lstrip().startswith("#") else line
+                       for line in text.splitlines(True)[2:])
+    policy = json.loads(world.ringfort("policy", "compile", "--json", "--policy",
+                                       write(world.root / "all.yaml", examples)).stdout)
+    assert policy["unlisted"] == "ask" and policy["ports"]["publish"] == [3000]
