@@ -88,52 +88,6 @@ uint64_t span_hash(struct span span)
     return hash;
 }
 
-int hex_value(uint8_t c)
-{
-    /* No branch: an object id's digits and letters come in no order that a processor can learn. */
-    unsigned digit = c - (unsigned)'0';
-    unsigned letter = (c | 0x20U) - 'a';
-    return (int)((digit < 10) * (digit + 1) + (letter < 6) * (letter + 11)) - 1;
-}
-
-bool is_digit(uint8_t c)
-{
-    return c >= '0' && c <= '9';
-}
-
-bool is_hex_digit(uint8_t c)
-{
-    return hex_value(c) >= 0;
-}
-
-bool read_span(struct reader *in, size_t len, struct span *out_span)
-{
-    if (len > in->rest.len) {
-        return false;
-    }
-    *out_span = (struct span){in->rest.data, len};
-    if (len > 0) {
-        in->rest.data += len;
-        in->rest.len -= len;
-    }
-    return true;
-}
-
-bool read_bytes(struct reader *in, size_t len, void *out_bytes)
-{
-    struct span span;
-    if (!read_span(in, len, &span)) {
-        return false;
-    }
-    memcpy(out_bytes, span.data, len);
-    return true;
-}
-
-bool read_u8(struct reader *in, uint8_t *out_value)
-{
-    return read_bytes(in, 1, out_value);
-}
-
 bool read_be16(struct reader *in, uint16_t *out_value)
 {
     uint16_t raw;
@@ -206,17 +160,6 @@ bool read_string(struct reader *in, const char **out_text)
     }
     *out_text = span.data;
     return true;
-}
-
-struct span read_while(struct reader *in, bool (*test)(uint8_t))
-{
-    size_t len = 0;
-    while (len < in->rest.len && test((uint8_t)in->rest.data[len])) {
-        len++;
-    }
-    struct span span = {0};
-    best_effort(read_span(in, len, &span));
-    return span;
 }
 
 struct span read_rest(struct reader *in)

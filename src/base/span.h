@@ -34,10 +34,24 @@ MUST_CHECK bool span_copy(struct span span, char *out_text, size_t size);
 /* FNV-1a. For telling versions apart, never for trust. */
 uint64_t span_hash(struct span span);
 
-bool is_digit(uint8_t c);
-bool is_hex_digit(uint8_t c);
+static inline bool is_digit(uint8_t c)
+{
+    return c >= '0' && c <= '9';
+}
+
 /* The digit's value, or -1. */
-int hex_value(uint8_t c);
+static inline int hex_value(uint8_t c)
+{
+    /* No branch: an object id's digits and letters come in no order that a processor can learn. */
+    unsigned digit = c - (unsigned)'0';
+    unsigned letter = (c | 0x20U) - 'a';
+    return (int)((digit < 10) * (digit + 1) + (letter < 6) * (letter + 11)) - 1;
+}
+
+static inline bool is_hex_digit(uint8_t c)
+{
+    return hex_value(c) >= 0;
+}
 
 struct reader {
     struct span rest;
@@ -53,9 +67,34 @@ static inline size_t reader_left(const struct reader *in)
     return in->rest.len;
 }
 
-MUST_CHECK bool read_span(struct reader *in, size_t len, struct span *out_span);
-MUST_CHECK bool read_bytes(struct reader *in, size_t len, void *out_bytes);
-MUST_CHECK bool read_u8(struct reader *in, uint8_t *out_value);
+MUST_CHECK static inline bool read_span(struct reader *in, size_t len, struct span *out_span)
+{
+    if (len > in->rest.len) {
+        return false;
+    }
+    *out_span = (struct span){in->rest.data, len};
+    if (len > 0) {
+        in->rest.data += len;
+        in->rest.len -= len;
+    }
+    return true;
+}
+
+MUST_CHECK static inline bool read_bytes(struct reader *in, size_t len, void *out_bytes)
+{
+    struct span span;
+    if (!read_span(in, len, &span)) {
+        return false;
+    }
+    memcpy(out_bytes, span.data, len);
+    return true;
+}
+
+MUST_CHECK static inline bool read_u8(struct reader *in, uint8_t *out_value)
+{
+    return read_bytes(in, 1, out_value);
+}
+
 MUST_CHECK bool read_be16(struct reader *in, uint16_t *out_value);
 MUST_CHECK bool read_be32(struct reader *in, uint32_t *out_value);
 /* Two hexadecimal digits. */
@@ -70,5 +109,16 @@ MUST_CHECK bool read_until_text(struct reader *in, struct span delimiter, struct
 MUST_CHECK bool read_piece(struct reader *in, char delimiter, struct span *out_span);
 /* A NUL-terminated string, borrowed in place. */
 MUST_CHECK bool read_string(struct reader *in, const char **out_text);
-struct span read_while(struct reader *in, bool (*test)(uint8_t));
+
+static inline struct span read_while(struct reader *in, bool (*test)(uint8_t))
+{
+    size_t len = 0;
+    while (len < in->rest.len && test((uint8_t)in->rest.data[len])) {
+        len++;
+    }
+    struct span span = {0};
+    best_effort(read_span(in, len, &span));
+    return span;
+}
+
 struct span read_rest(struct reader *in);

@@ -90,34 +90,19 @@ int index_parse(struct arena *arena, struct span listing, struct index_entries *
     return 0;
 }
 
-int index_list_start(const struct git *git, const char *const *args, struct git_job *out_job,
-                     struct error *err)
-{
-    return git_start(git, args, (struct git_io){.output = &(struct buf){0}}, out_job, err);
-}
-
-int index_list_finish(const struct git *git, struct git_job *job, struct index_entries *out_entries,
-                      struct error *err)
+int index_list(const struct git *git, const char *const *args, struct index_entries *out_entries,
+               struct error *err)
 {
     AUTO_BUF struct buf listing = {0};
-    if (git_finish(job, &listing, err) != 0) {
+    if (git_run(git, args, (struct git_io){.output = &listing}, err) < 0) {
         return error_code(err);
     }
     if (index_parse(git->workspace->arena, buf_span(&listing), out_entries) < 0) {
-        error_fill(err, -EBADMSG, false, "git %s lists an unsafe path in %s", job->command,
+        error_fill(err, -EBADMSG, false, "git %s lists an unsafe path in %s", args[0],
                    git->git_dir);
         return error_remedy(err, "check the repository with `git fsck`");
     }
     return 0;
-}
-
-int index_list(const struct git *git, const char *const *args, struct index_entries *out_entries,
-               struct error *err)
-{
-    struct git_job job = {0};
-    return index_list_start(git, args, &job, err) < 0
-               ? error_code(err)
-               : index_list_finish(git, &job, out_entries, err);
 }
 
 int index_compare(const void *a, const void *b)

@@ -34,11 +34,6 @@ MUST_CHECK int index_parse(struct arena *arena, struct span listing,
                            struct index_entries *out_entries);
 MUST_CHECK int index_list(const struct git *git, const char *const *args,
                           struct index_entries *out_entries, struct error *err);
-/* index_list in two halves. */
-MUST_CHECK int index_list_start(const struct git *git, const char *const *args,
-                                struct git_job *out_job, struct error *err);
-MUST_CHECK int index_list_finish(const struct git *git, struct git_job *job,
-                                 struct index_entries *out_entries, struct error *err);
 /* The order of an index. */
 int index_compare(const void *a, const void *b);
 

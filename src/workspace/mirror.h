@@ -99,14 +99,14 @@ MUST_CHECK int host_read_facts(const struct mirror *mirror, struct host_facts *o
 int64_t host_stamp(const struct mirror *mirror);
 bool git_dir_in_progress(int root_fd, const char *git_dir);
 
-/* A template in the making, while git lists and packs for it. */
+/* A template in the making, while git packs for it. */
 struct template_draft {
     int64_t host_stamp;
     const char *key;
     struct host_facts facts;
     int64_t host_index_written_ns;
-    struct git_job head_listing;
-    struct git_job index_listing;
+    struct index_entries head;
+    struct index_entries host_index;
     struct git_job packing;
 };
 

@@ -263,7 +263,7 @@ int review_prepare_copy(struct workspace *workspace, struct review *review, stru
     if (first < 0) {
         return first;
     }
-    /* Git lists and packs the project's own repository while the first copy is made. */
+    /* Git packs the project's own repository while the first copy is made. */
     AUTO_TEMPLATE_DRAFT struct template_draft draft = {0};
     struct repository top;
     struct mirror mirror = {0};

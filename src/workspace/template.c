@@ -17,8 +17,6 @@ struct builder {
     struct arena *arena;
     int fd;        /* the template */
     int common_fd; /* the host's */
-    struct index_entries head;
-    struct index_entries host_index;
     struct index_entries index;
     struct error *err;
 };
@@ -39,7 +37,7 @@ static int copy_if_present(struct builder *builder, const char *name)
                : put(builder, name, buf_span(&text));
 }
 
-static int start_listing(struct builder *builder)
+static int list_files(struct builder *builder)
 {
     struct mirror *mirror = builder->mirror;
     struct template_draft *draft = builder->draft;
@@ -49,24 +47,12 @@ static int start_listing(struct builder *builder)
     stat(path_join(builder->arena, mirror->repository.git_dir, "index"), &st);
     draft->host_index_written_ns = time_ns(st.st_mtim);
     if (*mirror->head_id &&
-        index_list_start(&mirror->template, WORDS("ls-tree", "-r", "-z", mirror->head_id),
-                         &draft->head_listing, builder->err) < 0) {
+        index_list(&mirror->template, WORDS("ls-tree", "-r", "-z", mirror->head_id), &draft->head,
+                   builder->err) < 0) {
         return error_code(builder->err);
     }
-    return index_list_start(&host, WORDS("ls-files", "-s", "-z", "--debug"), &draft->index_listing,
-                            builder->err);
-}
-
-static int finish_listing(struct builder *builder)
-{
-    struct mirror *mirror = builder->mirror;
-    struct template_draft *draft = builder->draft;
-    struct git host = git_of_host(mirror->workspace, &mirror->repository);
-    if (*mirror->head_id && index_list_finish(&mirror->template, &draft->head_listing,
-                                              &builder->head, builder->err) < 0) {
-        return error_code(builder->err);
-    }
-    return index_list_finish(&host, &draft->index_listing, &builder->host_index, builder->err);
+    return index_list(&host, WORDS("ls-files", "-s", "-z", "--debug"), &draft->host_index,
+                      builder->err);
 }
 
 static struct index_entries without_hidden(const struct builder *builder, struct index_entries all)
@@ -87,12 +73,12 @@ static struct index_entries without_hidden(const struct builder *builder, struct
 static int make_base(struct builder *builder)
 {
     struct mirror *mirror = builder->mirror;
-    struct index_entries shown = without_hidden(builder, builder->head);
+    struct index_entries shown = without_hidden(builder, builder->draft->head);
     const char *tree;
-    if (shown.len == builder->head.len) {
+    if (shown.len == builder->draft->head.len) {
         return 0;
     }
-    builder->head = shown;
+    builder->draft->head = shown;
     if (index_write(&mirror->template, &shown, mirror->sha256, &tree, builder->err) < 0) {
         return error_code(builder->err);
     }
@@ -161,7 +147,7 @@ static int mark_unchanged(void *context, size_t first, size_t end)
     PARENT_CACHE(copy, copy_fd);
     for (size_t i = first; i < end; i++) {
         struct index_entry *entry = &builder->index.items[i];
-        const struct index_entry *known = find(&builder->host_index, entry, i);
+        const struct index_entry *known = find(&builder->draft->host_index, entry, i);
         bool same = known && str_equal(known->id, entry->id) && known->mode == entry->mode;
         struct stat st;
         entry->skip_worktree = same && known->skip_worktree;
@@ -188,10 +174,10 @@ static int mark_unchanged(void *context, size_t first, size_t end)
 static int choose_index(struct builder *builder)
 {
     struct mirror *mirror = builder->mirror;
-    builder->index = builder->head;
+    builder->index = builder->draft->head;
     if (mirror->in_place) {
         builder->index = (struct index_entries){0};
-        list_each (entry, builder->host_index) {
+        list_each (entry, builder->draft->host_index) {
             if (!mirror_hides(mirror, entry->path)) {
                 list_add(builder->arena, builder->index, *entry);
             }
@@ -230,8 +216,9 @@ static int start_packing(struct builder *builder)
     }
     list_each (entry, builder->index) {
         const struct index_entry *committed =
-            mirror->in_place ? find(&builder->head, entry, (size_t)(entry - builder->index.items))
-                             : entry;
+            mirror->in_place
+                ? find(&builder->draft->head, entry, (size_t)(entry - builder->index.items))
+                : entry;
         if (entry->mode != GIT_MODE_SUBMODULE && !entry->intent_to_add &&
             (!committed || !str_equal(committed->id, entry->id))) {
             buf_printf(&wanted, "%s\n", entry->id);
@@ -344,14 +331,14 @@ int template_start(struct mirror *mirror, struct template_draft *draft, struct e
     AUTO_CLOSE int fd = open_exact(mirror->template.git_dir, O_PATH);
     struct builder builder = {mirror, draft, facts, NULL, &arena, fd, common_fd, .err = err};
     return packs_early(mirror) && start_packing(&builder) < 0 ? error_code(err)
-                                                              : start_listing(&builder);
+                                                              : list_files(&builder);
 }
 
 int template_finish(struct mirror *mirror, struct template_draft *draft, const struct map *pending,
                     struct error *err)
 {
     static int (*const steps[])(struct builder *) = {
-        finish_listing, make_base, choose_index, finish_packing, write_refs, write_settings,
+        make_base, choose_index, finish_packing, write_refs, write_settings,
     };
     AUTO_ARENA struct arena arena = {0};
     AUTO_CLOSE int fd = open_exact(mirror->template.git_dir, O_PATH);
@@ -368,7 +355,5 @@ int template_finish(struct mirror *mirror, struct template_draft *draft, const s
 
 void template_draft_clear(struct template_draft *draft)
 {
-    git_job_clear(&draft->head_listing);
-    git_job_clear(&draft->index_listing);
     git_job_clear(&draft->packing);
 }
