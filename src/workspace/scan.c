@@ -124,7 +124,7 @@ static int read_folder(const struct scanner *scanner, struct folder *folder, str
     list_reserve(&keeper->brief, folder->items, listing.len);
     list_each (entry, listing) {
         struct item item = {.is_folder = entry->type == DT_DIR};
-        struct stat st = {.st_mode = DTTOIF(entry->type)};
+        struct stat st = {.st_mode = DTTOIF((mode_t)entry->type)};
         item.found.path = path_join(&keeper->lasting, folder->path, entry->name);
         folder->has_git |= str_equal(entry->name, ".git");
         if (is_git_name(entry->name) || globs_match(&scanner->workspace->hide, item.found.path)) {
