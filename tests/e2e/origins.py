@@ -8,7 +8,9 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 NAMES = ["origin.test", "other.test", "*.wild.test", "b.a.wild.test", "loopback.test", "web.test",
-         "six.test", "mirror.test", "api.github.com", "pypi.org", "api.anthropic.com", "platform.claude.com"]
+         "six.test", "mirror.test", "api.github.com", "pypi.org", "api.anthropic.com", "platform.claude.com",
+         "github.com", "codeload.github.com", "*.githubusercontent.com", "gitlab.com", "*.crates.io",
+         "*.golang.org", "repo.maven.apache.org", "packages.test"]
 
 
 class Authority:
