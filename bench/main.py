@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import gateway
 from measure import RINGFORT, Action, Bench, compare
 
 
@@ -95,10 +96,12 @@ def build() -> None:
 
 
 BENCHMARKS: dict[str, Action] = {
-    "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large}
+    "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large,
+    "gateway": gateway.gateway}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or [name for name in BENCHMARKS if name != "large"]
+    BENCHMARKS.update(gateway.CASES)
     if not set(chosen) <= set(BENCHMARKS):
         sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
     for name in chosen:
