@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/tree.h"
 #include "sandbox/grants.h"
+#include "supervisor/dial/proxies.h"
 
 /* For repositories that are made inside. */
 static void seed_git_identity(struct run *run)
@@ -351,7 +352,10 @@ int run_furnish(struct run *run, struct error *err)
     trust_add_variables(arena, &env);
     variables_merge(arena, &env, &run->agent.env);
     list_each (name, run->policy.env_pass) {
-        if (getenv(*name)) {
+        if (getenv(*name) && proxies_own_variable(*name)) {
+            notify(run->context->notifier,
+                   "%s is not passed in: ringfort uses that proxy for the sandbox", *name);
+        } else if (getenv(*name)) {
             variables_set(arena, &env, *name, getenv(*name));
         }
     }

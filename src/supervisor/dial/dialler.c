@@ -1,49 +1,59 @@
-/* Resolves once, vets each address, and dials that very address. Runs in the supervisor, and
- * distrusts both the gateway, which asks, and the DNS, which answers. */
+/* Resolves once, vets each address, and dials that very address, or asks a proxy for it. Runs in
+ * the supervisor, and distrusts both the gateway, which asks, and the DNS, which answers. Each step
+ * ends by calling the next or by waiting, since any of them may free the dial. */
 #include "supervisor/dial/dialler.h"
 
 #include "base/arena.h"
+#include "supervisor/dial/tunnel.h"
+#include "supervisor/dial/vetting.h"
 
 #include <netdb.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 
-/* RFC 8305 section 5: the next address is tried while the one before is still silent. */
-#define NEXT_ATTEMPT_US 250000
 #define GIVE_UP_SECONDS 30
+/* Behind a proxy, the local DNS often never answers for outside names. */
+#define LOOKUP_PATIENCE_SECONDS 2
+#define TUNNEL_PATIENCE_SECONDS 3
+#define FAILURE_LIFE_MS 1000
+/* Often enough to keep a NAT's entry, and to find a dead peer in about three minutes. */
+#define PROBE_AFTER_SECONDS 60
+#define PROBE_EVERY_SECONDS 15
+
+enum stage {
+    STAGE_FINDING_HOST,
+    STAGE_FINDING_PROXY,
+    STAGE_CONNECTING,
+    STAGE_TUNNELLING,
+};
 
 struct dial {
     struct dialler *dialler;
     uint32_t id;
     struct hostname name;
-    uint16_t port;
-    bool resolved;
-    struct answer vetted;
-    size_t tried;
-    size_t under_way;
-    int last_failure;
-    struct event *attempts[RESOLVER_ADDRESSES_MAX];
-    struct event *next;
+    struct endpoint endpoint;
+    enum stage stage;
+    struct addresses vetted;
+    struct connector connector;
     struct event *deadline;
-};
 
-static void drop_attempt(struct dial *dial, size_t index)
-{
-    int fd = event_get_fd(dial->attempts[index]);
-    event_free(dial->attempts[index]);
-    close(fd);
-    dial->attempts[index] = NULL;
-    dial->under_way--;
-}
+    /* By way of a proxy. */
+    const struct proxy *proxy;
+    bool by_name;
+    size_t asked_for; /* else this one of `vetted` */
+    struct address_text asked_text;
+    struct tunnel tunnel;
+    struct event *patience;
+};
 
 static void dial_free(struct dial *dial)
 {
-    for (size_t i = 0; i < dial->tried; i++) {
-        if (dial->attempts[i]) {
-            drop_attempt(dial, i);
-        }
-    }
-    event_free(dial->next);
+    connector_clear(&dial->connector);
+    tunnel_clear(&dial->tunnel);
     event_free(dial->deadline);
+    if (dial->patience) {
+        event_free(dial->patience);
+    }
     dial->dialler->dials[dial->id] = NULL;
     free(dial);
 }
@@ -62,106 +72,166 @@ static void give_up(struct dial *dial, const char *what, const char *why)
     finish(dial, &reply, -EBADF);
 }
 
-static int begin_connect(struct address address, uint16_t port)
+/* The sandbox reads this, so it names the variable and nothing of its value. */
+static void blame_proxy(struct dial *dial, const char *words, const char *cause)
 {
-    struct sockaddr_in6 ipv6 = {AF_INET6, .sin6_port = htons(port)};
-    struct sockaddr_in ipv4 = {AF_INET, .sin_port = htons(port)};
-    memcpy(&ipv6.sin6_addr, address.bytes, sizeof ipv6.sin6_addr);
-    memcpy(&ipv4.sin_addr, &address.bytes[sizeof address.bytes - sizeof ipv4.sin_addr],
-           sizeof ipv4.sin_addr);
-    bool is_ipv4 = address_is_ipv4(address);
-    AUTO_CLOSE int fd =
-        socket(is_ipv4 ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, is_ipv4 ? (void *)&ipv4 : (void *)&ipv6,
-                           is_ipv4 ? sizeof ipv4 : sizeof ipv6) < 0 &&
-                   errno != EINPROGRESS)) {
-        return errno_code();
-    }
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    return take_fd(&fd);
+    struct dial_reply reply = {.outcome = DIAL_FAILED};
+    snprintf(reply.reason, sizeof reply.reason, "the proxy in %s %s%s%s", dial->proxy->variable,
+             words, *cause ? ": " : "", cause);
+    finish(dial, &reply, -EBADF);
 }
 
-static void try_next(struct dial *dial);
-
-static void on_connected(evutil_socket_t fd, short what, void *context)
+static bool may_go_by_name(const struct dial *dial)
 {
-    (void)what;
-    struct dial *dial = context;
-    int failure = EIO;
-    getsockopt(fd, SOL_SOCKET, SO_ERROR, &failure, &(socklen_t){sizeof failure});
-    size_t index = 0;
-    while (!dial->attempts[index] || event_get_fd(dial->attempts[index]) != fd) {
-        index++;
-    }
-    if (failure == 0) {
-        struct dial_reply reply = {
-            .outcome = DIAL_CONNECTED, .vetted = true, .address = dial->vetted.addresses[index]};
-        finish(dial, &reply, fd);
+    return dial->proxy && vetting_allows_name(dial->dialler->policy, dial->endpoint,
+                                              dial->dialler->proxies.wildcards_by_name);
+}
+
+/* `address` is NULL if the proxy was given the name. The rules may have changed meanwhile. */
+static void succeed(struct dial *dial, int fd, const struct address *address)
+{
+    struct dial_reply reply = {.outcome = DIAL_REFUSED};
+    if (address ? judge_address(dial->dialler->policy, dial->endpoint, *address).verdict !=
+                      VERDICT_ALLOW
+                : !may_go_by_name(dial)) {
+        snprintf(reply.reason, sizeof reply.reason, "the policy no longer allows this host");
+        finish(dial, &reply, -EBADF);
         return;
     }
-    dial->last_failure = -failure;
-    drop_attempt(dial, index);
-    try_next(dial);
-}
-
-static void try_next(struct dial *dial)
-{
-    while (dial->tried < dial->vetted.count) {
-        size_t index = dial->tried++;
-        int fd = begin_connect(dial->vetted.addresses[index], dial->port);
-        if (fd >= 0) {
-            dial->attempts[index] =
-                event_new(dial->dialler->resolver.events, fd, EV_WRITE, on_connected, dial);
-            dial->under_way++;
-            event_add(dial->attempts[index], NULL);
-            evtimer_add(dial->next, &(struct timeval){.tv_usec = NEXT_ATTEMPT_US});
-            return;
-        }
-        dial->last_failure = fd;
+    reply.outcome = DIAL_CONNECTED;
+    if (address) {
+        reply.vetted = true;
+        reply.address = *address;
+        resolver_prefer(&dial->dialler->resolver, dial->name.text, *address);
+    } else if (dial->vetted.count > 0) {
+        resolver_note_by_name(&dial->dialler->resolver, dial->name.text, dial->endpoint.port);
     }
-    if (dial->under_way == 0) {
-        give_up(dial, "cannot connect", strerror(-dial->last_failure));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){PROBE_AFTER_SECONDS}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){PROBE_EVERY_SECONDS}, sizeof(int));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    finish(dial, &reply, fd);
+}
+
+static const char *lookup_words(const struct answer *answer)
+{
+    return gai_strerror(answer->error ? answer->error : EAI_NONAME);
+}
+
+static void connect_to_proxy(struct dial *dial, const struct answer *answer)
+{
+    if (answer->addresses.count == 0) {
+        blame_proxy(dial, "cannot be looked up", lookup_words(answer));
+        return;
+    }
+    dial->stage = STAGE_CONNECTING;
+    connector_start(&dial->connector, &answer->addresses, dial->proxy->port);
+}
+
+/* Each target takes a connection of its own. The person chose the proxy, so it is not vetted. */
+static void find_proxy(struct dial *dial)
+{
+    struct answer answer;
+    tunnel_clear(&dial->tunnel);
+    evtimer_del(dial->patience);
+    dial->stage = STAGE_FINDING_PROXY;
+    if (resolver_ask(&dial->dialler->resolver, &dial->proxy->host, FAILURE_LIFE_MS, &answer)) {
+        connect_to_proxy(dial, &answer);
     }
 }
 
-static void on_next(evutil_socket_t fd, short what, void *dial)
+static bool has_next_address(const struct dial *dial)
 {
-    (void)fd;
-    (void)what;
-    try_next(dial);
+    return !dial->by_name && dial->asked_for + 1 < dial->vetted.count;
 }
 
-static void on_deadline(evutil_socket_t fd, short what, void *dial)
+static void on_tunnel(void *owner, enum tunnel_outcome outcome)
 {
-    (void)fd;
-    (void)what;
-    give_up(dial, "cannot connect", strerror(ETIMEDOUT));
+    struct dial *dial = owner;
+    bool refuses_address = outcome == TUNNEL_REFUSED && !dial->by_name;
+    if (outcome == TUNNEL_OPEN) {
+        succeed(dial, dial->tunnel.fd, dial->by_name ? NULL : &dial->vetted.items[dial->asked_for]);
+    } else if (refuses_address && may_go_by_name(dial)) {
+        dial->by_name = true;
+        find_proxy(dial);
+    } else if (outcome != TUNNEL_HOPELESS && has_next_address(dial)) {
+        dial->asked_for++;
+        find_proxy(dial);
+    } else if (refuses_address && !hostname_is_address(dial->name.text)) {
+        char words[sizeof dial->tunnel.words + 100];
+        snprintf(words, sizeof words,
+                 "%s; if it takes only names, list this one exactly or set " PROXY_BY_NAME_VARIABLE
+                 "=1",
+                 dial->tunnel.words);
+        blame_proxy(dial, words, "");
+    } else {
+        blame_proxy(dial, dial->tunnel.words, "");
+    }
 }
 
-static void vet(struct dial *dial, const struct answer *answer)
+static void ask_proxy(struct dial *dial, int fd)
+{
+    dial->stage = STAGE_TUNNELLING;
+    dial->asked_text = address_format(dial->vetted.items[dial->asked_for]);
+    dial->tunnel = (struct tunnel){dial->connector.events, dial->proxy, on_tunnel, .owner = dial};
+    if (has_next_address(dial)) {
+        /* Longer each time: it may be the proxy that is slow. */
+        time_t seconds = TUNNEL_PATIENCE_SECONDS * (time_t)(dial->asked_for + 1);
+        evtimer_add(dial->patience, &(struct timeval){.tv_sec = seconds});
+    }
+    tunnel_start(&dial->tunnel, fd,
+                 (struct endpoint){dial->by_name ? dial->name.text : dial->asked_text.text,
+                                   dial->endpoint.port});
+}
+
+static void on_connected(void *owner, int fd, struct address address)
+{
+    struct dial *dial = owner;
+    if (fd < 0 && dial->proxy) {
+        blame_proxy(dial, "cannot be reached", strerror(-fd));
+    } else if (fd < 0) {
+        give_up(dial, "cannot connect", strerror(-fd));
+    } else if (dial->proxy) {
+        resolver_prefer(&dial->dialler->resolver, dial->proxy->host.text, address);
+        ask_proxy(dial, fd);
+    } else {
+        succeed(dial, fd, &address);
+        close(fd);
+    }
+}
+
+static void route(struct dial *dial, const struct answer *answer)
 {
     struct dial_reply refusal = {.outcome = DIAL_REFUSED};
-    for (size_t i = 0; i < answer->count; i++) {
-        struct address address = answer->addresses[i];
-        struct decision decision = judge_address(
-            dial->dialler->policy, (struct endpoint){dial->name.text, dial->port}, address);
-        if (decision.verdict == VERDICT_ALLOW) {
-            dial->vetted.addresses[dial->vetted.count++] = address;
-            continue;
-        }
-        struct address_text text = address_format(address_unwrap(address));
-        snprintf(refusal.reason, sizeof refusal.reason, "%s (%s)", cause_words(decision.cause),
-                 text.text);
-        snprintf(refusal.unlisted_address, sizeof refusal.unlisted_address, "%.47s",
-                 decision.cause == CAUSE_PRIVATE_ADDRESS ? text.text : "");
-    }
-    if (dial->vetted.count > 0) {
-        try_next(dial);
-    } else if (answer->count > 0) {
+    dial->vetted =
+        vetting_select(dial->dialler->policy, dial->endpoint, &answer->addresses, &refusal);
+    if (dial->vetted.count == 0 && answer->addresses.count > 0) {
         finish(dial, &refusal, -EBADF);
-    } else {
+        return;
+    }
+    struct addresses own = addresses_on_loopback(&dial->vetted);
+    if (dial->proxy && own.count > 0) {
+        evtimer_del(dial->patience);
+        dial->proxy = NULL;
+        dial->vetted = own;
+    }
+    /* EAI_SYSTEM is a look-up that we could not make, which says nothing of the name. */
+    bool unknown = dial->vetted.count == 0 && answer->error != EAI_SYSTEM;
+    dial->by_name =
+        (unknown || (answer->by_name_port && answer->by_name_port == dial->endpoint.port)) &&
+        may_go_by_name(dial);
+    if (dial->proxy && dial->proxy->fault) {
+        blame_proxy(dial, "cannot be used", dial->proxy->fault);
+    } else if (dial->vetted.count == 0 && !dial->by_name) {
         give_up(dial, "cannot look the name up",
-                gai_strerror(answer->error ? answer->error : EAI_NONAME));
+                dial->proxy && unknown
+                    ? "only the proxy could, and it is not given names that match a wildcard; list "
+                      "this one exactly, or set " PROXY_BY_NAME_VARIABLE "=1"
+                    : lookup_words(answer));
+    } else if (dial->proxy) {
+        find_proxy(dial);
+    } else {
+        dial->stage = STAGE_CONNECTING;
+        connector_start(&dial->connector, &dial->vetted, dial->endpoint.port);
     }
 }
 
@@ -170,16 +240,68 @@ static void on_answer(void *owner, const char *name, const struct answer *answer
     struct dialler *dialler = owner;
     for (size_t id = 0; id < DIALS_IN_FLIGHT_MAX; id++) {
         struct dial *dial = dialler->dials[id];
-        if (dial && !dial->resolved && str_equal(dial->name.text, name)) {
-            dial->resolved = true;
-            vet(dial, answer);
+        if (dial && dial->stage == STAGE_FINDING_HOST && str_equal(dial->name.text, name)) {
+            route(dial, answer);
+        } else if (dial && dial->stage == STAGE_FINDING_PROXY &&
+                   str_equal(dial->proxy->host.text, name)) {
+            connect_to_proxy(dial, answer);
         }
+    }
+}
+
+static void on_impatience(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct dial *dial = context;
+    if (dial->stage == STAGE_TUNNELLING) {
+        on_tunnel(dial, TUNNEL_UNREACHED);
+    } else if (dial->stage == STAGE_FINDING_HOST && may_go_by_name(dial)) {
+        route(dial, &(struct answer){.error = EAI_AGAIN});
+    }
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct dial *dial = context;
+    if (dial->stage == STAGE_FINDING_HOST) {
+        route(dial, &(struct answer){.error = EAI_AGAIN});
+    } else if (dial->proxy) {
+        blame_proxy(dial, dial->stage == STAGE_TUNNELLING ? "does not answer" : "cannot be reached",
+                    strerror(ETIMEDOUT));
+    } else {
+        give_up(dial, "cannot connect", strerror(ETIMEDOUT));
     }
 }
 
 void dialler_init(struct dialler *dialler, struct event_base *events)
 {
     dialler->resolver = (struct resolver){events, on_answer, .owner = dialler};
+}
+
+static void begin(struct dial *dial)
+{
+    struct dialler *dialler = dial->dialler;
+    struct event_base *events = dialler->resolver.events;
+    if (!dialler->knows_proxies) {
+        proxies_read((const char *const *)environ, &dialler->proxies);
+        dialler->knows_proxies = true;
+    }
+    dial->proxy = proxies_choose(&dialler->proxies, dial->endpoint);
+    dial->connector = (struct connector){events, on_connected, .owner = dial};
+    dial->deadline = event_new(events, -1, EV_PERSIST, on_deadline, dial);
+    evtimer_add(dial->deadline, &(struct timeval){.tv_sec = GIVE_UP_SECONDS});
+    if (dial->proxy) {
+        dial->patience = evtimer_new(events, on_impatience, dial);
+        evtimer_add(dial->patience, &(struct timeval){.tv_sec = LOOKUP_PATIENCE_SECONDS});
+    }
+    struct answer answer;
+    if (resolver_ask(&dialler->resolver, &dial->name,
+                     may_go_by_name(dial) ? RESOLVER_REMEMBERS_MS : FAILURE_LIFE_MS, &answer)) {
+        route(dial, &answer);
+    }
 }
 
 bool dialler_take(struct dialler *dialler, struct reader *body)
@@ -202,17 +324,8 @@ bool dialler_take(struct dialler *dialler, struct reader *body)
         return true;
     }
     struct dial *dial = dialler->dials[id] = mem_zeroed(sizeof *dial);
-    *dial = (struct dial){dialler, id, name, .port = port};
-    dial->next = evtimer_new(dialler->resolver.events, on_next, dial);
-    dial->deadline = evtimer_new(dialler->resolver.events, on_deadline, dial);
-    evtimer_add(dial->deadline, &(struct timeval){.tv_sec = GIVE_UP_SECONDS});
-    struct answer bare = {.count = 1};
-    if (address_parse(name.text, &bare.addresses[0])) {
-        dial->resolved = true;
-        vet(dial, &bare);
-    } else {
-        resolver_ask(&dialler->resolver, &name);
-    }
+    *dial = (struct dial){dialler, id, name, .endpoint = {dial->name.text, port}};
+    begin(dial);
     return true;
 }
 
@@ -224,4 +337,6 @@ void dialler_clear(struct dialler *dialler)
         }
     }
     resolver_clear(&dialler->resolver);
+    proxies_clear(&dialler->proxies);
+    dialler->knows_proxies = false;
 }

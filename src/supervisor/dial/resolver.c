@@ -5,13 +5,12 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/process.h"
+#include "supervisor/dial/vetting.h"
 
 #include <fcntl.h>
 #include <netdb.h>
 #include <signal.h>
 #include <sys/prctl.h>
-
-#define REMEMBER_MS 30000
 
 static _Noreturn void look_up(const char *name, int fd)
 {
@@ -19,17 +18,19 @@ static _Noreturn void look_up(const char *name, int fd)
     best_effort(process_close_others(&fd, 1));
     struct addrinfo *found = NULL;
     struct answer answer = {0};
+    struct addresses all = {0};
     answer.error = getaddrinfo(name, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    for (; found && answer.count < RESOLVER_ADDRESSES_MAX; found = found->ai_next) {
+    for (; found && all.count < ADDRESSES_MAX; found = found->ai_next) {
         const void *place = found->ai_addr;
         if (found->ai_family == AF_INET) {
             const struct sockaddr_in *ipv4 = place;
-            answer.addresses[answer.count++] = address_from_ipv4(ntohl(ipv4->sin_addr.s_addr));
+            all.items[all.count++] = address_from_ipv4(ntohl(ipv4->sin_addr.s_addr));
         } else if (found->ai_family == AF_INET6) {
             const struct sockaddr_in6 *ipv6 = place;
-            memcpy(&answer.addresses[answer.count++], &ipv6->sin6_addr, sizeof ipv6->sin6_addr);
+            memcpy(&all.items[all.count++], &ipv6->sin6_addr, sizeof ipv6->sin6_addr);
         }
     }
+    answer.addresses = addresses_alternated(&all);
     best_effort(write(fd, &answer, sizeof answer));
     _exit(0);
 }
@@ -48,12 +49,14 @@ static void on_answer(evutil_socket_t fd, short what, void *context)
     (void)what;
     struct lookup *lookup = context;
     if (read(fd, &lookup->answer, sizeof lookup->answer) != sizeof lookup->answer ||
-        lookup->answer.count > RESOLVER_ADDRESSES_MAX) {
-        lookup->answer = (struct answer){.error = EAI_AGAIN};
+        lookup->answer.addresses.count > ADDRESSES_MAX) {
+        lookup->answer = (struct answer){.error = EAI_SYSTEM};
     }
     end_helper(lookup);
-    lookup->good_until_ms = lookup->answer.error ? 0 : clock_monotonic_ms() + REMEMBER_MS;
-    lookup->resolver->answered(lookup->resolver->owner, lookup->name.text, &lookup->answer);
+    lookup->answered_ms = clock_monotonic_ms();
+    /* Whoever hears of it may ask about another name, and so take this slot. */
+    struct lookup ended = *lookup;
+    ended.resolver->answered(ended.resolver->owner, ended.name.text, &ended.answer);
 }
 
 static bool start_helper(struct resolver *resolver, struct lookup *lookup,
@@ -78,28 +81,73 @@ static bool start_helper(struct resolver *resolver, struct lookup *lookup,
     return true;
 }
 
-void resolver_ask(struct resolver *resolver, const struct hostname *name)
+static struct lookup *find(const struct resolver *resolver, const char *name)
+{
+    for (size_t i = 0; resolver->lookups && i < RESOLVER_SLOTS; i++) {
+        if (str_equal(resolver->lookups[i].name.text, name)) {
+            return &resolver->lookups[i];
+        }
+    }
+    return NULL;
+}
+
+static struct lookup *find_oldest(struct resolver *resolver)
 {
     if (!resolver->lookups) {
         resolver->lookups = mem_zeroed(RESOLVER_SLOTS * sizeof *resolver->lookups);
     }
     struct lookup *oldest = NULL;
-    for (struct lookup *lookup = resolver->lookups; lookup < resolver->lookups + RESOLVER_SLOTS;
-         lookup++) {
-        bool same = str_equal(lookup->name.text, name->text);
-        if (same && lookup->helper) {
-            return;
-        }
-        if (same && lookup->good_until_ms > clock_monotonic_ms()) {
-            resolver->answered(resolver->owner, name->text, &lookup->answer);
-            return;
-        }
-        if (!lookup->helper && (!oldest || lookup->good_until_ms < oldest->good_until_ms)) {
+    for (size_t i = 0; i < RESOLVER_SLOTS; i++) {
+        struct lookup *lookup = &resolver->lookups[i];
+        if (!lookup->helper && (!oldest || lookup->answered_ms < oldest->answered_ms)) {
             oldest = lookup;
         }
     }
-    if (!oldest || !start_helper(resolver, oldest, name)) {
-        resolver->answered(resolver->owner, name->text, &(struct answer){.error = EAI_AGAIN});
+    return oldest;
+}
+
+bool resolver_ask(struct resolver *resolver, const struct hostname *name, int64_t failure_life_ms,
+                  struct answer *out_answer)
+{
+    struct answer bare = {.addresses.count = 1};
+    if (address_parse(name->text, &bare.addresses.items[0])) {
+        *out_answer = bare;
+        return true;
+    }
+    struct lookup *lookup = find(resolver, name->text);
+    if (lookup && lookup->helper) {
+        return false;
+    }
+    if (lookup && clock_monotonic_ms() - lookup->answered_ms <
+                      (lookup->answer.error ? failure_life_ms : RESOLVER_REMEMBERS_MS)) {
+        *out_answer = lookup->answer;
+        return true;
+    }
+    lookup = lookup ? lookup : find_oldest(resolver);
+    if (lookup && start_helper(resolver, lookup, name)) {
+        return false;
+    }
+    *out_answer = (struct answer){.error = EAI_SYSTEM};
+    return true;
+}
+
+void resolver_prefer(struct resolver *resolver, const char *name, struct address address)
+{
+    struct lookup *lookup = find(resolver, name);
+    for (size_t i = 1; lookup && i < lookup->answer.addresses.count; i++) {
+        struct address *items = lookup->answer.addresses.items;
+        if (span_equal(BYTES_OF(items[i]), BYTES_OF(address))) {
+            items[i] = items[0];
+            items[0] = address;
+        }
+    }
+}
+
+void resolver_note_by_name(struct resolver *resolver, const char *name, uint16_t port)
+{
+    struct lookup *lookup = find(resolver, name);
+    if (lookup) {
+        lookup->answer.by_name_port = port;
     }
 }
 

@@ -1,25 +1,22 @@
 /* Looks names up as any program on the host would, without stalling the event loop. */
 #pragma once
 
-#include "policy/address.h"
 #include "policy/hostname.h"
+#include "supervisor/dial/connector.h"
 
-#include <event2/event.h>
-
-#define RESOLVER_ADDRESSES_MAX 16
 #define RESOLVER_SLOTS 128
 
 struct answer {
     int error; /* getaddrinfo's */
-    size_t count;
-    struct address addresses[RESOLVER_ADDRESSES_MAX];
+    struct addresses addresses;
+    uint16_t by_name_port; /* on this port, a proxy refused the address and took the name */
 };
 
 struct lookup {
     struct resolver *resolver;
     struct hostname name;
     struct answer answer;
-    int64_t good_until_ms;
+    int64_t answered_ms;
     pid_t helper; /* while it is under way */
     int fd;
     struct event *readable;
@@ -32,6 +29,13 @@ struct resolver {
     struct lookup *lookups; /* RESOLVER_SLOTS of them, made at first need */
 };
 
-/* `answered` is called once for all who have asked about a name, perhaps before this returns. */
-void resolver_ask(struct resolver *resolver, const struct hostname *name);
+#define RESOLVER_REMEMBERS_MS 30000
+
+/* Returns true with an answer that is at hand; a failure counts for `failure_life_ms`. Otherwise
+ * `answered` is called later, once for all who have asked about the name. */
+MUST_CHECK bool resolver_ask(struct resolver *resolver, const struct hostname *name,
+                             int64_t failure_life_ms, struct answer *out_answer);
+/* These two tell what worked, to those who ask while the answer is remembered. */
+void resolver_prefer(struct resolver *resolver, const char *name, struct address address);
+void resolver_note_by_name(struct resolver *resolver, const char *name, uint16_t port);
 void resolver_clear(struct resolver *resolver);
