@@ -255,6 +255,8 @@ int main(int argc, char **argv)
     require(load.count > 0 && load.count <= COUNT_MAX, "COUNT is out of range");
     SSL_CTX_set_min_proto_version(load.tls, TLS1_3_VERSION);
     SSL_CTX_set_ciphersuites(load.tls, "TLS_AES_128_GCM_SHA256");
+    /* What most clients offer first. A slower group would hide the proxy behind arithmetic. */
+    SSL_CTX_set1_groups_list(load.tls, "X25519");
     SSL_CTX_set_alpn_protos(load.tls, (const unsigned char *)"\x08http/1.1", 9);
     SSL_CTX_set_read_ahead(load.tls, 1);
     snprintf(load.request, sizeof load.request,
