@@ -34,7 +34,7 @@ add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
 
 common_deps = [dependency('libevent_core'), dependency('yaml-0.1'), dependency('jansson')]
 supervisor_deps = [dependency('libmnl'), dependency('libnftnl'), dependency('threads')]
-gateway_deps = [dependency('openssl', version: '>=3.0')]
+gateway_deps = [dependency('openssl', version: '>=3.0'), dependency('libnghttp2')]
 include = include_directories('src')
 
 foreach component : ['base', 'policy', 'sandbox', 'workspace', 'gateway', 'journal', 'agents',

@@ -163,7 +163,7 @@ static void gateway_filter(scmp_filter_ctx filter)
         SCMP_SYS(close),        SCMP_SYS(accept4),
         SCMP_SYS(recvfrom),     SCMP_SYS(recvmsg),
         SCMP_SYS(shutdown),     SCMP_SYS(getsockopt),
-        SCMP_SYS(setsockopt),   SCMP_SYS(getpeername),
+        SCMP_SYS(setsockopt),   SCMP_SYS(getsockname),
         SCMP_SYS(epoll_ctl),    SCMP_SYS(epoll_wait),
         SCMP_SYS(epoll_pwait),  SCMP_SYS(brk),
         SCMP_SYS(munmap),       SCMP_SYS(mremap),

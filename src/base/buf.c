@@ -81,6 +81,17 @@ void buf_add_be32(struct buf *buf, uint32_t value)
     buf_add_bytes(buf, &value, sizeof value);
 }
 
+void buf_add_decimal(struct buf *buf, uint64_t value)
+{
+    char digits[20];
+    size_t at = sizeof digits;
+    do {
+        digits[--at] = (char)('0' + value % 10);
+        value /= 10;
+    } while (value > 0);
+    buf_add_bytes(buf, &digits[at], sizeof digits - at);
+}
+
 void buf_printf(struct buf *buf, const char *format, ...)
 {
     for (size_t room = 128;;) {
@@ -96,6 +107,25 @@ void buf_printf(struct buf *buf, const char *format, ...)
             return;
         }
         room = (size_t)len + 1;
+    }
+}
+
+void buf_move(struct buf *buf, struct buf *from)
+{
+    if (buf->len > 0) {
+        buf_add(buf, buf_span(from));
+        buf_clear(from);
+        return;
+    }
+    free(buf->memory);
+    *buf = *from;
+    *from = (struct buf){0};
+}
+
+void buf_trim(struct buf *buf)
+{
+    if (buf->len == 0 && buf->memory) {
+        buf_clear(buf);
     }
 }
 

@@ -29,7 +29,13 @@ void buf_add_string(struct buf *buf, const char *text);
 void buf_add_u8(struct buf *buf, uint8_t value);
 void buf_add_be16(struct buf *buf, uint16_t value);
 void buf_add_be32(struct buf *buf, uint32_t value);
+void buf_add_decimal(struct buf *buf, uint64_t value);
 PRINTF(2) void buf_printf(struct buf *buf, const char *format, ...);
+
+/* Adds all of `from` and empties it, without copying if `buf` is empty. */
+void buf_move(struct buf *buf, struct buf *from);
+/* Gives the memory back if it is empty. */
+void buf_trim(struct buf *buf);
 
 void buf_drop(struct buf *buf, size_t len);
 /* Keeps the first `len` bytes. */

@@ -93,7 +93,8 @@ X509 *authority_certify(struct authority *authority, const char *host)
         {NID_ext_key_usage, "serverAuth"},
         {NID_subject_key_identifier, "hash"},
         {NID_authority_key_identifier, "keyid:always"},
-        {NID_subject_alt_name, arena_printf(&arena, "DNS:%s", host)},
+        {NID_subject_alt_name,
+         arena_printf(&arena, hostname_is_address(host) ? "IP:%s" : "DNS:%s", host)},
         {0},
     };
     if (!authority->leaf_key) {

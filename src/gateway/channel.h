@@ -1,44 +1,48 @@
-/* One TCP connection, with or without TLS, and its two queues. The owner is called whenever the
- * socket may have changed, and then fills and flushes until neither gets further. */
+/* One TCP connection, with or without TLS, and its two queues. Its task is woken when the socket
+ * can be read or written. Each turn begins with channel_fill and ends with channel_settle. */
 #pragma once
 
 #include "base/buf.h"
+#include "gateway/loop.h"
 
-#include <event2/event.h>
 #include <openssl/ssl.h>
-
-/* Reading stops while this much is queued, which is what passes back-pressure along. */
-#define CHANNEL_QUEUE_BYTES (64 * KIB)
 
 struct channel {
     int fd;
+    struct task *task;
     SSL *tls;
-    struct event *event;
     struct buf in;
     struct buf out;
-    bool may_read;
-    bool may_write;
-    bool ended;        /* nothing more will come in */
-    bool cut;          /* and it did not end in an orderly way */
-    bool write_failed; /* whatever is queued from now on is dropped */
+    bool secured; /* the TLS handshake is done */
+    bool ended;   /* nothing more will come in */
+    bool cut;     /* and it did not end in an orderly way */
+    bool ending;  /* set by the owner: say that we send no more, once `out` has left */
+    bool shut;    /* that was said, or writing failed; what is queued is dropped */
+    bool write_failed;
+    bool blocked; /* the socket did not take all that it was offered */
     unsigned long tls_error;
-    void (*wake)(void *owner);
-    void *owner;
+
+    struct event *readable;
+    struct event *writable;
+    bool listening;
+    bool may_read;
+    struct span arrived; /* what TLS has yet to read */
+    struct buf wire;     /* what TLS has written */
 };
 
 /* Takes `fd` over. */
-void channel_open(struct channel *channel, struct event_base *events, int fd);
+void channel_open(struct channel *channel, struct task *task, int fd);
 /* With `reset` the peer sees an error, not an end. Accepts a channel whose fd is negative. */
 void channel_close(struct channel *channel, bool reset);
-/* Says that we will send no more. */
-void channel_shut(struct channel *channel);
+/* Takes `tls` over and starts the handshake, with what `in` holds as the peer's first bytes. It
+ * goes on in channel_fill, until the channel is `secured` or `ended`. */
+void channel_secure(struct channel *channel, SSL *tls);
 
-/* 0 when done, -EAGAIN to wait, -EPROTO when it failed. */
-MUST_CHECK int channel_handshake(struct channel *channel);
-/* Each returns whether anything changed. */
+/* Sends what was left over, and reads once. Returns whether anything came in. */
 bool channel_fill(struct channel *channel);
-bool channel_flush(struct channel *channel);
-/* Gives the memory of empty queues back. */
-void channel_trim(struct channel *channel);
+/* Whether to add more to `out`. If not, the task is woken when that changes. */
+bool channel_has_room(struct channel *channel);
+/* Sends what it can. Not wanting input is what passes back-pressure along. */
+void channel_settle(struct channel *channel, bool wants_input);
 /* OpenSSL's words for the failure. */
 NOT_NULL const char *channel_tls_problem(const struct channel *channel);

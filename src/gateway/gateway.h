@@ -1,69 +1,143 @@
-/* The state of the gateway process, and the parts that act on it. */
+/* The state of the gateway process, and the parts that serve all of it. */
 #pragma once
 
+#include "base/map.h"
+#include "base/message.h"
+#include "gateway/loop.h"
 #include "gateway/protocol.h"
-#include "policy/judge.h"
 
-#include <event2/event.h>
 #include <openssl/ssl.h>
-#include <sys/queue.h>
 
-struct key {
-    const struct key_binding *binding;
-    const char *value;
-};
-
-/* An allowed name that was looked up. Its place in `sites` gives its synthetic address. */
+/* What is kept for an allowed host. */
 struct site {
     const char *name;
+    uint32_t address; /* its synthetic one, in host byte order; zero until it is looked up */
     X509 *certificate;
     int64_t certified_ms;
     SSL_SESSION *resumable;
     uint16_t resumable_port;
-    LIST_HEAD(, upstream) idle;
+    LIST_HEAD(, pool) pools;
+};
+
+/* By place among the policy's keys. */
+struct key {
+    struct buf value;
+    struct buf previous; /* still masked, since answers to it may be under way */
 };
 
 struct gateway {
     struct arena arena;
-    struct event_base *events;
+    struct loop loop;
+    bool finishing;
+
+    struct arena rules_arena;
     struct policy policy;
-    LIST_OF(struct key) keys;
-    LIST_OF(struct site *) sites;
+    bool names_programs;
+    struct key keys[POLICY_KEYS_MAX];
+    struct arena secrets_arena;
+    struct strings secrets; /* every key's forms, for masking */
+
     struct authority *authority;
     struct roots *roots;
     SSL_CTX *inner_tls;
     SSL_CTX *outer_tls;
 
+    LIST_OF(struct site *) sites;
+    struct map sites_by_name;
+    struct map sites_by_address;
+
+    size_t limit; /* on sessions, and on streams */
     LIST_HEAD(, session) sessions;
     size_t session_count;
-    size_t session_limit;
+    LIST_HEAD(, stream) streams;
+    size_t stream_count;
+    LIST_HEAD(, upstream) upstreams;
     size_t idle_count;
+    size_t window_bytes; /* that HTTP/2 streams have been given beyond their first window */
 
-    TAILQ_HEAD(, upstream) waiting; /* for their turn to be dialled */
+    TAILQ_HEAD(, upstream) undialled;
     struct dial_slot {
         bool busy;
         struct upstream *upstream; /* NULL once nobody waits for the answer */
     } dials[DIALS_IN_FLIGHT_MAX];
 
+    LIST_HEAD(, ticket) tickets;
+    size_t ticket_count;
+    uint32_t next_ticket;
+
+    STAILQ_HEAD(, inquirer) inquirers;
+    size_t inquirer_count;
+    struct buf inquiries;
+
     struct buf records;
+    bool records_urgent;
     struct event *records_timer;
     struct hostname last_asked;
     uint16_t last_asked_type;
 };
 
-/* records.c: decisions go to the supervisor in batches; a refusal goes at once. */
+/* reports.c: what goes to the supervisor. If it cannot be sent, the gateway exits. */
+void report_send(enum gateway_message type, struct span body);
+/* Decisions go in batches; a refusal goes at the end of this turn. */
 void records_add(struct gateway *gateway, const struct record *record);
 void records_flush(struct gateway *gateway);
+/* Sends what should not wait for another turn. */
+void reports_settle(struct gateway *gateway);
 
-/* stub.c: answers the queries that are waiting. */
+/* orders.c: what comes from the supervisor. */
+/* Replaces the rules with those in the file. */
+MUST_CHECK int orders_read_rules(struct gateway *gateway, int fd, struct error *err);
+/* Waits for the keys. */
+MUST_CHECK int orders_await_start(struct gateway *gateway, struct error *err);
+void orders_serve(struct gateway *gateway);
+
+/* sites.c. These fail only when there are too many. */
+struct site *site_get(struct gateway *gateway, const char *name);
+/* In host byte order, or zero. */
+uint32_t site_address(struct gateway *gateway, const char *name);
+/* The name that was given this synthetic address; else the address itself, as text. */
+struct hostname site_name_of(const struct gateway *gateway, struct address address);
+
+/* tickets.c: a wait for the supervisor's word. */
+struct ticket {
+    struct gateway *gateway; /* NULL unless it is open */
+    uint32_t id;
+    /* The ticket is closed by then. With status zero, the time ran out. */
+    void (*answered)(void *owner, unsigned status, const char *text);
+    void *owner;
+    struct event *timer;
+    LIST_ENTRY(ticket) link;
+};
+
+/* Fails if too many are open. */
+MUST_CHECK bool ticket_open(struct gateway *gateway, struct ticket *ticket, int seconds);
+/* Tells the supervisor that nobody waits any more. Accepts one that is not open. */
+void ticket_close(struct ticket *ticket);
+MUST_CHECK bool tickets_take_answer(struct gateway *gateway, struct message *message);
+
+/* inquiries.c: asks the supervisor which program holds a socket. */
+struct inquirer {
+    /* `caller` is strings, as GATEWAY_CALLERS has them. Set this to NULL to lose interest. */
+    void (*answered)(void *owner, struct span caller);
+    void *owner;
+    STAILQ_ENTRY(inquirer) link;
+};
+
+/* The result is the gateway's, and is freed once it has been answered. */
+NOT_NULL struct inquirer *inquiry_make(struct gateway *gateway, struct inquiry inquiry,
+                                       void (*answered)(void *, struct span), void *owner);
+MUST_CHECK bool inquiries_take_answers(struct gateway *gateway, struct message *message);
+void inquiries_flush(struct gateway *gateway);
+/* Answers all that are open with nobody. */
+void inquiries_give_up(struct gateway *gateway);
+
+/* inner/stub.c: answers the queries that are waiting. */
 void stub_serve(struct gateway *gateway);
-/* The name that was given this synthetic address, or NULL. */
-struct site *stub_find_site(const struct gateway *gateway, uint32_t address);
 
-/* strays.c: records the packets that the sandbox's firewall refused. */
+/* inner/strays.c: records the packets that the sandbox's firewall refused. */
 void strays_serve(struct gateway *gateway);
 
-/* session.c: takes the connections that are waiting. */
+/* inner/session.c: takes the connections that are waiting. */
 void sessions_accept(struct gateway *gateway);
 void sessions_close_all(struct gateway *gateway);
 

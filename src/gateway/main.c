@@ -7,75 +7,22 @@
  * and then gives up files, new sockets and new programs. Failures go to standard error, which the
  * supervisor reads. */
 #include "gateway/authority.h"
+#include "gateway/outer/upstream.h"
 #include "gateway/roots.h"
 #include "gateway/tls.h"
-#include "gateway/upstream.h"
 
-#include "base/fs.h"
-
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #define SESSIONS_MAX ((size_t)16384)
 #define SPARE_FDS ((size_t)400)
 
-static int read_rules(struct gateway *gateway, struct error *err)
-{
-    AUTO_CLOSE int fd = GATEWAY_FD_RULES;
-    AUTO_BUF struct buf text = {0};
-    int r = read_all(fd, DOCUMENT_BYTES_MAX, &text);
-    if (r < 0) {
-        return error_cause(err, r, "cannot read the rules");
-    }
-    gateway->policy.arena = &gateway->arena;
-    return policy_parse(&gateway->policy, "rules", buf_span(&text), &(struct path_bases){"/", "/"},
-                        err);
-}
-
-static int receive_keys(struct gateway *gateway, struct error *err)
-{
-    for (;;) {
-        AUTO_MESSAGE(message);
-        int r = message_receive(GATEWAY_FD_CONTROL, 0, &message);
-        if (r < 0 || message.type == GATEWAY_START) {
-            return r < 0 ? error_cause(err, r, "cannot receive the keys") : 0;
-        }
-        struct span body = read_rest(&message.body);
-        struct reader in =
-            reader_of((struct span){arena_strndup(&gateway->arena, body.data, body.len), body.len});
-        struct key key;
-        uint32_t index;
-        if (message.type != GATEWAY_KEY || !read_be32(&in, &index) ||
-            index >= gateway->policy.keys.len || !read_string(&in, &key.value)) {
-            return error_set(err, -EBADMSG, "the supervisor is of another version");
-        }
-        key.binding = &gateway->policy.keys.items[index];
-        list_add(&gateway->arena, gateway->keys, key);
-    }
-}
-
-static void serve_control(struct gateway *gateway)
-{
-    for (;;) {
-        AUTO_MESSAGE(message);
-        int r = message_receive(GATEWAY_FD_CONTROL, MSG_DONTWAIT, &message);
-        if (r == -EAGAIN) {
-            return;
-        }
-        if (r < 0 || message.type != GATEWAY_DIALLED) {
-            event_base_loopbreak(gateway->events);
-            return;
-        }
-        upstreams_take_dialled(gateway, &message);
-    }
-}
-
 static void on_event(evutil_socket_t fd, short what, void *gateway)
 {
     static void (*const servers[GATEWAY_FD_COUNT])(struct gateway *) = {
-        [GATEWAY_FD_CONTROL] = serve_control,
+        [GATEWAY_FD_CONTROL] = orders_serve,
         [GATEWAY_FD_DNS] = stub_serve,
         [GATEWAY_FD_LISTENER] = sessions_accept,
         [GATEWAY_FD_STRAYS] = strays_serve,
@@ -87,7 +34,7 @@ static void on_event(evutil_socket_t fd, short what, void *gateway)
     }
 }
 
-/* Each session can take two descriptors. */
+/* A session takes one descriptor, and a stream at most one more. */
 static size_t session_limit(void)
 {
     struct rlimit files = {0};
@@ -99,20 +46,28 @@ static size_t session_limit(void)
 
 static void run(struct gateway *gateway)
 {
+    struct loop *loop = &gateway->loop;
     struct event *watches[GATEWAY_FD_STRAYS + 1] = {0};
     for (int fd = GATEWAY_FD_CONTROL; fd <= GATEWAY_FD_STRAYS; fd++) {
-        watches[fd] = event_new(gateway->events, fd, EV_READ | EV_PERSIST, on_event, gateway);
+        watches[fd] = event_new(loop->events, fd, EV_READ | EV_PERSIST, on_event, gateway);
         event_add(watches[fd], NULL);
     }
-    gateway->records_timer = evtimer_new(gateway->events, on_event, gateway);
-    event_base_dispatch(gateway->events);
+    gateway->records_timer = evtimer_new(loop->events, on_event, gateway);
+    while (!gateway->finishing && event_base_loop(loop->events, EVLOOP_ONCE) == 0) {
+        inquiries_flush(gateway); /* the supervisor can look while we shake hands */
+        loop_run_tasks(loop);
+        reports_settle(gateway);
+    }
 
     /* The command's last attempts belong in the log too. */
     stub_serve(gateway);
     strays_serve(gateway);
     sessions_accept(gateway);
+    inquiries_give_up(gateway);
+    loop_run_tasks(loop);
     sessions_close_all(gateway);
-    upstreams_close_idle(gateway);
+    upstreams_close_all(gateway);
+    loop_run_tasks(loop);
     records_flush(gateway);
     for (int fd = GATEWAY_FD_CONTROL; fd <= GATEWAY_FD_STRAYS; fd++) {
         event_free(watches[fd]);
@@ -122,26 +77,30 @@ static void run(struct gateway *gateway)
 
 static int serve(const char *system_bundle, struct error *err)
 {
+    /* Queues come and go with every read. They are not worth a system call each. */
+    mallopt(M_MMAP_THRESHOLD, 16 * QUEUE_BYTES_MAX);
+    mallopt(M_TRIM_THRESHOLD, 16 * QUEUE_BYTES_MAX);
     AUTO(authority_clear) struct authority authority = {0};
     AUTO(roots_clear) struct roots roots = {0};
-    struct gateway gateway = {.authority = &authority, .roots = &roots};
-    TAILQ_INIT(&gateway.waiting);
-    gateway.session_limit = session_limit();
-    gateway.events = event_base_new();
-    if (!gateway.events) {
+    struct gateway gateway = {.authority = &authority, .roots = &roots, .limit = session_limit()};
+    TAILQ_INIT(&gateway.undialled);
+    STAILQ_INIT(&gateway.inquirers);
+    if (!loop_init(&gateway.loop)) {
         return error_errno(err, "cannot start the event loop");
     }
     /* The CA's folder is closed before confinement, and the keys come after it. */
-    if (read_rules(&gateway, err) < 0 || authority_load(GATEWAY_FD_CA, &authority, err) < 0 ||
-        close(GATEWAY_FD_CA) < 0 || roots_load(&roots, system_bundle, err) < 0 ||
-        tls_setup(&gateway, err) < 0 || gateway_confine(err) < 0 ||
-        receive_keys(&gateway, err) < 0) {
+    if (orders_read_rules(&gateway, GATEWAY_FD_RULES, err) < 0 || close(GATEWAY_FD_RULES) < 0 ||
+        authority_load(GATEWAY_FD_CA, &authority, err) < 0 || close(GATEWAY_FD_CA) < 0 ||
+        roots_load(&roots, system_bundle, err) < 0 || tls_setup(&gateway, err) < 0 ||
+        gateway_confine(err) < 0 || orders_await_start(&gateway, err) < 0) {
         return error_code(err);
     }
     run(&gateway);
     tls_teardown(&gateway);
-    event_base_free(gateway.events);
+    credentials_clear(&gateway);
+    loop_clear(&gateway.loop);
     buf_clear(&gateway.records);
+    arena_clear(&gateway.rules_arena);
     arena_clear(&gateway.arena);
     return 0;
 }

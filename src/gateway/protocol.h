@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buf.h"
-#include "policy/address.h"
 #include "policy/hostname.h"
+#include "policy/judge.h"
 
 /* The gateway's descriptors when it starts as "ringfort-gateway serve". */
 enum gateway_fd {
@@ -26,16 +26,47 @@ enum gateway_fd {
 /* The gateway has no more than this many dials unanswered, so the supervisor never blocks. */
 #define DIALS_IN_FLIGHT_MAX 64
 
+/* Nor more than this many held calls and questions. */
+#define TICKETS_MAX 1024
+#define HOLD_SECONDS 120
+#define ANSWER_TEXT_MAX (16 * MIB)
+#define LOCAL_HOST "policy.local"
+
 enum gateway_message {
     /* To the gateway. */
-    GATEWAY_KEY = 1, /* be32 place among the rules' keys, the key as a string */
-    GATEWAY_START,   /* nothing; every key has been sent */
+    GATEWAY_KEY = 1, /* be32 place among the rules' keys, the key as a string; again if renewed */
+    GATEWAY_START,   /* be32 first ticket; every key has been sent */
     GATEWAY_DIALLED, /* struct dial_reply, and a connected socket if that worked */
+    GATEWAY_CALLERS, /* for each inquiry in turn: strings, and then an empty one */
+    GATEWAY_RULES,   /* a policy file, with the same keys as before */
+    GATEWAY_ANSWER,  /* be32 ticket, be16 status, and a file with the text */
     GATEWAY_FINISH,  /* nothing; hand in the last records and exit */
     /* To the supervisor. */
-    GATEWAY_DIAL,    /* be32 id, be16 port, the host as a string */
-    GATEWAY_RECORDS, /* any number of records, as record_encode writes them */
+    GATEWAY_DIAL,        /* be32 id, be16 port, the host as a string */
+    GATEWAY_RECORDS,     /* any number of records, as record_encode writes them */
+    GATEWAY_INQUIRIES,   /* any number of them, as inquiry_encode writes them */
+    GATEWAY_RULES_TAKEN, /* nothing; later records count their rules in the newest GATEWAY_RULES */
+    GATEWAY_QUESTION,    /* be32 ticket, and what question_encode writes */
+    GATEWAY_LEFT,        /* be32 ticket, which needs no answer any more */
+    GATEWAY_MESSAGE_COUNT,
 };
+
+/* Whose is this socket in the sandbox? The answer is the executable, and with `ancestors` those
+ * of its ancestors and the links by which the rules name any of these. It is empty if nobody could
+ * be found. */
+struct inquiry {
+    bool datagram;
+    bool ancestors;
+    struct address from;
+    struct address to;
+    uint16_t from_port;
+    uint16_t to_port;
+};
+
+#define CALLER_BYTES_MAX (8 * KIB)
+
+void inquiry_encode(const struct inquiry *inquiry, struct buf *out);
+MUST_CHECK bool inquiry_decode(struct reader *in, struct inquiry *out_inquiry);
 
 enum dial_outcome {
     DIAL_REFUSED, /* by the policy */
@@ -71,6 +102,8 @@ enum record_kind {
 /* Longer text is cut. */
 #define RECORD_TEXT_MAX 2048
 
+#define RECORD_BYTES_MAX (6 * (size_t)RECORD_TEXT_MAX + 32)
+
 /* One decision. What does not apply is zero, or NULL. */
 struct record {
     enum record_action action;
@@ -81,6 +114,11 @@ struct record {
     const char *method;
     const char *path;
     const char *reason;
+    const char *program;
+    bool judged; /* the policy refused it, for `cause` */
+    enum cause cause;
+    const char *address; /* the private one that a rule would have to list */
+    uint32_t ticket;     /* the call is held, and so is not refused yet */
 };
 
 void record_encode(const struct record *record, struct buf *out);

@@ -1,9 +1,11 @@
-/* The gateway's own answers, and the log record of each request. Runs in the gateway. */
-#include "gateway/request.h"
+/* The gateway's own answers, and the log record of each stream. Runs in the gateway. */
+#include "gateway/stream.h"
 
 #include "policy/emit.h"
 
-#define STATUS_BAD_GATEWAY 502
+#define ASK_FOR_IT                                                                      \
+    "Retrying will not help until the person who runs this sandbox allows it. Ask for " \
+    "missing_rule, with a reason, at http://" LOCAL_HOST "/v1/proposals, or tell the person."
 
 struct refusal refusal_of_malformed(unsigned status, const char *reason)
 {
@@ -11,8 +13,28 @@ struct refusal refusal_of_malformed(unsigned status, const char *reason)
         .status = status,
         .error = "bad_request",
         .reason = reason,
-        .next_step = "Send well-formed HTTP/1.1 that can be read in only one way.",
-        .rule = NO_RULE,
+        .next_step = "Send well-formed HTTP that can be read in only one way. Any other protocol "
+                     "needs a rule with access: tcp.",
+        .decision.rule = NO_RULE,
+    };
+}
+
+struct refusal refusal_of_decision(struct decision decision)
+{
+    if (decision.cause == CAUSE_AMBIGUOUS_PATH) {
+        return refusal_of_malformed(400, cause_words(decision.cause));
+    }
+    return (struct refusal){
+        .status = 403,
+        .error = "policy_denied",
+        .reason = cause_words(decision.cause),
+        .next_step = decision.rule == NO_RULE
+                         ? ASK_FOR_IT
+                         : "The sandbox's policy forbids this on purpose. Do the work another way, "
+                           "or tell the person who runs the sandbox.",
+        .names_missing_rule = decision.rule == NO_RULE,
+        .judged = true,
+        .decision = decision,
     };
 }
 
@@ -23,7 +45,7 @@ struct refusal refusal_of_upstream(const char *reason)
         .error = "upstream_unreachable",
         .reason = reason,
         .next_step = "The policy allows this request; the fault lies with the host or the network.",
-        .rule = NO_RULE,
+        .decision.rule = NO_RULE,
     };
 }
 
@@ -37,78 +59,102 @@ struct refusal refusal_of_dial(const struct dial_reply *reply)
         .status = 403,
         .error = "policy_denied",
         .reason = reply->reason,
-        .next_step = listable ? "Ask the person who runs this sandbox to add missing_rule under "
-                                "hosts in its ringfort policy. Retrying will not help."
-                              : "No rule can allow this address.",
+        .next_step = listable ? ASK_FOR_IT : "No rule can allow this address.",
         .names_missing_rule = listable,
+        .judged = true,
+        .decision = {VERDICT_DENY, listable ? CAUSE_PRIVATE_ADDRESS : CAUSE_FORBIDDEN_ADDRESS,
+                     NO_RULE},
         .unlisted_address = listable ? reply->unlisted_address : NULL,
-        .rule = NO_RULE,
     };
 }
 
-void request_record(struct gateway *gateway, struct request *request, const struct refusal *refusal)
+struct refusal refusal_of_overload(void)
 {
+    return (struct refusal){
+        .status = 503,
+        .error = "too_many_connections",
+        .reason = "too many connections or requests are open",
+        .next_step = "Close some, and try again.",
+        .decision.rule = NO_RULE,
+    };
+}
+
+void stream_record(struct stream *stream, const struct refusal *refusal)
+{
+    if (!refusal && stream->recorded) {
+        return;
+    }
+    stream->recorded = !stream->ticket.gateway;
     bool unreachable = refusal && refusal->status == STATUS_BAD_GATEWAY;
     bool denied = refusal && !unreachable;
-    records_add(gateway, &(struct record){
-                             .action = denied ? RECORD_DENY : RECORD_ALLOW,
-                             .kind = unreachable ? RECORD_UPSTREAM : RECORD_HTTP,
-                             .rule = denied ? refusal->rule : request->rule,
-                             .port = request->destination.port,
-                             .host = request->destination.site->name,
-                             .method = request->method,
-                             .path = buf_string(&request->path),
-                             .reason = refusal ? refusal->reason : cause_words(CAUSE_ALLOWED),
-                         });
-}
-
-static const char *phrase_of(unsigned status)
-{
-    switch (status) {
-    case 403:
-        return "Forbidden";
-    case 431:
-        return "Request Header Fields Too Large";
-    case 501:
-        return "Not Implemented";
-    case STATUS_BAD_GATEWAY:
-        return "Bad Gateway";
-    default:
-        return "Bad Request";
+    struct access_request access = request_access(stream);
+    const char *reason = refusal ? refusal->reason : cause_words(CAUSE_ALLOWED);
+    if (stream->kind == STREAM_TUNNEL && reason == cause_words(CAUSE_UNLISTED_ROUTE)) {
+        reason = "no rule gives this host access: tcp";
     }
+    records_add(stream->gateway, &(struct record){
+                                     .action = denied ? RECORD_DENY : RECORD_ALLOW,
+                                     .kind = unreachable                     ? RECORD_UPSTREAM
+                                             : stream->kind == STREAM_TUNNEL ? RECORD_CONNECT
+                                                                             : RECORD_HTTP,
+                                     .rule = denied ? refusal->decision.rule : stream->rule,
+                                     .port = stream->to.port,
+                                     .host = stream->to.host.text,
+                                     .method = access.method,
+                                     .path = buf_string(&stream->path),
+                                     .reason = reason,
+                                     .program = access.caller.len ? access.caller.items[0] : NULL,
+                                     .judged = denied && refusal->judged,
+                                     .cause = denied ? refusal->decision.cause : CAUSE_ALLOWED,
+                                     .address = denied ? refusal->unlisted_address : NULL,
+                                     .ticket = stream->ticket.gateway ? stream->ticket.id : 0,
+                                 });
 }
 
-static json_t *missing_rule(const struct request *request, const struct refusal *refusal)
+const char *status_phrase(unsigned status)
+{
+    static const struct {
+        unsigned status;
+        const char *phrase;
+    } phrases[] = {
+        {200, "OK"},
+        {202, "Accepted"},
+        {400, "Bad Request"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {413, "Content Too Large"},
+        {431, "Request Header Fields Too Large"},
+        {501, "Not Implemented"},
+        {STATUS_BAD_GATEWAY, "Bad Gateway"},
+        {503, "Service Unavailable"},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(phrases); i++) {
+        if (phrases[i].status == status) {
+            return phrases[i].phrase;
+        }
+    }
+    return "";
+}
+
+static json_t *missing_rule(const struct refusal *refusal, const struct access_request *access)
 {
     if (!refusal->names_missing_rule) {
         return json_null();
     }
-    const struct destination *to = &request->destination;
-    struct access_request access = {
-        {to->site->name, to->port}, request->method, .path = buf_span(&request->path)};
     AUTO_BUF struct buf text = {0};
-    policy_suggest_rule(&access, refusal->unlisted_address, &text);
+    policy_suggest_rule(access, refusal->unlisted_address, &text);
     return json_text(buf_string(&text));
 }
 
-void request_refuse(struct gateway *gateway, struct request *request, const struct refusal *refusal,
-                    bool closing, struct buf *out)
+void refusal_add_json(const struct refusal *refusal, const struct stream *stream, struct buf *out)
 {
-    request_record(gateway, request, refusal);
-    AUTO_JSON json_t *json = json_pack(
-        "{ss so ss si ss so so ss}", "error", refusal->error, "reason", json_text(refusal->reason),
-        "host", request->destination.site->name, "port", request->destination.port, "method",
-        request->method, "path", json_text(buf_string(&request->path)), "missing_rule",
-        missing_rule(request, refusal), "next_step", refusal->next_step);
-    AUTO_BUF struct buf body = {0};
-    json_add_to(&body, json, 0);
-    buf_add_u8(&body, '\n');
-    buf_printf(out,
-               "HTTP/1.1 %u %s\r\nContent-Type: application/json\r\nX-Proxy-Error: %s\r\n"
-               "Cache-Control: no-store\r\nContent-Length: %zu\r\nConnection: %s\r\n\r\n",
-               refusal->status, phrase_of(refusal->status), refusal->error, body.len,
-               closing ? "close" : "keep-alive");
-    if (!str_equal(request->method, "HEAD")) {
-        buf_add(out, buf_span(&body));
-    }
+    struct access_request access = request_access(stream);
+    AUTO_FREE char *path = strndup(access.path.data, access.path.len);
+    AUTO_JSON json_t *json =
+        json_pack("{ss so ss si ss so so ss}", "error", refusal->error, "reason",
+                  json_text(refusal->reason), "host", stream->to.host.text, "port", stream->to.port,
+                  "method", access.method ? access.method : stream->method, "path", json_text(path),
+                  "missing_rule", missing_rule(refusal, &access), "next_step", refusal->next_step);
+    json_add_to(out, json, 0);
+    buf_add_u8(out, '\n');
 }

@@ -6,11 +6,12 @@
 #include "gateway/roots.h"
 
 #include <openssl/x509v3.h>
-#include <sys/socket.h>
 
 #define RECERTIFY_AFTER_MS ((int64_t)24 * 60 * 60 * 1000)
 
-static const unsigned char http_1[] = "\x08http/1.1\x08http/1.0";
+/* As ALPN has them, the most wanted first. */
+static const unsigned char protocols[] = "\x02h2\x08http/1.1\x08http/1.0";
+#define H2_LEN 3
 #define HTTP_1_1_LEN 9
 
 static bool names_site(const char *server_name, const struct site *site)
@@ -42,21 +43,25 @@ static int choose_protocol(SSL *tls, const unsigned char **out_name, unsigned ch
 {
     (void)tls;
     (void)unused;
-    int outcome = SSL_select_next_proto((unsigned char **)out_name, out_len, http_1,
-                                        sizeof http_1 - 1, offered, offered_len);
+    int outcome = SSL_select_next_proto((unsigned char **)out_name, out_len, protocols,
+                                        sizeof protocols - 1, offered, offered_len);
     return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+bool tls_chose_http2(const SSL *tls)
+{
+    const unsigned char *name;
+    unsigned len;
+    SSL_get0_alpn_selected(tls, &name, &len);
+    return span_is((struct span){(const char *)name, len}, "h2");
 }
 
 static int keep_session(SSL *tls, SSL_SESSION *session)
 {
-    struct site *site = SSL_get_app_data(tls);
-    struct sockaddr_in6 peer = {0}; /* the port is at the same place for IPv4 */
-    if (getpeername(SSL_get_fd(tls), (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) < 0) {
-        return 0;
-    }
-    SSL_SESSION_free(site->resumable);
-    site->resumable = session;
-    site->resumable_port = ntohs(peer.sin6_port);
+    const struct tls_peer *peer = SSL_get_app_data(tls);
+    SSL_SESSION_free(peer->site->resumable);
+    peer->site->resumable = session;
+    peer->site->resumable_port = peer->port;
     return 1;
 }
 
@@ -65,11 +70,9 @@ static SSL_CTX *context_new(const SSL_METHOD *method)
     SSL_CTX *context = SSL_CTX_new(method);
     if (context) {
         SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
-        /* Many peers leave close_notify out. HTTP's own framing shows a cut message. */
-        SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
-        SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_RELEASE_BUFFERS |
-                                      SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_NO_AUTO_CHAIN);
-        SSL_CTX_set_read_ahead(context, 1);
+        SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
+        SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                      SSL_MODE_NO_AUTO_CHAIN);
     }
     return context;
 }
@@ -78,7 +81,7 @@ int tls_setup(struct gateway *gateway, struct error *err)
 {
     SSL_CTX *inner = gateway->inner_tls = context_new(TLS_server_method());
     SSL_CTX *outer = gateway->outer_tls = context_new(TLS_client_method());
-    if (!inner || !outer || SSL_CTX_set_alpn_protos(outer, http_1, HTTP_1_1_LEN) != 0) {
+    if (!inner || !outer) {
         return error_set(err, -EIO, "OpenSSL could not be set up");
     }
     SSL_CTX_set_tlsext_servername_callback(inner, check_server_name);
@@ -103,7 +106,7 @@ void tls_teardown(struct gateway *gateway)
     SSL_CTX_free(gateway->outer_tls);
 }
 
-SSL *tls_new_inner(struct gateway *gateway, struct site *site, int fd)
+SSL *tls_new_inner(struct gateway *gateway, struct site *site)
 {
     int64_t now_ms = clock_now_ms();
     if (!site->certificate || llabs(now_ms - site->certified_ms) > RECERTIFY_AFTER_MS) {
@@ -112,7 +115,7 @@ SSL *tls_new_inner(struct gateway *gateway, struct site *site, int fd)
         site->certified_ms = now_ms;
     }
     SSL *tls = site->certificate ? SSL_new(gateway->inner_tls) : NULL;
-    if (!tls || !SSL_set_fd(tls, fd) || !SSL_set_app_data(tls, site) ||
+    if (!tls || !SSL_set_app_data(tls, site) ||
         !SSL_use_cert_and_key(tls, site->certificate, gateway->authority->leaf_key, NULL, 1)) {
         SSL_free(tls);
         return NULL;
@@ -121,16 +124,26 @@ SSL *tls_new_inner(struct gateway *gateway, struct site *site, int fd)
     return tls;
 }
 
-SSL *tls_new_outer(struct gateway *gateway, struct site *site, uint16_t port, int fd)
+/* RFC 6066 section 3: an address is no server name. */
+static bool expect_host(SSL *tls, const char *host)
 {
+    SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return hostname_is_address(host)
+               ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)
+               : SSL_set_tlsext_host_name(tls, host) && SSL_set1_host(tls, host);
+}
+
+SSL *tls_new_outer(struct gateway *gateway, struct tls_peer *peer, bool offer_http2)
+{
+    const struct site *site = peer->site;
+    unsigned skipped = offer_http2 ? 0 : H2_LEN;
     SSL *tls = SSL_new(gateway->outer_tls);
-    if (!tls || !SSL_set_fd(tls, fd) || !SSL_set_app_data(tls, site) ||
-        !SSL_set_tlsext_host_name(tls, site->name) || !SSL_set1_host(tls, site->name)) {
+    if (!tls || !SSL_set_app_data(tls, peer) || !expect_host(tls, site->name) ||
+        SSL_set_alpn_protos(tls, &protocols[skipped], H2_LEN + HTTP_1_1_LEN - skipped) != 0) {
         SSL_free(tls);
         return NULL;
     }
-    SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    if (site->resumable && site->resumable_port == port) {
+    if (site->resumable && site->resumable_port == peer->port) {
         SSL_set_session(tls, site->resumable);
     }
     SSL_set_connect_state(tls);

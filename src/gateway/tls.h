@@ -8,8 +8,16 @@ MUST_CHECK int tls_setup(struct gateway *gateway, struct error *err);
 void tls_teardown(struct gateway *gateway);
 
 /* The handshake fails if the client names any server but `site`. NULL if OpenSSL fails. */
-SSL *tls_new_inner(struct gateway *gateway, struct site *site, int fd);
+SSL *tls_new_inner(struct gateway *gateway, struct site *site);
 /* Whether an inner handshake failed because the client named another server. */
 bool tls_named_other_server(const SSL *tls);
-/* The handshake fails unless the server proves to be `site`. NULL if OpenSSL fails. */
-SSL *tls_new_outer(struct gateway *gateway, struct site *site, uint16_t port, int fd);
+
+struct tls_peer {
+    struct site *site;
+    uint16_t port;
+};
+
+/* The handshake fails unless the server proves to be `peer`, which must outlive the result. NULL if
+ * OpenSSL fails. */
+SSL *tls_new_outer(struct gateway *gateway, struct tls_peer *peer, bool offer_http2);
+bool tls_chose_http2(const SSL *tls);

@@ -97,26 +97,60 @@ static void count(struct journal *journal, const struct journal_entry *entry)
         }
     }
     if (journal->tally_count < JOURNAL_TALLIES_MAX) {
-        journal->tallies[journal->tally_count++] =
-            (struct tally){{entry->allowed, entry->kind, copy_text(arena, entry->host), entry->port,
-                            copy_text(arena, entry->method), copy_text(arena, entry->path),
-                            entry->rule, copy_text(arena, entry->reason)},
-                           1};
+        journal->tallies[journal->tally_count++] = (struct tally){
+            {entry->allowed, entry->kind, copy_text(arena, entry->host), entry->port,
+             copy_text(arena, entry->method), copy_text(arena, entry->path), entry->rule,
+             copy_text(arena, entry->reason), copy_text(arena, entry->program)},
+            1};
+    }
+}
+
+static bool is_plain(uint8_t c)
+{
+    return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
+}
+
+/* Building each record with jansson would cost more than the request that it tells of. */
+static void add_member(struct buf *out, const char *opening, const char *text)
+{
+    buf_add_text(out, opening);
+    if (!text) {
+        buf_add_text(out, "null");
+    } else if (span_all(span_of(text), is_plain)) {
+        buf_add_u8(out, '"');
+        buf_add_text(out, text);
+        buf_add_u8(out, '"');
+    } else {
+        AUTO_JSON json_t *value = json_text(text);
+        json_add_to(out, value, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
     }
 }
 
 static void add_line(struct journal *journal, const struct journal_entry *entry)
 {
-    AUTO_ARENA struct arena arena = {0};
-    AUTO_JSON json_t *line = json_pack(
-        "{ss ss ss ss sn so so so so so so so si}", "time", journal_time(&arena, clock_now_ms()),
-        "sandbox", journal->sandbox, "action", entry->allowed ? "allow" : "deny", "kind",
-        entry->kind, "program", "host", json_text(entry->host), "port",
-        entry->port ? json_integer(entry->port) : json_null(), "method", json_text(entry->method),
-        "path", json_text(entry->path), "rule", json_text(entry->rule), "reason",
-        json_text(entry->reason), "revision", json_text(journal->revision), "version", 1);
-    json_add_to(&journal->pending, line, JSON_COMPACT | JSON_ENSURE_ASCII);
-    buf_add_u8(&journal->pending, '\n');
+    struct buf *out = &journal->pending;
+    int64_t now_ms = clock_now_ms();
+    if (now_ms != journal->stamped_ms) {
+        AUTO_ARENA struct arena arena = {0};
+        snprintf(journal->stamp, sizeof journal->stamp, "%s", journal_time(&arena, now_ms));
+        journal->stamped_ms = now_ms;
+    }
+    add_member(out, "{\"time\":", journal->stamp);
+    add_member(out, ",\"sandbox\":", journal->sandbox);
+    add_member(out, ",\"action\":", entry->allowed ? "allow" : "deny");
+    add_member(out, ",\"kind\":", entry->kind);
+    add_member(out, ",\"program\":", entry->program);
+    add_member(out, ",\"host\":", entry->host);
+    buf_add_text(out, entry->port ? ",\"port\":" : ",\"port\":null");
+    if (entry->port) {
+        buf_add_decimal(out, entry->port);
+    }
+    add_member(out, ",\"method\":", entry->method);
+    add_member(out, ",\"path\":", entry->path);
+    add_member(out, ",\"rule\":", entry->rule);
+    add_member(out, ",\"reason\":", entry->reason);
+    add_member(out, ",\"revision\":", journal->revision);
+    buf_add_text(out, ",\"version\":1}\n");
 }
 
 void journal_add(struct journal *journal, const struct journal_entry *entry, bool notable)

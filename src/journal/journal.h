@@ -18,6 +18,7 @@ struct journal_entry {
     const char *path;
     const char *rule;
     const char *reason;
+    const char *program;
 };
 
 struct tally {
@@ -33,6 +34,8 @@ struct journal {
     int fd;
     size_t written;
     struct buf pending;
+    int64_t stamped_ms; /* records come in thousands a second */
+    char stamp[32];
     int failure; /* the first failure to write, as a negative errno */
 
     /* For the summary: the first few refusals and faults that differ. */

@@ -163,3 +163,25 @@ enum address_class address_classify(struct address address)
     }
     return ADDRESS_FORBIDDEN;
 }
+
+bool address_is_loopback(struct address address)
+{
+    return address_is_ipv4(address)
+               ? address_to_ipv4(address) >> 24 == IN_LOOPBACKNET
+               : memcmp(address.bytes, &in6addr_loopback, sizeof address.bytes) == 0;
+}
+
+bool address_from_socket(const struct sockaddr_storage *socket_address, struct address *out_address,
+                         uint16_t *out_port)
+{
+    const struct sockaddr_in *ipv4 = (const struct sockaddr_in *)socket_address;
+    const struct sockaddr_in6 *ipv6 = (const struct sockaddr_in6 *)socket_address;
+    if (socket_address->ss_family == AF_INET) {
+        *out_address = address_from_ipv4(ntohl(ipv4->sin_addr.s_addr));
+        *out_port = ntohs(ipv4->sin_port);
+    } else if (socket_address->ss_family == AF_INET6) {
+        memcpy(out_address->bytes, &ipv6->sin6_addr, sizeof out_address->bytes);
+        *out_port = ntohs(ipv6->sin6_port);
+    }
+    return socket_address->ss_family == AF_INET || socket_address->ss_family == AF_INET6;
+}

@@ -35,6 +35,10 @@ struct address address_from_ipv4(uint32_t host_order);
 /* In host byte order. */
 uint32_t address_to_ipv4(struct address address);
 bool address_is_ipv4(struct address address);
+bool address_is_loopback(struct address address);
+/* Fails for any family but IPv4 and IPv6. */
+MUST_CHECK bool address_from_socket(const struct sockaddr_storage *socket_address,
+                                    struct address *out_address, uint16_t *out_port);
 /* The IPv4 address inside a NAT64, 6to4, Teredo or compatible form; else the address itself. */
 struct address address_unwrap(struct address address);
 bool address_in_range(struct address address, struct address_range range);

@@ -133,7 +133,7 @@ static int start_init(struct sandbox *sandbox, const struct sandbox_spec *spec, 
     return 0;
 }
 
-static int start_network(struct sandbox *sandbox, struct error *err)
+static int start_network(struct sandbox *sandbox, const struct policy *policy, struct error *err)
 {
     AUTO_MESSAGE(message);
     int r = message_receive(sandbox->channel, 0, &message);
@@ -146,7 +146,8 @@ static int start_network(struct sandbox *sandbox, struct error *err)
     for (size_t i = 0; i < NETWORK_SOCKET_COUNT; i++) {
         sandbox->network[i] = take_fd(&message.fds[i]);
     }
-    return network_configure(sandbox->network, err) < 0 ? explain(err) : 0;
+    return network_configure(sandbox->network, policy, &sandbox->uncaptured, err) < 0 ? explain(err)
+                                                                                      : 0;
 }
 
 int sandbox_start(const struct sandbox_spec *spec, struct sandbox *out_sandbox, struct error *err)
@@ -159,7 +160,7 @@ int sandbox_start(const struct sandbox_spec *spec, struct sandbox *out_sandbox, 
         r = start_init(&sandbox, spec, err);
     }
     mounts_close_sources(spec->layout);
-    if (r < 0 || (spec->networked && start_network(&sandbox, err) < 0)) {
+    if (r < 0 || (spec->networked && start_network(&sandbox, spec->policy, err) < 0)) {
         return error_code(err);
     }
     *out_sandbox = sandbox;

@@ -9,9 +9,10 @@
 struct sandbox_spec {
     struct layout *layout;
     int landlock_abi;
-    bool networked;       /* else not even loopback is up */
-    bool restorable;      /* sandbox_restore_mounts will be called */
-    bool no_unix_sockets; /* for when the host's could not all be hidden */
+    bool networked;              /* else not even loopback is up */
+    bool restorable;             /* sandbox_restore_mounts will be called */
+    bool no_unix_sockets;        /* for when the host's could not all be hidden */
+    const struct policy *policy; /* for the addresses to capture; may be NULL */
 };
 
 struct sandbox {
@@ -19,6 +20,7 @@ struct sandbox {
     int channel;
     int namespaces[2]; /* user and mount, if it is restorable */
     int network[NETWORK_SOCKET_COUNT];
+    int uncaptured; /* as network_configure gives it */
     bool stands_in; /* root started us, and the sandbox has these ids on the host */
     struct identity stand_in;
 };

@@ -83,6 +83,9 @@ static int run_probes(struct examination *exam, int output_fd)
     struct journal journal;
     struct job job = {.cwd = "/", .streams = {-1, output_fd, -1}};
     strings_extend(arena, &job.argv, WORDS(SELF_INSIDE, DOCTOR_PROBE_COMMAND));
+    if (exam->sandbox.uncaptured < 0) {
+        network_add_proxy_variables(arena, &job.env);
+    }
     if (job_send(exam->sandbox.channel, &job, &exam->err) < 0) {
         return error_code(&exam->err);
     }
@@ -135,6 +138,12 @@ static void examine_walls(struct examination *exam)
             holds ? probe->claim : arena_printf(arena, "not so: %s", probe->claim),
             holds ? "" : "do not rely on ringfort here; report this, with your kernel's version");
     }
+    bool captured = exam->sandbox.uncaptured == 0;
+    add(exam, "capture", captured,
+        captured ? "nftables sends every program's connections to the gateway"
+                 : "without nftables, only programs that heed https_proxy reach the allowed hosts",
+        captured ? "" : NETWORK_CAPTURE_REMEDY);
+    mark_optional(exam);
     exam->err = limits_err;
     add_result(exam, "limits", limits,
                "a cgroup can be made for limits.memory and limits.processes");

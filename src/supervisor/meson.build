@@ -15,6 +15,7 @@ supervisor_sources = files(
   'trust.c',
   'watcher.c',
 )
+subdir('monitor')
 subdir('keys')
 subdir('ports')
 subdir('dial')

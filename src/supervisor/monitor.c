@@ -1,6 +1,5 @@
-/* The supervisor's side of the gateway. The gateway parses hostile input, so every message from it
- * is checked, and one that breaks the protocol ends it. While there is no gateway, nothing passes:
- * the sandbox's connections wait in a queue that nobody reads. */
+/* The gateway's life. Runs in the supervisor. While there is no gateway, nothing passes: the
+ * sandbox's connections wait in a queue that nobody reads. */
 #include "supervisor/monitor.h"
 
 #include "base/fs.h"
@@ -14,12 +13,7 @@
 
 #define FAILURES_MAX 5
 #define FINISH_TIMEOUT_MS 3000
-
-static const char *const kind_words[RECORD_KIND_COUNT] = {
-    [RECORD_DNS] = "dns",           [RECORD_CONNECT] = "connect", [RECORD_TLS] = "tls",
-    [RECORD_HTTP] = "http",         [RECORD_UDP] = "udp",         [RECORD_PACKET] = "packet",
-    [RECORD_UPSTREAM] = "upstream",
-};
+#define TICKET_BITS 28 /* each gateway of a run has numbers of its own */
 
 static void arm(struct monitor *monitor, bool armed)
 {
@@ -47,14 +41,16 @@ static void note_failure(struct monitor *monitor, const char *why)
 }
 
 /* With `why` NULL, it is expected to have gone by itself. */
-static void end_gateway(struct monitor *monitor, const char *why, bool finishing)
+static void end_gateway(struct monitor *monitor, const char *why)
 {
     event_free(monitor->messages);
     monitor->messages = NULL;
     dialler_clear(&monitor->dialler);
+    outbox_clear(&monitor->outbox);
     kill(monitor->gateway, SIGKILL);
     int status = process_wait(monitor->gateway);
     monitor->gateway = 0;
+    reports_forget(monitor);
     AUTO_BUF struct buf words = {0};
     best_effort(lseek(monitor->complaints_fd, 0, SEEK_SET) == 0 &&
                 read_all(monitor->complaints_fd, 0, &words));
@@ -62,7 +58,7 @@ static void end_gateway(struct monitor *monitor, const char *why, bool finishing
                  MIN(words.len - str_ends(buf_string(&words), "\n"), (size_t)RECORD_TEXT_MAX));
     fd_close(&monitor->complaints_fd);
     fd_close(&monitor->control_fd);
-    if (why || words.len > 0 || status != 0 || !finishing) {
+    if (why || words.len > 0 || status != 0 || !monitor->finishing) {
         if (words.len == 0) {
             buf_printf(&words, "status %d", status);
         }
@@ -70,35 +66,18 @@ static void end_gateway(struct monitor *monitor, const char *why, bool finishing
     }
 }
 
-static bool take_records(struct monitor *monitor, struct reader *body)
-{
-    struct record record;
-    while (record_decode(body, &record)) {
-        journal_add(monitor->journal,
-                    &(struct journal_entry){record.action == RECORD_ALLOW, kind_words[record.kind],
-                                            record.host, record.port, record.method, record.path,
-                                            policy_rule_origin(monitor->policy, record.rule),
-                                            record.reason},
-                    record.kind == RECORD_UPSTREAM);
-    }
-    return reader_left(body) == 0;
-}
-
-static void receive(struct monitor *monitor, bool finishing)
+static void receive(struct monitor *monitor)
 {
     AUTO_MESSAGE(message);
     int r = message_receive(monitor->control_fd, MSG_DONTWAIT, &message);
     if (r == -EAGAIN) {
         return;
     }
-    bool understood =
-        r == 0 && (message.type == GATEWAY_DIAL
-                       ? finishing || dialler_take(&monitor->dialler, &message.body)
-                       : message.type == GATEWAY_RECORDS && take_records(monitor, &message.body));
+    bool understood = r == 0 && reports_take(monitor, &message);
     if (journal_flush(monitor->journal) < 0) {
-        end_gateway(monitor, "the log cannot be written", finishing);
+        end_gateway(monitor, "the log cannot be written");
     } else if (!understood) {
-        end_gateway(monitor, r == -EPIPE ? NULL : "it broke the protocol", finishing);
+        end_gateway(monitor, r == -EPIPE ? NULL : "it broke the protocol");
     }
 }
 
@@ -106,40 +85,41 @@ static void on_message(evutil_socket_t fd, short what, void *monitor)
 {
     (void)fd;
     (void)what;
-    receive(monitor, false);
+    receive(monitor);
 }
 
-/* If the gateway does not read these, it is killed, and its end then shows on the channel. */
 static void on_reply(void *owner, const struct dial_reply *reply, int fd)
 {
-    const struct monitor *monitor = owner;
-    if (message_send(monitor->control_fd, GATEWAY_DIALLED, BYTES_OF(*reply), &fd, fd >= 0) < 0) {
-        kill(monitor->gateway, SIGKILL);
-    }
+    struct monitor *monitor = owner;
+    outbox_send(&monitor->outbox, GATEWAY_DIALLED, BYTES_OF(*reply), fd);
 }
 
-static void send_keys(const struct monitor *monitor)
+static void send_key(void *owner, size_t index)
 {
-    list_each (key, monitor->policy->keys) {
-        AUTO_BUF struct buf body = {0};
-        buf_room(&body, MESSAGE_BYTES_MAX); /* so that growing leaves no copy behind */
-        buf_add_be32(&body, (uint32_t)(key - monitor->policy->keys.items));
-        buf_add(&body,
-                keyring_value(monitor->keyring, (size_t)(key - monitor->policy->keys.items)));
-        buf_add_u8(&body, 0);
-        best_effort(message_send(monitor->control_fd, GATEWAY_KEY, buf_span(&body), NULL, 0));
-        explicit_bzero(body.memory, body.len);
+    struct monitor *monitor = owner;
+    AUTO_BUF struct buf body = {0};
+    buf_room(&body, MESSAGE_BYTES_MAX); /* so that growing leaves no copy behind */
+    buf_add_be32(&body, (uint32_t)index);
+    buf_add(&body, keyring_value(monitor->keyring, index));
+    buf_add_u8(&body, 0);
+    outbox_send(&monitor->outbox, GATEWAY_KEY, buf_span(&body), -EBADF);
+    explicit_bzero(body.memory, body.len);
+}
+
+static void send_start(struct monitor *monitor)
+{
+    for (size_t i = 0; i < monitor->first->keys.len; i++) {
+        send_key(monitor, i);
     }
-    best_effort(message_send(monitor->control_fd, GATEWAY_START, span_of(""), NULL, 0));
+    AUTO_BUF struct buf body = {0};
+    buf_add_be32(&body, monitor->failures << TICKET_BITS);
+    outbox_send(&monitor->outbox, GATEWAY_START, buf_span(&body), -EBADF);
 }
 
 static int spawn_gateway(struct monitor *monitor, int control_fd)
 {
     AUTO_ARENA struct arena arena = {0};
-    AUTO_JSON json_t *rules = policy_network_to_json(monitor->policy);
-    AUTO_BUF struct buf text = {0};
-    json_add_to(&text, rules, JSON_INDENT(1));
-    AUTO_CLOSE int rules_fd = memory_file(buf_span(&text));
+    AUTO_CLOSE int rules_fd = reports_rules_file(monitor);
     AUTO_CLOSE int ca_fd = open_exact(monitor->trust->folder, O_PATH | O_DIRECTORY);
     if (rules_fd < 0 || ca_fd < 0) {
         return MIN(rules_fd, ca_fd);
@@ -172,9 +152,8 @@ static void on_first_use(evutil_socket_t fd, short what, void *context)
     struct monitor *monitor = context;
     int ends[2] = {-EBADF, -EBADF};
     arm(monitor, false);
-    if (!monitor->journal->revision) {
-        monitor->journal->revision = policy_revision(monitor->policy, monitor->journal->arena);
-    }
+    monitor->judging = monitor->policy;
+    monitor->journal->revision = policy_revision(monitor->policy, monitor->journal->arena);
     monitor->complaints_fd = memory_file(span_of(""));
     int r = monitor->complaints_fd < 0 ? monitor->complaints_fd : message_pair(ends);
     r = r < 0 ? r : spawn_gateway(monitor, ends[1]);
@@ -187,8 +166,9 @@ static void on_first_use(evutil_socket_t fd, short what, void *context)
     }
     monitor->gateway = r;
     monitor->control_fd = ends[0];
-    send_keys(monitor);
     fcntl(monitor->control_fd, F_SETFL, O_NONBLOCK);
+    outbox_init(&monitor->outbox, monitor->events, ends[0]);
+    send_start(monitor);
     monitor->messages =
         event_new(monitor->events, ends[0], EV_READ | EV_PERSIST, on_message, monitor);
     event_add(monitor->messages, NULL);
@@ -199,6 +179,12 @@ void monitor_start(struct monitor *monitor, struct event_base *events)
     monitor->events = events;
     monitor->dialler = (struct dialler){monitor->policy, .replied = on_reply, .owner = monitor};
     dialler_init(&monitor->dialler, events);
+    callers_init(&monitor->callers, monitor->sockets, monitor->init);
+    monitor->first = monitor->policy;
+    if (monitor->keyring) {
+        monitor->keyring->renewed = send_key;
+        monitor->keyring->owner = monitor;
+    }
     for (size_t i = 0; i < MONITOR_SOCKETS; i++) {
         monitor->wakers[i] = event_new(events, monitor->sockets[i], EV_READ, on_first_use, monitor);
     }
@@ -215,17 +201,19 @@ void monitor_finish(struct monitor *monitor)
     if (!monitor->gateway && monitor->failures == 0 && poll(waiting, MONITOR_SOCKETS, 0) > 0) {
         on_first_use(-1, 0, monitor);
     }
-    if (monitor->gateway) {
-        best_effort(message_send(monitor->control_fd, GATEWAY_FINISH, span_of(""), NULL, 0));
-    }
+    monitor->finishing = true;
+    outbox_send(&monitor->outbox, GATEWAY_FINISH, span_of(""), -EBADF);
     while (monitor->gateway) {
-        if (poll(&(struct pollfd){monitor->control_fd, .events = POLLIN}, 1, FINISH_TIMEOUT_MS) ==
-            0) {
-            end_gateway(monitor, "it did not finish in time", true);
+        struct pollfd control = {monitor->control_fd,
+                                 .events = monitor->outbox.bytes > 0 ? POLLIN | POLLOUT : POLLIN};
+        if (poll(&control, 1, FINISH_TIMEOUT_MS) == 0) {
+            end_gateway(monitor, "it did not finish in time");
         } else {
-            receive(monitor, true);
+            outbox_flush(&monitor->outbox);
+            receive(monitor);
         }
     }
+    callers_clear(&monitor->callers);
     for (size_t i = 0; i < MONITOR_SOCKETS; i++) {
         event_free(monitor->wakers[i]);
     }

@@ -120,11 +120,19 @@ static int raise_walls(struct run *run, struct error *err)
     struct arena *arena = run->context->arena;
     struct holdings holdings = {&run->policy, &run->layout, &run->job.env,
                                 run->workspace.project.path};
+    run->spec.policy = &run->policy;
     if (boundary_check_holdings(&run->boundary, &holdings, err) < 0 ||
         sandbox_start(&run->spec, &run->sandbox, err) < 0 ||
         cgroup_confine(arena, &run->cgroup, run->sandbox.init, run->policy.memory_bytes,
                        run->policy.processes, err) < 0) {
         return error_code(err);
+    }
+    if (run->sandbox.uncaptured < 0) {
+        notify(run->context->alarm,
+               "nftables cannot be used here (%s), so only programs that heed https_proxy reach "
+               "the allowed hosts; for the others, try: " NETWORK_CAPTURE_REMEDY,
+               strerror(-run->sandbox.uncaptured));
+        network_add_proxy_variables(arena, &run->job.env);
     }
     const char *command =
         arena_printf(arena, "%.*s", COMMAND_SHOWN_MAX, strings_join(arena, &run->argv, " "));
@@ -183,9 +191,13 @@ static int attend(struct run *run, struct error *err)
     if (!events) {
         return error_errno(err, "cannot start the event loop");
     }
-    struct monitor monitor = {&run->context->places, &run->trust,
-                              &run->policy,          &run->keyring,
-                              run->sandbox.network,  .journal = &run->journal};
+    struct monitor monitor = {&run->context->places,
+                              &run->trust,
+                              &run->policy,
+                              &run->keyring,
+                              run->sandbox.network,
+                              .journal = &run->journal,
+                              .init = run->sandbox.init};
     struct attendants attendants = {run,
                                     .control = {events, run->workspace.fd, run->sandbox.channel,
                                                 on_order, .owner = &attendants},

@@ -1,4 +1,4 @@
-"""HTTP/1.1 through the gateway: framing, streaming and reuse."""
+"""HTTP toward an HTTP/1.1 host: framing, streaming and reuse."""
 import hashlib
 import json
 import os
@@ -29,6 +29,8 @@ http {{
     }}
 }}
 """
+
+both_versions = pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 
 
 def full(world, origin):
@@ -79,24 +81,28 @@ def test_each_pipelined_request_is_judged(world, origin):
     assert origin.paths() == ["/one", "/three"]
 
 
-@pytest.mark.parametrize("flags", ["", "-H 'Transfer-Encoding: chunked'", "-H 'Expect:'"])
-def test_upload_arrives_whole(world, origin, flags):
+@pytest.mark.parametrize("flags", ["-H 'Expect: 100-continue'", "-H 'Transfer-Encoding: chunked'",
+                                   "-H 'Expect:'"])
+@both_versions
+def test_upload_arrives_whole(world, origin, flags, version):
     data = os.urandom(5_000_000)
     write(world.project / "data", data)
-    out = world.inside(f"curl -sS {flags} --expect100-timeout 100 --data-binary @data "
-                       f"https://origin.test:{origin.port}/", *full(world, origin))
+    out = world.inside(f"curl -sS {version} {flags} --expect100-timeout 100 "
+                       f"--data-binary @data https://origin.test:{origin.port}/", *full(world, origin))
     assert json.loads(out)["sha256"] == hashlib.sha256(data).hexdigest()
 
 
 @pytest.mark.parametrize("flags", ["", "-H 'Expect:'"])
-def test_refused_upload_still_gets_its_answer(world, origin, flags):
-    out = world.inside(f"head -c 9000000 /dev/zero | curl -sS {flags} --data-binary @- "
+@both_versions
+def test_refused_upload_still_gets_its_answer(world, origin, flags, version):
+    out = world.inside(f"head -c 9000000 /dev/zero | curl -sS {version} {flags} --data-binary @- "
                        f"https://origin.test:{origin.port}/",
                        "--allow-host", f"origin.test:{origin.port}")
     assert json.loads(out)["error"] == "policy_denied"
 
 
-def test_events_are_forwarded_as_they_arrive(world, origin):
+@both_versions
+def test_events_are_forwarded_as_they_arrive(world, origin, version):
     seen_first = threading.Event()
 
     def stream(handler):
@@ -104,8 +110,8 @@ def test_events_are_forwarded_as_they_arrive(world, origin):
         assert seen_first.wait(30)
         handler.wfile.write(b"4\r\ntwo\n\r\n0\r\nX-Sum: 3\r\n\r\n")
     origin.routes["/events"] = stream
-    process = world.start(f"curl -sSN -D /tmp/h https://origin.test:{origin.port}/events; "
-                          "grep -c X-Sum /tmp/h", *full(world, origin))
+    process = world.start(f"curl {version} -sSN -D /tmp/h "
+                          f"https://origin.test:{origin.port}/events; grep -ci X-Sum /tmp/h", *full(world, origin))
     assert process.first_line == "one\n"
     seen_first.set()
     assert world.finish(process)[0] == "two\n1\n"
@@ -120,10 +126,11 @@ def test_events_are_forwarded_as_they_arrive(world, origin):
     (b"HTTP/1.0 200 OK\r\n\r\nbody", True),
     (b"HTTP/1.1 103 Early\r\n\r\nHTTP/1.1 200\r\nContent-Length: 4\r\n\r\nbody", True),
 ])
-def test_cut_answer_is_an_error_and_a_whole_one_is_not(world, origin, response, whole):
+@both_versions
+def test_cut_answer_is_an_error_and_a_whole_one_is_not(world, origin, response, whole, version):
     origin.routes["/"] = canned(response)
-    done = world.run(f"curl -sf https://origin.test:{origin.port}/", *full(world, origin),
-                     status=None)
+    done = world.run(f"curl {version} -sf https://origin.test:{origin.port}/",
+                     *full(world, origin), status=None)
     assert (done.returncode == 0) == whole
     assert not whole or done.stdout == "body"
 
@@ -144,9 +151,11 @@ def test_request_on_a_connection_that_just_closed_is_sent_again(world, origin):
     assert origin.paths() == ["/first", "/second", "/second"]
 
 
-def test_many_connections_at_once(world, origin):
-    out = world.inside("curl -sS -Z --parallel-immediate --parallel-max 200 -o '/tmp/#1' "
-                       f"-w '%{{http_code}}\\n' 'https://origin.test:{origin.port}/[1-400]'",
+@both_versions
+def test_many_connections_at_once(world, origin, version):
+    out = world.inside(f"curl {version} -sS -Z --parallel-immediate --parallel-max 200 "
+                       "-o '/tmp/#1' -w '%{http_code}\\n' "
+                       f"'https://origin.test:{origin.port}/[1-400]'",
                        *full(world, origin))
     assert out.split() == ["200"] * 400
     assert len([entry for entry in world.log() if entry["kind"] == "http"]) == 400

@@ -14,9 +14,9 @@ def rule(origin, **keys):
     return {"host": "origin.test", "port": origin.port, **keys}
 
 
-def statuses(world, origin, policy, *requests, host="origin.test"):
+def statuses(world, origin, policy, *requests, host="origin.test", flags=""):
     script = "".join(
-        f"curl -s --path-as-is -o /dev/null -w '%{{http_code}} ' -X {method} "
+        f"curl -s {flags} --path-as-is -o /dev/null -w '%{{http_code}} ' -X {method} "
         f"'https://{host}:{origin.port}{path}' || :;"
         for method, path in map(str.split, requests))
     return [int(code) for code in world.inside(script, *policy).split()]
@@ -74,7 +74,8 @@ def test_unlisted_port_is_refused(world, origin):
 
 
 def test_refusal_has_the_contracts_form_and_its_rule_works(world, origin):
-    fetch = f"curl -si -d secret-body https://origin.test:{origin.port}/v1/x?token=secret-query"
+    fetch = "curl --http1.1 -si -d secret-body "
+    fetch += f"https://origin.test:{origin.port}/v1/x?token=secret-query"
     head, body = world.inside(fetch, *world.policy(hosts=[rule(origin)])).split("\n\n")
     refusal = json.loads(body)
     assert head.startswith("HTTP/1.1 403") and "X-Proxy-Error: policy_denied" in head
@@ -97,8 +98,10 @@ def test_refusal_has_the_contracts_form_and_its_rule_works(world, origin):
      ["GET /admin", "GET /x/../admin/y", "GET /%61dmin", "GET //admin", "GET /admin;x/y",
       "GET /admin%2Fy", "GET /./admin"]),
 ])
-def test_method_and_path_rules(world, origin, keys, allowed, refused):
-    found = statuses(world, origin, world.policy(hosts=[rule(origin, **keys)]), *allowed, *refused)
+@pytest.mark.parametrize("flags", ["--http1.1", "--http2", "--proxy http://127.0.0.1:917"])
+def test_method_and_path_rules(world, origin, keys, allowed, refused, flags):
+    found = statuses(world, origin, world.policy(hosts=[rule(origin, **keys)]), *allowed, *refused,
+                     flags=flags)
     assert found == [200] * len(allowed) + [403] * len(refused)
     assert len(origin.seen) == len(allowed)
 
@@ -150,8 +153,9 @@ def test_host_field_must_agree(world, origin):
     url = f"https://origin.test:{origin.port}/"
     script = "".join(f"curl -s -o /dev/null -w '%{{http_code}} ' {flags} {url};" for flags in (
         f"-H 'Host: other.test:{origin.port}'", "-H 'Host: origin.test:1'",
-        "--request-target https://other.test/", f"-H 'Host: ORIGIN.test.:{origin.port}'"))
-    assert world.inside(script, *policy) == "403 403 403 200 "
+        f"--http1.1 -H 'Host: other.test:{origin.port}'",
+        "--http1.1 --request-target https://other.test/", f"-H 'Host: ORIGIN.test.:{origin.port}'"))
+    assert world.inside(script, *policy) == "403 403 403 403 200 "
     assert [seen["headers"]["host"] for seen in origin.seen] == [f"origin.test:{origin.port}"]
 
 

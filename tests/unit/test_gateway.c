@@ -1,9 +1,9 @@
 /* gateway: the codecs. */
 #include "unit.h"
 
-#include "gateway/body.h"
-#include "gateway/dns.h"
 #include "gateway/protocol.h"
+#include "gateway/wire/body.h"
+#include "gateway/wire/dns.h"
 
 #define POST "POST / HTTP/1.1\r\n"
 
@@ -68,17 +68,19 @@ TEST(test_response_heads)
 static const char *unchunk(const char *text, size_t step, struct buf *out)
 {
     struct body body;
-    body_init(&body, FRAMING_CHUNKED, 0, false);
-    for (size_t offered = step; body.state != BODY_DONE; offered += step) {
-        struct reader in = reader_of((struct span){text, strnlen(text, offered)});
-        if (body_relay(&body, &in, out) < 0) {
+    AUTO_BUF struct buf in = {0};
+    AUTO_BUF struct buf trailers = {0};
+    body_init(&body, FRAMING_CHUNKED, 0);
+    while (body.state != BODY_DONE) {
+        check(*text, "it ends");
+        buf_add_bytes(&in, text, strnlen(text, step));
+        text += strnlen(text, step);
+        if (body_read(&body, &in, out, &trailers) < 0) {
             return NULL;
         }
-        check(offered < 1000, "it ends");
-        offered -= (size_t)(in.rest.data - text);
-        text = in.rest.data;
     }
-    return text;
+    assert_string_equal(buf_string(&trailers), "T: 1\r\n");
+    return text - in.len;
 }
 
 TEST(test_bodies)
@@ -99,7 +101,9 @@ TEST(test_bodies)
     for (size_t step = 1; step < 40; step++) {
         AUTO_BUF struct buf out = {0};
         assert_string_equal(
-            unchunk("2;x=y\r\nab\r\nA\r\n0123456789\r\n0\r\nT: 1\r\n\r\nnext", step, &out), "next");
+            unchunk("2;x=y\r\nab\r\nA\r\n0123456789\r\n0\r\nT: 1\r\nAuthorization: x\r\n\r\nnext",
+                    step, &out),
+            "next");
         assert_string_equal(buf_string(&out), "ab0123456789");
         each_case(c, refused)
         {

@@ -2,9 +2,8 @@
  * here are that what is accepted reads back the same, which is what makes it safe to forward. */
 #include "unit.h"
 
-#include "gateway/body.h"
-#include "gateway/dns.h"
 #include "gateway/protocol.h"
+#include "gateway/wire/dns.h"
 #include "policy/urlpath.h"
 #include "workspace/index.h"
 
@@ -18,25 +17,6 @@ static void feed_path(struct span input)
         check(!urlpath_canonicalise(buf_span(&once), &twice), buf_string(&once));
         check(span_equal(buf_span(&once), buf_span(&twice)), buf_string(&once));
         check(urlpath_read(buf_span(&once), 0, &twice), buf_string(&once));
-    }
-}
-
-static void feed_request(struct span input)
-{
-    struct reader in = reader_of(input);
-    struct http_head head;
-    struct body body;
-    AUTO_BUF struct buf once = {0};
-    AUTO_BUF struct buf twice = {0};
-    if (http_parse_request(&in, &head) < 0) {
-        return;
-    }
-    body_init(&body, head.framing, head.length, head.framing == FRAMING_CHUNKED);
-    struct body again = body;
-    if (body_relay(&body, &in, &once) == 0 && body.state == BODY_DONE) {
-        in = reader_of(buf_span(&once));
-        check(body_relay(&again, &in, &twice) == 0 && again.state == BODY_DONE, buf_string(&once));
-        check(span_equal(buf_span(&once), buf_span(&twice)), buf_string(&once));
     }
 }
 
@@ -59,9 +39,6 @@ TEST(test_mutated_input)
         void (*feed)(struct span);
     } cases[] = {
         {BYTES("/a/./%2e%2E/b;c%2Fd//%25/../e"), feed_path},
-        {BYTES("POST /a HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: "
-               "chunked\r\n\r\n2;x\r\nab\r\n0\r\nT: 1\r\n\r\n"),
-         feed_request},
         {BYTES("\x12\x34\1\0\0\1\0\0\0\0\0\0\1x\4test\0\0\1\0\1"), feed_others},
         {BYTES("\1\3\0\0\0\7\1\xbbhost\0GET\0/\0why\0"), feed_others},
         {BYTES("100644 0123456789012345678901234567890123456789 0\tc\0  ctime: 1:2\n"),

@@ -1,5 +1,5 @@
 /* The DNS codec. Runs in the gateway, on packets that the sandbox wrote. */
-#include "gateway/dns.h"
+#include "gateway/wire/dns.h"
 
 #include <ctype.h>
 

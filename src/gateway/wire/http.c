@@ -1,5 +1,5 @@
 /* The HTTP/1.1 head parser. Runs in the gateway, on bytes from the sandbox and the network. */
-#include "gateway/http.h"
+#include "gateway/wire/http.h"
 
 #include "policy/policy.h"
 
@@ -9,6 +9,11 @@
 static bool is_token_byte(uint8_t c)
 {
     return c > ' ' && c < 0x7f && (isalnum(c) || strchr("-!#$%&'*+.^_`|~", c));
+}
+
+bool http_is_token(struct span text)
+{
+    return text.len > 0 && span_all(text, is_token_byte);
 }
 
 /* Methods are case-sensitive, but servers that fold them would slip past a deny rule. */
@@ -84,18 +89,63 @@ bool http_lists(const struct http_head *head, const char *name, struct span toke
     return false;
 }
 
-bool http_is_hop_field(struct span name)
+static bool names_equal(struct span a, struct span b)
 {
-    static const char *const names[] = {
-        "connection", "content-length",   "http2-settings",      "keep-alive",        "te",
-        "upgrade",    "proxy-connection", "proxy-authorization", "transfer-encoding",
+    size_t i = 0;
+    while (a.len == b.len && i < a.len &&
+           (tolower((uint8_t)a.data[i]) == tolower((uint8_t)b.data[i]) ||
+            (a.data[i] == '_' && b.data[i] == '-') || (a.data[i] == '-' && b.data[i] == '_'))) {
+        i++;
+    }
+    return a.len == b.len && i == a.len;
+}
+
+bool http_name_is(struct span name, const char *other)
+{
+    return names_equal(name, span_of(other));
+}
+
+enum field_kind http_field_kind(struct span name)
+{
+#define NAME(literal)                \
+    {                                \
+        literal, sizeof(literal) - 1 \
+    }
+    static const struct {
+        struct span name;
+        enum field_kind kind;
+    } known[] = {
+        {NAME("host"), FIELD_HOST},
+        {NAME("connection"), FIELD_HOP},
+        {NAME("content-length"), FIELD_HOP},
+        {NAME("http2-settings"), FIELD_HOP},
+        {NAME("keep-alive"), FIELD_HOP},
+        {NAME("proxy-authorization"), FIELD_HOP},
+        {NAME("proxy-connection"), FIELD_HOP},
+        {NAME("te"), FIELD_HOP},
+        {NAME("transfer-encoding"), FIELD_HOP},
+        {NAME("upgrade"), FIELD_HOP},
+        {NAME("api-key"), FIELD_CREDENTIAL},
+        {NAME("authorization"), FIELD_CREDENTIAL},
+        {NAME("cookie"), FIELD_CREDENTIAL},
+        {NAME("job-token"), FIELD_CREDENTIAL},
+        {NAME("private-token"), FIELD_CREDENTIAL},
+        {NAME("x-api-key"), FIELD_CREDENTIAL},
+        {NAME("x-auth-token"), FIELD_CREDENTIAL},
+        {NAME("x-goog-api-key"), FIELD_CREDENTIAL},
+        {NAME("x-http-method"), FIELD_METHOD},
+        {NAME("x-http-method-override"), FIELD_METHOD},
+        {NAME("x-method-override"), FIELD_METHOD},
+        {NAME("x-original-url"), FIELD_PATH},
+        {NAME("x-rewrite-url"), FIELD_PATH},
     };
-    for (size_t i = 0; i < ARRAY_LEN(names); i++) {
-        if (span_is_nocase(name, names[i])) {
-            return true;
+#undef NAME
+    for (size_t i = 0; i < ARRAY_LEN(known); i++) {
+        if (name.len == known[i].name.len && names_equal(name, known[i].name)) {
+            return known[i].kind;
         }
     }
-    return false;
+    return FIELD_ORDINARY;
 }
 
 void http_add_field(struct buf *out, struct span name, struct span value)
@@ -104,6 +154,32 @@ void http_add_field(struct buf *out, struct span name, struct span value)
     buf_add_text(out, ": ");
     buf_add(out, value);
     buf_add_text(out, "\r\n");
+}
+
+bool http_read_field(struct reader *lines, struct http_field *out_field)
+{
+    return read_until(lines, ':', &out_field->name) && read_skip(lines, 1) &&
+           read_until(lines, '\r', &out_field->value) && read_skip(lines, 1);
+}
+
+bool http_add_trailer(struct buf *out, struct http_field field)
+{
+    enum field_kind kind = http_field_kind(field.name);
+    if (kind == FIELD_ORDINARY) {
+        http_add_field(out, field.name, field.value);
+    }
+    return kind != FIELD_HOP && kind != FIELD_HOST && out->len <= HTTP_TRAILERS_MAX;
+}
+
+void http_add_framing(struct buf *out, enum framing framing, uint64_t length)
+{
+    if (framing == FRAMING_CHUNKED) {
+        buf_add_text(out, "Transfer-Encoding: chunked\r\n");
+    } else if (framing == FRAMING_LENGTH) {
+        buf_add_text(out, "Content-Length: ");
+        buf_add_decimal(out, length);
+        buf_add_text(out, "\r\n");
+    }
 }
 
 /* RFC 9112 section 6.3, without any of its leniencies. */

@@ -1,14 +1,12 @@
 /* The body codec. Runs in the gateway, on bytes from the sandbox and the network. */
-#include "gateway/body.h"
-
-#include <inttypes.h>
+#include "gateway/wire/body.h"
 
 #define CHUNK_LINE_MAX (4 * KIB)
 #define CHUNK_DIGITS_MAX 16
 
-void body_init(struct body *body, enum framing framing, uint64_t length, bool chunk_output)
+void body_init(struct body *body, enum framing framing, uint64_t length)
 {
-    *body = (struct body){.framing = framing, .chunk_output = chunk_output, .left = length};
+    *body = (struct body){.framing = framing, .left = length};
     if (framing == FRAMING_CHUNKED) {
         body->state = BODY_CHUNK_SIZE;
     } else if (framing == FRAMING_UNTIL_CLOSE) {
@@ -33,7 +31,7 @@ static int read_line(struct reader *in, size_t limit, struct span *out_line)
     return span_all(*out_line, http_is_text_byte) ? 0 : -EBADMSG;
 }
 
-static int relay_size(struct body *body, struct reader *in, struct buf *out)
+static int read_size(struct body *body, struct reader *in)
 {
     struct span line = {0};
     int r = read_line(in, CHUNK_LINE_MAX, &line);
@@ -52,33 +50,30 @@ static int relay_size(struct body *body, struct reader *in, struct buf *out)
         body->left = body->left << 4 | (uint64_t)hex_value(digit);
     }
     body->state = body->left > 0 ? BODY_DATA : BODY_TRAILERS;
-    if (body->left == 0 && out && body->chunk_output) {
-        buf_add_text(out, "0\r\n");
-    }
     return body->left > INT64_MAX ? -EBADMSG : 0;
 }
 
-static int relay_data(struct body *body, struct reader *in, struct buf *out)
+static void count_data(struct body *body, size_t len)
+{
+    body->left -= len;
+    if (body->left == 0) {
+        body->state = body->framing == FRAMING_CHUNKED ? BODY_CHUNK_END : BODY_DONE;
+    }
+}
+
+static int read_data(struct body *body, struct reader *in, struct buf *out)
 {
     struct span data;
     if (reader_left(in) == 0 || !read_span(in, MIN(reader_left(in), body->left), &data)) {
         return -EAGAIN;
     }
-    if (out && body->chunk_output) {
-        buf_printf(out, "%zx\r\n", data.len);
-        buf_add(out, data);
-        buf_add_text(out, "\r\n");
-    } else if (out) {
-        buf_add(out, data);
-    }
-    body->left -= data.len;
-    if (body->left == 0) {
-        body->state = body->framing == FRAMING_CHUNKED ? BODY_CHUNK_END : BODY_DONE;
-    }
+    buf_room(out, data.len + reader_left(in));
+    buf_add(out, data);
+    count_data(body, data.len);
     return 0;
 }
 
-static int relay_chunk_end(struct body *body, struct reader *in)
+static int read_chunk_end(struct body *body, struct reader *in)
 {
     if (reader_left(in) < 2) {
         return -EAGAIN;
@@ -87,46 +82,42 @@ static int relay_chunk_end(struct body *body, struct reader *in)
     return read_literal(in, "\r\n") ? 0 : -EBADMSG;
 }
 
-static int relay_trailer(struct body *body, struct reader *in, struct buf *out)
+static int read_trailer(struct body *body, struct reader *in, struct buf *out)
 {
     struct span line = {0};
-    int r = read_line(in, HTTP_HEAD_MAX / 2 - body->trailer_bytes, &line);
+    int r = read_line(in, HTTP_TRAILERS_MAX - body->trailer_bytes, &line);
     if (r < 0) {
         return r;
     }
     body->trailer_bytes += line.len + 1;
-    out = body->chunk_output ? out : NULL;
     if (line.len == 0) {
         body->state = BODY_DONE;
-        if (out) {
-            buf_add_text(out, "\r\n");
-        }
         return 0;
     }
     struct http_field field;
-    if (!http_parse_field(line, &field) || http_is_hop_field(field.name) ||
-        span_is_nocase(field.name, "host")) {
-        return -EBADMSG;
-    }
-    if (out) {
-        http_add_field(out, field.name, field.value);
-    }
-    return 0;
+    return http_parse_field(line, &field) && http_add_trailer(out, field) ? 0 : -EBADMSG;
 }
 
-int body_relay(struct body *body, struct reader *in, struct buf *out)
+int body_read(struct body *body, struct buf *in, struct buf *data, struct buf *trailers)
 {
+    if (body->state == BODY_DATA && in->len <= body->left) {
+        count_data(body, in->len);
+        buf_move(data, in);
+        return 0;
+    }
+    struct reader rest = reader_of(buf_span(in));
     int r = 0;
     while (r == 0 && body->state != BODY_DONE) {
         if (body->state == BODY_DATA) {
-            r = relay_data(body, in, out);
+            r = read_data(body, &rest, data);
         } else if (body->state == BODY_CHUNK_SIZE) {
-            r = relay_size(body, in, out);
+            r = read_size(body, &rest);
         } else if (body->state == BODY_CHUNK_END) {
-            r = relay_chunk_end(body, in);
+            r = read_chunk_end(body, &rest);
         } else {
-            r = relay_trailer(body, in, out);
+            r = read_trailer(body, &rest, trailers);
         }
     }
+    buf_drop(in, in->len - reader_left(&rest));
     return r == -EAGAIN ? 0 : r;
 }

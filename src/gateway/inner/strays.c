@@ -26,7 +26,9 @@ static void record_packet(struct gateway *gateway, struct span packet)
     record.reason = "only TCP to listed hosts leaves the sandbox";
     if (protocol == IPPROTO_TCP) {
         record.kind = RECORD_CONNECT;
-        record.reason = "no rule lists this address; hosts are reached by name";
+        record.reason = "no rule lists this address";
+        record.judged = true;
+        record.cause = judge_name(&gateway->policy, host.text).cause;
     } else if (protocol == IPPROTO_UDP) {
         record.kind = RECORD_UDP;
     }

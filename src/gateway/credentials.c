@@ -1,0 +1,203 @@
+/* Keys. Runs in the gateway, on heads that the sandbox wrote. This is the only place where a real
+ * key is put into anything.
+ *
+ * On a host that has a key, the only credential that leaves is that key, on the routes that it is
+ * bound to. So an agent cannot send the project to an account of its own there. */
+#include "gateway/stream.h"
+
+#define TOKEN_PARAMETER "access_token" /* RFC 6750 section 2.3 */
+
+struct bound_key {
+    const struct key_binding *binding;
+    struct span value; /* empty if it does not go with this request */
+};
+
+struct bound_keys {
+    struct bound_key items[POLICY_KEYS_MAX];
+    size_t len;
+};
+
+void credentials_set(struct gateway *gateway, size_t index, struct span value)
+{
+    struct key *key = &gateway->keys[index];
+    if (span_equal(value, buf_span(&key->value))) {
+        return;
+    }
+    buf_truncate(&key->previous, 0);
+    buf_move(&key->previous, &key->value);
+    buf_add(&key->value, value);
+    arena_clear(&gateway->secrets_arena);
+    gateway->secrets = (struct strings){0};
+    for (size_t i = 0; i < gateway->policy.keys.len; i++) {
+        key = &gateway->keys[i];
+        mask_add_forms(&gateway->secrets_arena, &gateway->secrets, buf_span(&key->value));
+        mask_add_forms(&gateway->secrets_arena, &gateway->secrets, buf_span(&key->previous));
+    }
+}
+
+void credentials_clear(struct gateway *gateway)
+{
+    for (size_t i = 0; i < ARRAY_LEN(gateway->keys); i++) {
+        buf_clear(&gateway->keys[i].value);
+        buf_clear(&gateway->keys[i].previous);
+    }
+    arena_clear(&gateway->secrets_arena);
+}
+
+/* RFC 7617. The placeholder is the password, or the user with a password that is none. */
+static bool fill_basic(const struct bound_key *key, struct span encoded, struct buf *out)
+{
+    AUTO_BUF struct buf pair = {0};
+    AUTO_BUF struct buf filled = {0};
+    struct span user;
+    struct reader password = reader_of(base64_read(encoded, &pair) ? buf_span(&pair) : span_of(""));
+    if (!read_until(&password, ':', &user)) {
+        return false;
+    }
+    bool as_password = span_is(password.rest, key->binding->placeholder);
+    if (!as_password && !span_is(user, key->binding->placeholder)) {
+        return false;
+    }
+    buf_add(&filled, as_password ? user : key->value);
+    buf_add_u8(&filled, ':');
+    buf_add(&filled, as_password ? key->value : password.rest);
+    base64_add(out, buf_span(&filled));
+    return true;
+}
+
+static bool is_scheme_byte(uint8_t c)
+{
+    return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '-';
+}
+
+/* The placeholder is the whole value, or all that follows a scheme. */
+static bool fill_value(const struct bound_key *key, struct span value, struct buf *out)
+{
+    struct reader rest = reader_of(value);
+    if (!span_is(value, key->binding->placeholder)) {
+        struct span scheme = read_while(&rest, is_scheme_byte);
+        if (!read_literal(&rest, " ")) {
+            return false;
+        }
+        rest = reader_of(span_trim(rest.rest));
+        buf_add(out, scheme);
+        buf_add_u8(out, ' ');
+        if (span_is_nocase(scheme, "basic") && fill_basic(key, rest.rest, out)) {
+            return true;
+        }
+    }
+    buf_add(out, key->value);
+    return span_is(rest.rest, key->binding->placeholder) && span_all(key->value, http_is_text_byte);
+}
+
+/* Returns whether a key went in. */
+static bool rewrite_field(const struct bound_keys *keys, struct http_field field, struct buf *out)
+{
+    bool credential = http_field_kind(field.name) == FIELD_CREDENTIAL;
+    for (size_t i = 0; i < keys->len; i++) {
+        const struct bound_key *key = &keys->items[i];
+        if (!key->binding->header || !http_name_is(field.name, key->binding->header)) {
+            continue;
+        }
+        AUTO_BUF struct buf value = {0};
+        credential = true;
+        if (key->value.len > 0 && fill_value(key, field.value, &value)) {
+            http_add_field(out, field.name, buf_span(&value));
+            return true;
+        }
+    }
+    if (!credential) {
+        http_add_field(out, field.name, field.value);
+    }
+    return false;
+}
+
+static bool is_parameter_byte(uint8_t c)
+{
+    return c != '&' && c != ';'; /* some servers split at either */
+}
+
+/* Adds it after `separator`, or leaves it out. Returns whether a key went in. */
+static bool rewrite_parameter(const struct bound_keys *keys, uint8_t separator,
+                              struct span parameter, struct buf *out)
+{
+    struct reader in = reader_of(parameter);
+    struct span written_name = {0};
+    AUTO_BUF struct buf name = {0};
+    AUTO_BUF struct buf value = {0};
+    best_effort(read_piece(&in, '=', &written_name));
+    percent_read(written_name, &name);
+    percent_read(in.rest, &value);
+    bool credential = span_is_nocase(buf_span(&name), TOKEN_PARAMETER);
+    const struct bound_key *found = NULL;
+    for (size_t i = 0; i < keys->len && !found; i++) {
+        const struct bound_key *key = &keys->items[i];
+        if (key->binding->query && span_is_nocase(buf_span(&name), key->binding->query)) {
+            credential = true;
+            bool wanted = span_is(buf_span(&value), key->binding->placeholder);
+            found = wanted && key->value.len > 0 ? key : NULL;
+        }
+    }
+    if (found || !credential) {
+        buf_add_u8(out, out->len > 0 ? separator : '?');
+        buf_add(out, found ? written_name : parameter);
+    }
+    if (found) {
+        buf_add_u8(out, '=');
+        percent_add(out, found->value);
+    }
+    return found != NULL;
+}
+
+/* A key could hide in a compressed answer. */
+static void ask_for_plain_answers(struct buf *fields)
+{
+    AUTO_BUF struct buf kept = {0};
+    struct reader lines = reader_of(buf_span(fields));
+    for (struct http_field field; http_read_field(&lines, &field);) {
+        if (!http_name_is(field.name, "accept-encoding") &&
+            !http_name_is(field.name, "grpc-accept-encoding") &&
+            !http_name_is(field.name, "sec-websocket-extensions")) {
+            http_add_field(&kept, field.name, field.value);
+        }
+    }
+    buf_add_text(&kept, "Accept-Encoding: identity\r\n");
+    buf_truncate(fields, 0);
+    buf_move(fields, &kept);
+}
+
+void credentials_apply(struct stream *stream)
+{
+    struct gateway *gateway = stream->gateway;
+    struct access_request access = request_access(stream);
+    struct bound_keys keys;
+    keys.len = 0;
+    for (size_t i = 0; stream->kind != STREAM_TUNNEL && i < gateway->policy.keys.len; i++) {
+        const struct key_binding *binding = &gateway->policy.keys.items[i];
+        if (key_has_endpoint(binding, access.endpoint)) {
+            bool goes = stream->to.secure && key_covers(binding, &access);
+            keys.items[keys.len++] =
+                (struct bound_key){binding, goes ? buf_span(&gateway->keys[i].value) : span_of("")};
+        }
+    }
+    if (keys.len == 0) {
+        return;
+    }
+    AUTO_BUF struct buf written = {0};
+    buf_move(&written, &stream->request.fields);
+    struct reader in = reader_of(buf_span(&written));
+    for (struct http_field field; http_read_field(&in, &field);) {
+        stream->carries_key |= rewrite_field(&keys, field, &stream->request.fields);
+    }
+    buf_truncate(&written, 0);
+    buf_move(&written, &stream->query);
+    in = reader_of(buf_span(&written));
+    for (uint8_t separator; read_u8(&in, &separator);) {
+        stream->carries_key |=
+            rewrite_parameter(&keys, separator, read_while(&in, is_parameter_byte), &stream->query);
+    }
+    if (stream->carries_key) {
+        ask_for_plain_answers(&stream->request.fields);
+    }
+    stream->download.secrets = &gateway->secrets;
+}

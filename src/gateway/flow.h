@@ -1,0 +1,43 @@
+/* One direction of a stream: the body's bytes on their way, without any protocol's framing. */
+#pragma once
+
+#include "gateway/loop.h"
+#include "gateway/wire/body.h"
+#include "gateway/wire/mask.h"
+
+struct flow {
+    struct loop *loop;
+    struct task *producer; /* either may be NULL */
+    struct task *consumer;
+    struct buf data;
+    struct buf trailers; /* lines, as http_add_field writes them */
+    bool ended;
+    bool dropped; /* nobody will take it, so it is not kept */
+
+    const struct strings *secrets; /* forms to mask, or NULL */
+    struct mask mask;
+
+    struct buf taken; /* for sending again */
+    bool spent;       /* something was taken that is not there */
+};
+
+void flow_clear(struct flow *flow);
+
+/* The producer's side. It reads on only while there is room. */
+bool flow_has_room(const struct flow *flow);
+void flow_add(struct flow *flow, struct span bytes);
+void flow_end(struct flow *flow);
+/* Takes what `in` holds of an HTTP/1.1 body, and ends the flow with it. Fails on broken framing. */
+MUST_CHECK bool flow_read_body(struct flow *flow, struct body *body, struct buf *in);
+
+/* The consumer's side. */
+/* Whether nothing is left to take, and nothing more will come. */
+bool flow_is_over(const struct flow *flow);
+void flow_take(struct flow *flow, size_t len, struct buf *out);
+/* Takes all there is, as an HTTP/1.1 body. Returns whether that was the end of it. */
+MUST_CHECK bool flow_write_body(struct flow *flow, bool chunked, struct buf *out);
+void flow_drop(struct flow *flow);
+/* Stops keeping what flow_take takes. */
+void flow_commit(struct flow *flow);
+/* Puts back all that was taken, if that can be done. */
+MUST_CHECK bool flow_rewind(struct flow *flow);

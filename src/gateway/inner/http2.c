@@ -1,0 +1,56 @@
+/* HTTP/2 toward the sandbox. Runs in the gateway. */
+#include "gateway/inner/session.h"
+
+static void take_head(struct leg *leg, struct http_head *head, int code, const char *problem,
+                      bool last)
+{
+    const struct client *client = leg->http2->owner;
+    /* HTTP/2 needs no field to say that a body follows, or that none does. An HTTP/1.1 host may. */
+    if (head && head->framing == FRAMING_NONE && !last) {
+        head->framing = FRAMING_CHUNKED;
+    } else if (head && head->framing == FRAMING_NONE &&
+               (span_is(head->method, "POST") || span_is(head->method, "PUT") ||
+                span_is(head->method, "PATCH"))) {
+        head->framing = FRAMING_LENGTH;
+    }
+    leg->stream = head ? stream_open(client, head) : stream_open_malformed(client, code, problem);
+    leg->in = &leg->stream->upload;
+    leg->out = &leg->stream->download;
+}
+
+static void tend(struct leg *leg)
+{
+    nghttp2_session *session = leg->http2->session;
+    struct stream *stream = leg->stream;
+    if (leg->answered || !(stream->continued || stream->status)) {
+        return;
+    }
+    AUTO_BUF struct buf list = {0};
+    AUTO_BUF struct buf status = {0};
+    AUTO_BUF struct buf length = {0};
+    buf_add_decimal(&status, stream->status ? stream->status : STATUS_CONTINUE);
+    http2_add_field(&list, ":status", buf_span(&status));
+    if (!stream->status) {
+        stream->continued = false;
+        nghttp2_submit_headers(session, NGHTTP2_FLAG_NONE, leg->id, NULL, HTTP2_LIST(list), NULL);
+        return;
+    }
+    http2_add_lines(&list, buf_span(&stream->response.fields));
+    if (stream->response.framing == FRAMING_LENGTH) {
+        buf_add_decimal(&length, stream->response.length);
+        http2_add_field(&list, "content-length", buf_span(&length));
+    }
+    leg->answered = true;
+    /* To gRPC, a head that ends the stream is not the same as a head and an empty body. */
+    nghttp2_data_provider provider = leg_provider(leg);
+    nghttp2_submit_response(session, leg->id, HTTP2_LIST(list),
+                            flow_is_over(leg->out) ? NULL : &provider);
+}
+
+static void closed(struct leg *leg, uint32_t code)
+{
+    (void)code;
+    stream_free(leg->stream);
+}
+
+const struct http2_side http2_inner_side = {true, take_head, tend, closed};

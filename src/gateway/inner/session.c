@@ -1,0 +1,361 @@
+/* A connection from the sandbox, from accept to close. Runs in the gateway. Where it goes is fixed
+ * by the address that the client dialled, or by what it says at the second door. */
+#include "gateway/inner/session.h"
+
+#include "base/subnet.h"
+#include "gateway/tls.h"
+
+#include <sys/socket.h>
+
+#define SO_ORIGINAL_DST 80
+#define TLS_HANDSHAKE_RECORD "\x16"
+#define HTTP2_PREFACE "PRI "
+#define ACCEPTS_PER_TURN 64
+#define SURPLUS_MAX 64
+#define LINGER_SECONDS 5
+/* How long a client that has stopped sending may wait in silence for the rest of its answer. */
+#define HALF_CLOSED_SECONDS 30
+/* A client that is silent for this long is taken to wait for a server that speaks first. */
+#define SILENT_SECONDS 1
+
+enum session_state {
+    SESSION_AT_DOOR,
+    SESSION_ADMITTING,
+    SESSION_SNIFFING,
+    SESSION_HANDSHAKING,
+    SESSION_STARTING,
+    SESSION_SERVING,
+    SESSION_FLUSHING,
+    SESSION_LINGERING, /* closing with input unread would reset, and could lose our last answer */
+    SESSION_OVER,
+};
+
+struct session {
+    struct client client;
+    enum session_state state;
+    struct task task;
+    struct channel channel;
+    struct event *deadline;
+    struct inquirer *inquirer; /* until the caller is known */
+    struct door door;
+    bool unlisted; /* it is let in only so that a person can be asked */
+    bool tunnels;
+    bool aborted;
+    struct http2 *http2; /* or else: */
+    struct http1_inner http1;
+    LIST_ENTRY(session) link;
+};
+
+static void drop_streams(struct session *session)
+{
+    http2_free(session->http2);
+    stream_free(session->http1.stream);
+    session->http2 = NULL;
+    session->http1.stream = NULL;
+}
+
+static void session_free(struct session *session)
+{
+    drop_streams(session);
+    if (session->inquirer) {
+        session->inquirer->answered = NULL;
+    }
+    LIST_REMOVE(session, link);
+    session->client.gateway->session_count--;
+    task_cancel(&session->task);
+    channel_close(&session->channel, session->aborted);
+    event_free(session->deadline);
+    free((void *)session->client.caller.items);
+    free(session);
+}
+
+void sessions_close_all(struct gateway *gateway)
+{
+    struct session *next;
+    for (struct session *session = LIST_FIRST(&gateway->sessions); session; session = next) {
+        next = LIST_NEXT(session, link);
+        session_free(session);
+    }
+}
+
+static void set_deadline(struct session *session, int seconds)
+{
+    evtimer_add(session->deadline, &(struct timeval){.tv_sec = seconds});
+}
+
+static enum session_state pass_door(struct session *session)
+{
+    static const enum session_state next[] = {[DOOR_WAITING] = SESSION_AT_DOOR,
+                                              [DOOR_NAMED] = SESSION_ADMITTING,
+                                              [DOOR_REQUESTS] = SESSION_STARTING,
+                                              [DOOR_FAILED] = SESSION_FLUSHING};
+    enum door_result result = door_read(&session->door, &session->client, &session->channel);
+    return result == DOOR_WAITING && session->channel.ended ? SESSION_OVER : next[result];
+}
+
+/* A connection that is refused goes the way of a tunnel, which logs it and resets it. */
+static enum session_state admit(struct session *session)
+{
+    struct client *client = &session->client;
+    const struct policy *policy = &client->gateway->policy;
+    struct endpoint endpoint = {client->to.host.text, client->to.port};
+    if (session->inquirer && judge_needs_caller(policy, endpoint)) {
+        return SESSION_ADMITTING;
+    }
+    bool local = str_equal(endpoint.host, LOCAL_HOST);
+    struct decision decision = judge_connection(policy, endpoint, &client->caller);
+    session->unlisted = !local && decision_is_asked(policy, decision);
+    bool admitted = local || session->unlisted || decision.verdict == VERDICT_ALLOW;
+    session->tunnels =
+        admitted
+            ? !local && judge_tunnel(policy, endpoint, &client->caller).verdict == VERDICT_ALLOW
+            : session->door.state != DOOR_CONNECT;
+    door_answer(&session->door, admitted, client, &session->channel);
+    if (session->unlisted) {
+        set_deadline(session, SILENT_SECONDS);
+    }
+    return admitted && !session->tunnels ? SESSION_SNIFFING : SESSION_STARTING;
+}
+
+static enum session_state start_tls(struct session *session)
+{
+    struct client *client = &session->client;
+    struct site *site = site_get(client->gateway, client->to.host.text);
+    SSL *tls = site ? tls_new_inner(client->gateway, site) : NULL;
+    if (!tls) {
+        return SESSION_OVER;
+    }
+    client->to.secure = true;
+    channel_secure(&session->channel, tls);
+    return SESSION_HANDSHAKING;
+}
+
+static enum session_state sniff(struct session *session)
+{
+    struct span first = buf_span(&session->channel.in);
+    if (first.len < strlen(HTTP2_PREFACE) && memcmp(first.data, HTTP2_PREFACE, first.len) == 0) {
+        return session->channel.ended ? SESSION_OVER : SESSION_SNIFFING;
+    }
+    if (session->unlisted) {
+        evtimer_del(session->deadline);
+    }
+    if (span_starts(first, TLS_HANDSHAKE_RECORD)) {
+        return start_tls(session);
+    }
+    session->client.speaks_http2 = span_starts(first, HTTP2_PREFACE);
+    if (session->unlisted && !session->client.speaks_http2) {
+        struct reader in = reader_of(first);
+        struct http_head head;
+        session->tunnels = http_parse_request(&in, &head) == -EBADMSG;
+    }
+    return SESSION_STARTING;
+}
+
+static enum session_state shake_hands(struct session *session)
+{
+    struct channel *channel = &session->channel;
+    struct client *client = &session->client;
+    if (channel->secured) {
+        client->speaks_http2 = tls_chose_http2(channel->tls);
+        return SESSION_STARTING;
+    }
+    if (!channel->ended || (channel->tls_error && session->inquirer)) {
+        return SESSION_HANDSHAKING;
+    }
+    if (channel->tls_error) {
+        AUTO_BUF struct buf reason = {0};
+        if (tls_named_other_server(channel->tls)) {
+            buf_add_text(&reason, "the TLS server name is not the name that was looked up");
+        } else {
+            buf_printf(&reason, "TLS with the program failed: %s", channel_tls_problem(channel));
+        }
+        records_add(client->gateway,
+                    &(struct record){.kind = RECORD_TLS,
+                                     .rule = NO_RULE,
+                                     .port = client->to.port,
+                                     .host = client->to.host.text,
+                                     .reason = buf_string(&reason),
+                                     .program = client->caller.len ? *client->caller.items : NULL});
+    }
+    return SESSION_OVER;
+}
+
+/* The caller is looked for during the handshake, so there is seldom anything to wait for here. */
+static enum session_state start(struct session *session)
+{
+    struct client *client = &session->client;
+    if (session->inquirer) {
+        return SESSION_STARTING;
+    }
+    if (session->tunnels) {
+        http1_inner_tunnel(&session->http1, client);
+    } else if (client->speaks_http2) {
+        session->http2 = http2_new(client->gateway, &http2_inner_side, client, &session->channel);
+    }
+    return SESSION_SERVING;
+}
+
+static enum session_state serve(struct session *session)
+{
+    struct channel *channel = &session->channel;
+    enum outcome outcome = !session->http2
+                               ? http1_inner_advance(&session->http1, &session->client, channel)
+                           : http2_advance(session->http2) ? OUTCOME_OPEN
+                                                           : OUTCOME_CLOSE;
+    session->aborted = outcome == OUTCOME_ABORT;
+    if (outcome != OUTCOME_OPEN) {
+        drop_streams(session);
+        evtimer_del(session->deadline);
+        return SESSION_FLUSHING;
+    }
+    const struct stream *stream = session->http1.stream;
+    if (channel->ended && !channel->blocked && stream && stream->kind == STREAM_HTTP) {
+        set_deadline(session, HALF_CLOSED_SECONDS);
+    } else if (channel->ended) {
+        evtimer_del(session->deadline);
+    }
+    return channel->write_failed || channel->cut ? SESSION_OVER : SESSION_SERVING;
+}
+
+static enum session_state flush(struct session *session)
+{
+    struct channel *channel = &session->channel;
+    buf_truncate(&channel->in, 0);
+    channel->ending = !session->aborted && !channel->ended;
+    channel_settle(channel, true);
+    if (channel->blocked && !channel->cut) {
+        return SESSION_FLUSHING;
+    }
+    if (!channel->ending) {
+        return SESSION_OVER;
+    }
+    set_deadline(session, LINGER_SECONDS);
+    return SESSION_LINGERING;
+}
+
+static enum session_state linger(struct session *session)
+{
+    buf_truncate(&session->channel.in, 0);
+    return session->channel.ended ? SESSION_OVER : SESSION_LINGERING;
+}
+
+static void run(void *owner)
+{
+    static enum session_state (*const steps[])(struct session *) = {
+        [SESSION_AT_DOOR] = pass_door, [SESSION_ADMITTING] = admit,
+        [SESSION_SNIFFING] = sniff,    [SESSION_HANDSHAKING] = shake_hands,
+        [SESSION_STARTING] = start,    [SESSION_SERVING] = serve,
+        [SESSION_FLUSHING] = flush,    [SESSION_LINGERING] = linger,
+    };
+    struct session *session = owner;
+    channel_fill(&session->channel);
+    for (enum session_state before = SESSION_OVER;
+         session->state != before && session->state != SESSION_OVER;) {
+        before = session->state;
+        session->state = steps[before](session);
+    }
+    if (session->state == SESSION_OVER) {
+        session_free(session);
+    } else {
+        channel_settle(&session->channel,
+                       http1_inner_wants_input(&session->http1, &session->channel));
+    }
+}
+
+static void on_deadline(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct session *session = context;
+    if (session->state == SESSION_SNIFFING && session->unlisted) {
+        session->tunnels = true;
+        session->state = SESSION_STARTING;
+        task_wake(&session->task);
+        return;
+    }
+    session->aborted = session->state != SESSION_LINGERING;
+    session_free(session);
+}
+
+/* The list and its strings are one allocation. */
+static void on_identified(void *owner, struct span caller)
+{
+    struct session *session = owner;
+    struct strings *names = &session->client.caller;
+    struct reader in = reader_of(caller);
+    size_t count = 0;
+    for (const char *name; read_string(&in, &name);) {
+        count++;
+    }
+    names->items = mem_zeroed((count + 1) * sizeof *names->items + caller.len);
+    in = reader_of((struct span){memcpy((void *)&names->items[count + 1], caller.data, caller.len),
+                                 caller.len});
+    while (read_string(&in, &names->items[names->len])) {
+        names->len++;
+    }
+    session->inquirer = NULL;
+    task_wake(&session->task);
+}
+
+/* Where the client dialled, before the firewall sent it here. */
+static void learn_destination(int fd, struct inquiry *inquiry)
+{
+    struct sockaddr_storage dialled;
+    socklen_t len = sizeof dialled;
+    int level = address_is_ipv4(inquiry->from) ? SOL_IP : SOL_IPV6;
+    if ((getsockopt(fd, level, SO_ORIGINAL_DST, &dialled, &len) < 0 &&
+         getsockname(fd, (struct sockaddr *)&dialled, &len) < 0) ||
+        !address_from_socket(&dialled, &inquiry->to, &inquiry->to_port)) {
+        inquiry->to = (struct address){0};
+    }
+}
+
+static void session_new(struct gateway *gateway, int fd, const struct sockaddr_storage *peer)
+{
+    struct inquiry inquiry = {.ancestors = gateway->names_programs};
+    best_effort(address_from_socket(peer, &inquiry.from, &inquiry.from_port));
+    learn_destination(fd, &inquiry);
+    struct session *session = mem_zeroed(sizeof *session);
+    session->task = (struct task){&gateway->loop, run, .owner = session};
+    session->client = (struct client){gateway, &session->task,
+                                      .surplus = gateway->session_count >= gateway->limit};
+    session->deadline = evtimer_new(gateway->loop.events, on_deadline, session);
+    LIST_INSERT_HEAD(&gateway->sessions, session, link);
+    gateway->session_count++;
+    channel_open(&session->channel, &session->task, fd);
+    if (inquiry.to_port == SUBNET_CAPTURE_PORT && address_is_loopback(inquiry.to)) {
+        session->door.state = DOOR_OPENING;
+    } else {
+        session->client.to =
+            (struct destination){site_name_of(gateway, inquiry.to), .port = inquiry.to_port};
+        session->state = SESSION_ADMITTING;
+    }
+    if (gateway->session_count > gateway->limit + SURPLUS_MAX) {
+        session->aborted = true;
+        records_add(gateway, &(struct record){.kind = RECORD_CONNECT,
+                                              .rule = NO_RULE,
+                                              .port = session->client.to.port,
+                                              .host = session->client.to.host.text,
+                                              .reason = refusal_of_overload().reason});
+        session_free(session);
+        return;
+    }
+    if (session->client.surplus) {
+        set_deadline(session, LINGER_SECONDS);
+    }
+    session->inquirer = inquiry_make(gateway, inquiry, on_identified, session);
+    task_wake(&session->task);
+}
+
+void sessions_accept(struct gateway *gateway)
+{
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        struct sockaddr_storage peer = {0};
+        int fd = accept4(GATEWAY_FD_LISTENER, (struct sockaddr *)&peer, &(socklen_t){sizeof peer},
+                         SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0) {
+            return;
+        }
+        session_new(gateway, fd, &peer);
+    }
+}

@@ -1,0 +1,124 @@
+/* The DNS stub: allowed names get synthetic addresses, and no query is ever forwarded.
+ * Runs in the gateway, on packets that the sandbox wrote. */
+#include "gateway/stream.h"
+
+#include "base/subnet.h"
+#include "gateway/wire/dns.h"
+
+#include <sys/socket.h>
+
+#define DNS_PORT 53
+#define QUERIES_PER_TURN 256
+#define INQUIRERS_MAX 256
+
+struct lookup {
+    struct gateway *gateway;
+    struct sockaddr_in peer;
+    struct hostname name;
+    struct decision decision;
+    bool is_hostname;
+    bool logged;
+    struct buf reply;
+};
+
+/* A refusal's reply comes after the search for the caller, who would else be gone by then. */
+static void conclude(void *owner, struct span caller)
+{
+    AUTO_FREE struct lookup *lookup = owner;
+    bool allowed = lookup->decision.verdict == VERDICT_ALLOW;
+    if (lookup->logged) {
+        records_add(lookup->gateway, &(struct record){
+                                         .action = allowed ? RECORD_ALLOW : RECORD_DENY,
+                                         .kind = RECORD_DNS,
+                                         .rule = lookup->decision.rule,
+                                         .host = lookup->name.text,
+                                         .reason = cause_words(lookup->decision.cause),
+                                         .program = caller.len > 0 ? caller.data : NULL,
+                                         .judged = !allowed && lookup->is_hostname,
+                                         .cause = lookup->decision.cause,
+                                     });
+    }
+    sendto(GATEWAY_FD_DNS, buf_span(&lookup->reply).data, lookup->reply.len, MSG_DONTWAIT,
+           (struct sockaddr *)&lookup->peer, sizeof lookup->peer);
+    buf_clear(&lookup->reply);
+}
+
+/* One look-up asks for A and for AAAA, and makes one record. Servers look up their own and their
+ * peers' addresses in passing; that is no attempt. */
+static bool is_worth_logging(struct gateway *gateway, const struct dns_query *query)
+{
+    const char *name = query->name.text;
+    if (str_ends(name, ".in-addr.arpa") || str_ends(name, ".ip6.arpa") ||
+        (str_equal(name, gateway->last_asked.text) && query->type != gateway->last_asked_type)) {
+        return false;
+    }
+    gateway->last_asked = query->name;
+    gateway->last_asked_type = query->type;
+    return true;
+}
+
+static void answer(struct lookup *lookup, const struct dns_query *query)
+{
+    struct gateway *gateway = lookup->gateway;
+    const char *name = query->name.text;
+    /* This is the sandbox's own loopback. */
+    if (query->is_hostname && hostname_is_local(name)) {
+        dns_write_answer(query, DNS_OK, query->type == DNS_TYPE_A ? INADDR_LOOPBACK : 0,
+                         &lookup->reply);
+        return;
+    }
+    if (query->is_hostname) {
+        lookup->decision = judge_name(&gateway->policy, name);
+    }
+    /* If a person is to be asked, it is about the call that follows. */
+    bool passes =
+        query->is_hostname && !str_ends(name, ".arpa") &&
+        (str_equal(name, LOCAL_HOST) || decision_is_asked(&gateway->policy, lookup->decision));
+    lookup->logged = !passes && is_worth_logging(gateway, query);
+    if (lookup->decision.verdict != VERDICT_ALLOW && !passes) {
+        dns_write_answer(query, DNS_NO_SUCH_NAME, 0, &lookup->reply);
+    } else if (query->type != DNS_TYPE_A) {
+        dns_write_answer(query, DNS_OK, 0, &lookup->reply);
+    } else {
+        uint32_t address = site_address(gateway, name);
+        dns_write_answer(query, address ? DNS_OK : DNS_SERVER_FAILURE, address, &lookup->reply);
+    }
+}
+
+static void take_query(struct gateway *gateway, const struct dns_query *query,
+                       struct sockaddr_in peer)
+{
+    struct lookup *lookup = mem_zeroed(sizeof *lookup);
+    *lookup = (struct lookup){
+        gateway, peer, query->name, {.rule = NO_RULE}, .is_hostname = query->is_hostname};
+    answer(lookup, query);
+    if (!lookup->logged || lookup->decision.verdict == VERDICT_ALLOW ||
+        gateway->inquirer_count >= INQUIRERS_MAX) {
+        conclude(lookup, span_of(""));
+        return;
+    }
+    inquiry_make(gateway,
+                 (struct inquiry){.datagram = true,
+                                  .from = address_from_ipv4(ntohl(peer.sin_addr.s_addr)),
+                                  .from_port = ntohs(peer.sin_port),
+                                  .to = address_from_ipv4(SUBNET_SELF),
+                                  .to_port = DNS_PORT},
+                 conclude, lookup);
+}
+
+void stub_serve(struct gateway *gateway)
+{
+    for (int i = 0; i < QUERIES_PER_TURN; i++) {
+        char packet[1500];
+        struct sockaddr_in peer = {0};
+        ssize_t len = recvfrom(GATEWAY_FD_DNS, packet, sizeof packet, MSG_DONTWAIT,
+                               (struct sockaddr *)&peer, &(socklen_t){sizeof peer});
+        struct dns_query query;
+        if (len < 0) {
+            return;
+        }
+        if (dns_parse_query((struct span){packet, (size_t)len}, &query)) {
+            take_query(gateway, &query, peer);
+        }
+    }
+}

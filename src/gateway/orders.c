@@ -1,0 +1,98 @@
+/* Acts on the supervisor's messages. Runs in the gateway. */
+#include "gateway/outer/upstream.h"
+
+#include "base/fs.h"
+
+#include <sys/socket.h>
+
+#define ORDERS_PER_TURN 64
+
+int orders_read_rules(struct gateway *gateway, int fd, struct error *err)
+{
+    AUTO_BUF struct buf text = {0};
+    int r = read_all(fd, DOCUMENT_BYTES_MAX, &text);
+    if (r < 0) {
+        return error_cause(err, r, "cannot read the rules");
+    }
+    arena_clear(&gateway->rules_arena);
+    gateway->policy = (struct policy){.arena = &gateway->rules_arena};
+    r = policy_parse(&gateway->policy, "rules", buf_span(&text), &(struct path_bases){"/", "/"},
+                     err);
+    gateway->names_programs = false;
+    list_each (rule, gateway->policy.hosts) {
+        gateway->names_programs |= rule->names_programs;
+    }
+    return r;
+}
+
+static bool take_rules(struct gateway *gateway, struct message *message)
+{
+    struct error err;
+    records_flush(gateway);
+    if (message->fd_count != 1 || orders_read_rules(gateway, message->fds[0], &err) < 0) {
+        return false;
+    }
+    report_send(GATEWAY_RULES_TAKEN, span_of(""));
+    streams_judge_again(gateway);
+    upstreams_judge_again(gateway);
+    return true;
+}
+
+static bool take_key(struct gateway *gateway, struct message *message)
+{
+    uint32_t index;
+    const char *value;
+    if (!read_be32(&message->body, &index) || index >= gateway->policy.keys.len ||
+        !read_string(&message->body, &value)) {
+        return false;
+    }
+    credentials_set(gateway, index, span_of(value));
+    return true;
+}
+
+static bool take_finish(struct gateway *gateway, struct message *message)
+{
+    (void)message;
+    gateway->finishing = true;
+    return true;
+}
+
+int orders_await_start(struct gateway *gateway, struct error *err)
+{
+    for (;;) {
+        AUTO_MESSAGE(message);
+        int r = message_receive(GATEWAY_FD_CONTROL, 0, &message);
+        if (r < 0) {
+            return error_cause(err, r, "cannot receive the keys");
+        }
+        if (message.type == GATEWAY_START && read_be32(&message.body, &gateway->next_ticket)) {
+            return 0;
+        }
+        if (message.type != GATEWAY_KEY || !take_key(gateway, &message)) {
+            return error_set(err, -EBADMSG, "the supervisor is of another version");
+        }
+    }
+}
+
+void orders_serve(struct gateway *gateway)
+{
+    static bool (*const takers[GATEWAY_MESSAGE_COUNT])(struct gateway *, struct message *) = {
+        [GATEWAY_KEY] = take_key,
+        [GATEWAY_DIALLED] = upstreams_take_dialled,
+        [GATEWAY_CALLERS] = inquiries_take_answers,
+        [GATEWAY_RULES] = take_rules,
+        [GATEWAY_ANSWER] = tickets_take_answer,
+        [GATEWAY_FINISH] = take_finish,
+    };
+    for (int i = 0; i < ORDERS_PER_TURN && !gateway->finishing; i++) {
+        AUTO_MESSAGE(message);
+        int r = message_receive(GATEWAY_FD_CONTROL, MSG_DONTWAIT, &message);
+        if (r == -EAGAIN) {
+            return;
+        }
+        if (r < 0 || message.type >= GATEWAY_MESSAGE_COUNT || !takers[message.type] ||
+            !takers[message.type](gateway, &message)) {
+            _exit(1);
+        }
+    }
+}

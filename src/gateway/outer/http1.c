@@ -1,0 +1,151 @@
+/* HTTP/1.1 toward a host, one stream at a time, and the raw bytes of a tunnel or a WebSocket. Runs
+ * in the gateway, and distrusts the host. */
+#include "gateway/outer/upstream.h"
+
+static void write_head(const struct stream *stream, struct buf *out)
+{
+    buf_room(out, stream->request.fields.len + stream->path.len + KIB / 4);
+    buf_add_text(out, stream->method);
+    buf_add_u8(out, ' ');
+    buf_add(out, buf_span(&stream->path));
+    buf_add(out, buf_span(&stream->query));
+    buf_add_text(out, " HTTP/1.1\r\nHost: ");
+    request_add_authority(stream, out);
+    buf_add_text(out, "\r\n");
+    buf_add(out, buf_span(&stream->request.fields));
+    if (stream->kind == STREAM_WEBSOCKET) {
+        buf_add_text(out, "Upgrade: websocket\r\nConnection: Upgrade\r\n");
+    } else {
+        http_add_framing(out, stream->request.framing, stream->request.length);
+    }
+    buf_add_text(out, "\r\n");
+}
+
+static bool fail(struct stream *stream, const char *reason)
+{
+    stream_fail(stream, refusal_of_upstream(reason));
+    return false;
+}
+
+/* A server may close an idle connection just as we reuse it (RFC 9112 section 9.3.1). */
+static bool begin(struct upstream *upstream, struct stream *stream)
+{
+    struct channel *channel = &upstream->channel;
+    upstream->http1.head_sent = true;
+    if (stream->kind == STREAM_TUNNEL) {
+        stream->status = STATUS_SWITCHING;
+        body_init(&upstream->http1.answer, FRAMING_UNTIL_CLOSE, 0);
+        task_wake(stream->client->task);
+    } else if (upstream->reused && (channel->ended || channel->in.len > 0)) {
+        stream_retry(stream, true, "the host closes its connections before they can be used");
+        return false;
+    } else {
+        write_head(stream, &channel->out);
+    }
+    return true;
+}
+
+/* RFC 9112 section 6.3. */
+static enum framing framing_of(const struct stream *stream)
+{
+    if (!stream_answer_has_body(stream)) {
+        return FRAMING_NONE;
+    }
+    bool declared = stream->status != STATUS_SWITCHING && stream->response.framing != FRAMING_NONE;
+    return declared ? stream->response.framing : FRAMING_UNTIL_CLOSE;
+}
+
+static bool read_head(struct upstream *upstream, struct stream *stream)
+{
+    static const char *const silent = "the host closed the connection without an answer";
+    struct channel *channel = &upstream->channel;
+    struct http1_outer *http1 = &upstream->http1;
+    while (!stream->status) {
+        struct reader in = reader_of(buf_span(&channel->in));
+        struct http_head head;
+        int r = channel->in.len > 0 ? http_parse_response(&in, &head) : -EAGAIN;
+        if (r == -EAGAIN && channel->ended && upstream->reused && channel->in.len == 0) {
+            stream_retry(stream, false, silent);
+            return false;
+        }
+        if (r < 0) {
+            return r == -EAGAIN ? !channel->ended || fail(stream, silent)
+                                : fail(stream, head.problem);
+        }
+        stream_take_answer(stream, &head);
+        if (!http1->stream) {
+            return false;
+        }
+        enum framing framing = framing_of(stream);
+        body_init(&http1->answer, framing, head.length);
+        http1->keep = head.keep_alive && framing != FRAMING_UNTIL_CLOSE;
+        buf_drop(&channel->in, channel->in.len - reader_left(&in));
+    }
+    return true;
+}
+
+static void upload(struct upstream *upstream, struct stream *stream)
+{
+    struct http1_outer *http1 = &upstream->http1;
+    struct channel *channel = &upstream->channel;
+    bool raw = stream->status == STATUS_SWITCHING;
+    if (stream->kind != STREAM_HTTP && !raw) {
+        http1->uploaded = stream->status != 0;
+    } else if (!http1->uploaded && channel_has_room(channel)) {
+        http1->uploaded = flow_write_body(
+            &stream->upload, !raw && stream->request.framing == FRAMING_CHUNKED, &channel->out);
+        channel->ending = raw && http1->uploaded;
+    }
+}
+
+static bool download(struct upstream *upstream, struct stream *stream)
+{
+    static const char *const cut_short = "the host's answer was cut short or malformed";
+    struct http1_outer *http1 = &upstream->http1;
+    struct channel *channel = &upstream->channel;
+    struct flow *flow = &stream->download;
+    if (!flow->ended && !flow_read_body(flow, &http1->answer, &channel->in)) {
+        return fail(stream, cut_short);
+    }
+    if (!flow->ended && channel->ended) {
+        if (stream->status == STATUS_SWITCHING && channel->cut) {
+            stream->broken = true; /* a reset is an ordinary end there, and is just passed on */
+            stream_settle(stream);
+            return false;
+        }
+        if (http1->answer.framing != FRAMING_UNTIL_CLOSE || channel->cut) {
+            return fail(stream, cut_short);
+        }
+        flow_end(flow);
+    }
+    if (!flow->ended) {
+        return true;
+    }
+    /* Raw bytes may go on one way after the other has ended. */
+    channel_settle(channel, true);
+    if (stream->status == STATUS_SWITCHING && !channel->shut) {
+        return true;
+    }
+    upstream_let_go(stream);
+    stream_settle(stream);
+    return http1->keep && http1->uploaded && !channel->blocked && !channel->shut;
+}
+
+bool http1_outer_advance(struct upstream *upstream)
+{
+    struct channel *channel = &upstream->channel;
+    struct stream *stream = upstream->http1.stream;
+    if (stream) {
+        if ((!upstream->http1.head_sent && !begin(upstream, stream)) ||
+            !read_head(upstream, stream)) {
+            return false;
+        }
+        upload(upstream, stream);
+        if (stream->status && !download(upstream, stream)) {
+            return false;
+        }
+    }
+    /* An idle connection that says anything is closing, or is out of step with us. */
+    return upstream->http1.stream ||
+           (upstream->pool->kind != POOL_TUNNEL && channel->in.len == 0 && !channel->ended);
+}

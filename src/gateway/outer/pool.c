@@ -1,0 +1,91 @@
+/* Matches streams with connections. Runs in the gateway. */
+#include "gateway/outer/upstream.h"
+
+static enum pool_kind kind_for(const struct stream *stream)
+{
+    if (stream->kind != STREAM_HTTP) {
+        return stream->kind == STREAM_TUNNEL ? POOL_TUNNEL : POOL_HTTP1;
+    }
+    return stream->to.secure ? POOL_ANY : stream->client->speaks_http2 ? POOL_HTTP2 : POOL_HTTP1;
+}
+
+static void run(void *owner)
+{
+    struct pool *pool = owner;
+    pool_dispatch(pool);
+    if (pool->member_count == 0) {
+        task_cancel(&pool->task);
+        LIST_REMOVE(pool, link);
+        free(pool);
+    }
+}
+
+static struct pool *pool_for(const struct stream *stream, struct site *site)
+{
+    const struct destination *to = &stream->to;
+    enum pool_kind kind = kind_for(stream);
+    struct pool *pool = LIST_FIRST(&site->pools);
+    while (pool &&
+           (pool->peer.port != to->port || pool->secure != to->secure || pool->kind != kind)) {
+        pool = LIST_NEXT(pool, link);
+    }
+    if (!pool) {
+        pool = mem_zeroed(sizeof *pool);
+        *pool = (struct pool){stream->gateway,
+                              {site, to->port},
+                              to->secure,
+                              kind,
+                              .one_at_a_time = kind == POOL_HTTP1 || kind == POOL_TUNNEL,
+                              .task = {&stream->gateway->loop, run, .owner = pool}};
+        TAILQ_INIT(&pool->waiting);
+        LIST_INSERT_HEAD(&site->pools, pool, link);
+    }
+    return pool;
+}
+
+void pool_submit(struct stream *stream)
+{
+    struct site *site = site_get(stream->gateway, stream->to.host.text);
+    if (!site) {
+        stream_fail(stream, refusal_of_upstream("too many hosts have been used in this run"));
+        return;
+    }
+    struct pool *pool = stream->pool = pool_for(stream, site);
+    TAILQ_INSERT_TAIL(&pool->waiting, stream, waiting);
+    pool->waiting_count++;
+    task_wake(&pool->task);
+}
+
+void pool_withdraw(struct stream *stream)
+{
+    if (stream->pool) {
+        TAILQ_REMOVE(&stream->pool->waiting, stream, waiting);
+        stream->pool->waiting_count--;
+        stream->pool = NULL;
+    }
+    if (stream->upstream) {
+        upstream_abandon(stream->upstream, stream);
+    }
+}
+
+/* Until a host is known not to speak HTTP/2, one connection may do for all that wait. */
+void pool_dispatch(struct pool *pool)
+{
+    while (pool->waiting_count > 0 && !LIST_EMPTY(&pool->available)) {
+        struct stream *stream = TAILQ_FIRST(&pool->waiting);
+        pool_withdraw(stream);
+        upstream_attach(LIST_FIRST(&pool->available), stream);
+    }
+    size_t wanted = pool->one_at_a_time ? pool->waiting_count : MIN(pool->waiting_count, 1);
+    while (pool->connecting_count < wanted && !pool->gateway->finishing) {
+        upstream_start(pool);
+    }
+}
+
+void pool_fail(struct pool *pool, struct refusal refusal)
+{
+    size_t provided_for = pool->one_at_a_time ? pool->connecting_count : 0;
+    while (pool->waiting_count > provided_for) {
+        stream_fail(TAILQ_FIRST(&pool->waiting), refusal);
+    }
+}

@@ -1,0 +1,254 @@
+/* A stream's life, from its verdict to its end. Runs in the gateway. */
+#include "gateway/stream.h"
+
+#include "gateway/outer/upstream.h"
+
+#define RETRIES_MAX 4
+
+static struct stream *stream_new(const struct client *client)
+{
+    struct gateway *gateway = client->gateway;
+    struct stream *stream = mem_zeroed(sizeof *stream);
+    stream->gateway = gateway;
+    stream->client = client;
+    stream->to = client->to;
+    stream->rule = NO_RULE;
+    stream->upload = (struct flow){&gateway->loop, .producer = client->task};
+    stream->download = (struct flow){&gateway->loop, .consumer = client->task, .spent = true};
+    LIST_INSERT_HEAD(&gateway->streams, stream, link);
+    loop_share_memory(&gateway->loop, ++gateway->stream_count);
+    return stream;
+}
+
+/* Takes it away from whoever is working on it. */
+static void withdraw(struct stream *stream)
+{
+    ticket_close(&stream->ticket);
+    task_cancel(&stream->gatherer);
+    pool_withdraw(stream);
+    stream->state = STREAM_SETTLED;
+}
+
+void stream_free(struct stream *stream)
+{
+    if (!stream) {
+        return;
+    }
+    if (stream->state == STREAM_HELD) {
+        struct refusal refusal = refusal_of_decision(request_judge(stream));
+        refusal.judged = false; /* the person has heard of it */
+        ticket_close(&stream->ticket);
+        stream_record(stream, &refusal);
+    } else if (stream->state == STREAM_FORWARDED) {
+        stream_record(stream, NULL);
+    }
+    withdraw(stream);
+    LIST_REMOVE(stream, link);
+    loop_share_memory(&stream->gateway->loop, --stream->gateway->stream_count);
+    struct buf *bufs[] = {&stream->path,   &stream->query,          &stream->other_methods,
+                          &stream->phrase, &stream->request.fields, &stream->response.fields};
+    for (size_t i = 0; i < ARRAY_LEN(bufs); i++) {
+        buf_clear(bufs[i]);
+    }
+    flow_clear(&stream->upload);
+    flow_clear(&stream->download);
+    free(stream);
+}
+
+void stream_settle(struct stream *stream)
+{
+    withdraw(stream);
+    flow_drop(&stream->upload);
+    task_wake(stream->client->task);
+}
+
+void stream_answer(struct stream *stream, unsigned status, const char *error, struct span json)
+{
+    stream_settle(stream);
+    stream->status = status;
+    stream->response.framing = FRAMING_LENGTH;
+    stream->response.length = json.len;
+    buf_add_text(&stream->phrase, status_phrase(status));
+    buf_add_text(&stream->response.fields,
+                 "Content-Type: application/json\r\nCache-Control: no-store\r\n");
+    if (error) {
+        http_add_field(&stream->response.fields, span_of("X-Proxy-Error"), span_of(error));
+    }
+    flow_add(&stream->download, stream_answer_has_body(stream) ? json : span_of(""));
+    flow_end(&stream->download);
+}
+
+void stream_fail(struct stream *stream, struct refusal refusal)
+{
+    ticket_close(&stream->ticket);
+    stream_record(stream, &refusal);
+    if (stream->status) {
+        stream->broken = !stream->download.ended || stream->status == STATUS_SWITCHING;
+        stream_settle(stream);
+        return;
+    }
+    AUTO_BUF struct buf json = {0};
+    refusal_add_json(&refusal, stream, &json);
+    stream_answer(stream, refusal.status, refusal.error, buf_span(&json));
+}
+
+bool decision_is_asked(const struct policy *policy, struct decision decision)
+{
+    return policy->unlisted == UNLISTED_ASK && decision.cause <= CAUSE_UNLISTED_PROGRAM;
+}
+
+static void on_released(void *owner, unsigned status, const char *text)
+{
+    struct stream *stream = owner;
+    struct refusal refusal = refusal_of_decision(request_judge(stream));
+    refusal.reason = status == 0 ? "nobody answered the request for it in time"
+                     : *text     ? text
+                                 : refusal.reason;
+    refusal.judged = false; /* the person has heard of it */
+    stream_fail(stream, refusal);
+}
+
+static bool hold(struct stream *stream, const struct refusal *refusal)
+{
+    if (stream->state == STREAM_HELD) {
+        return true;
+    }
+    stream->ticket = (struct ticket){.answered = on_released, .owner = stream};
+    if (!ticket_open(stream->gateway, &stream->ticket, HOLD_SECONDS)) {
+        return false;
+    }
+    stream->state = STREAM_HELD;
+    stream_record(stream, refusal);
+    return true;
+}
+
+static void judge(struct stream *stream)
+{
+    struct decision decision = request_judge(stream);
+    if (decision.verdict != VERDICT_ALLOW) {
+        struct refusal refusal = refusal_of_decision(decision);
+        if (stream->state == STREAM_FORWARDED ||
+            !decision_is_asked(&stream->gateway->policy, decision) || !hold(stream, &refusal)) {
+            stream_fail(stream, refusal);
+        }
+        return;
+    }
+    stream->rule = decision.rule;
+    if (stream->state != STREAM_FORWARDED) {
+        ticket_close(&stream->ticket);
+        stream->state = STREAM_FORWARDED;
+        credentials_apply(stream);
+        pool_submit(stream);
+    }
+}
+
+static void begin(struct stream *stream)
+{
+    if (stream->client->surplus || stream->gateway->stream_count > stream->gateway->limit) {
+        stream_fail(stream, refusal_of_overload());
+    } else if (stream->kind == STREAM_HTTP && str_equal(stream->to.host.text, LOCAL_HOST)) {
+        local_serve(stream);
+    } else {
+        judge(stream);
+    }
+}
+
+struct stream *stream_open(const struct client *client, const struct http_head *head)
+{
+    struct stream *stream = stream_new(client);
+    struct refusal refusal;
+    if (request_read(stream, head, &refusal)) {
+        begin(stream);
+    } else {
+        stream_fail(stream, refusal);
+    }
+    return stream;
+}
+
+struct stream *stream_open_tunnel(const struct client *client)
+{
+    struct stream *stream = stream_new(client);
+    stream->kind = STREAM_TUNNEL;
+    begin(stream);
+    return stream;
+}
+
+struct stream *stream_open_malformed(const struct client *client, int code, const char *problem)
+{
+    struct stream *stream = stream_new(client);
+    stream_fail(stream, refusal_of_malformed(code == -EMSGSIZE ? 431 : 400, problem));
+    return stream;
+}
+
+void streams_judge_again(struct gateway *gateway)
+{
+    for (struct stream *stream = LIST_FIRST(&gateway->streams); stream;
+         stream = LIST_NEXT(stream, link)) {
+        if (stream->state == STREAM_HELD || stream->state == STREAM_FORWARDED) {
+            judge(stream);
+        }
+    }
+}
+
+/* RFC 9110 section 9.2.2, and RFC 9113 section 8.7 for what the host never began on. */
+void stream_retry(struct stream *stream, bool unprocessed, const char *reason)
+{
+    if (stream->status || stream->retries++ == RETRIES_MAX ||
+        !(unprocessed || access_allows(ACCESS_READ_ONLY, stream->method)) ||
+        !flow_rewind(&stream->upload)) {
+        stream_fail(stream, refusal_of_upstream(reason));
+        return;
+    }
+    pool_withdraw(stream);
+    pool_submit(stream);
+}
+
+bool stream_answer_has_body(const struct stream *stream)
+{
+    return stream->status != 204 && stream->status != 304 && !str_equal(stream->method, "HEAD");
+}
+
+static const char *answer_problem(const struct stream *stream, const struct http_head *head)
+{
+    if (head->status == STATUS_SWITCHING &&
+        (stream->kind != STREAM_WEBSOCKET || !http_lists(head, "upgrade", span_of("websocket")))) {
+        return "the host switched protocols unasked";
+    }
+    struct span coding = {0};
+    size_t codings = stream->carries_key ? http_find(head, "content-encoding", &coding) : 0;
+    if (codings > 1 || (coding.len > 0 && !span_is_nocase(coding, "identity"))) {
+        return "the host compressed its answer unasked, so the key could not be masked in it";
+    }
+    return NULL;
+}
+
+void stream_take_answer(struct stream *stream, const struct http_head *head)
+{
+    task_wake(stream->client->task);
+    if (head->status < 200 && head->status != STATUS_SWITCHING) {
+        stream->continued |= head->status == STATUS_CONTINUE;
+        return;
+    }
+    const char *problem = answer_problem(stream, head);
+    if (problem) {
+        stream_fail(stream, refusal_of_upstream(problem));
+        return;
+    }
+    stream->status = head->status;
+    stream->response.framing = head->framing;
+    stream->response.length = head->length;
+    flow_commit(&stream->upload);
+    buf_add(&stream->phrase, head->phrase);
+    buf_room(&stream->response.fields, KIB / 2);
+    for (size_t i = 0; i < head->field_count; i++) {
+        /* Alt-Svc would send clients to HTTP/3, which has no way out. */
+        struct span name = head->fields[i].name;
+        if (http_field_kind(name) != FIELD_HOP && !http_name_is(name, "alt-svc")) {
+            http_add_field(&stream->response.fields, name, head->fields[i].value);
+        }
+    }
+    if (stream->download.secrets) {
+        mask_text(stream->download.secrets, &stream->phrase);
+        mask_text(stream->download.secrets, &stream->response.fields);
+    }
+}

@@ -1,0 +1,148 @@
+/* One request and its answer, or one tunnel, whichever protocol carries either side. The client's
+ * connection owns it; a connection to the host borrows it. Everything is judged here, so a rule
+ * means the same for HTTP/1.1, HTTP/2, either door and plain TCP. */
+#pragma once
+
+#include "gateway/flow.h"
+#include "gateway/gateway.h"
+
+#define STATUS_CONTINUE 100
+#define STATUS_SWITCHING 101 /* from here on, both flows are raw bytes */
+#define STATUS_BAD_GATEWAY 502
+
+struct destination {
+    struct hostname host; /* "" at the second door, where each request names its own */
+    uint16_t port;
+    bool secure;
+};
+
+/* What a connection from the sandbox gives to each of its streams. */
+struct client {
+    struct gateway *gateway;
+    struct task *task;
+    struct destination to;
+    struct strings caller; /* as struct access_request has it */
+    bool speaks_http2;
+    bool surplus; /* it came past the limit, and is there only to be told so */
+};
+
+enum stream_kind {
+    STREAM_HTTP,
+    STREAM_WEBSOCKET,
+    STREAM_TUNNEL,
+};
+
+enum stream_state {
+    STREAM_SETTLED, /* answered by the gateway, or the host has done its part */
+    STREAM_HELD,
+    STREAM_LOCAL, /* a question to policy.local */
+    STREAM_FORWARDED,
+};
+
+/* Without what frames it or belongs to one connection. */
+struct stream_head {
+    struct buf fields; /* lines, as http_add_field writes them */
+    enum framing framing;
+    uint64_t length;
+};
+
+struct stream {
+    struct gateway *gateway;
+    const struct client *client;
+    struct destination to;
+    enum stream_kind kind;
+    enum stream_state state;
+    LIST_ENTRY(stream) link;
+
+    char method[METHOD_MAX + 1]; /* "" for a tunnel, or if the head could not be parsed */
+    struct buf path;             /* canonical */
+    struct buf query;            /* with its '?' */
+    struct buf other_methods;    /* strings: what the server may act on instead */
+    struct stream_head request;
+    bool takes_trailers;
+    bool carries_key;
+    struct flow upload;
+
+    bool continued;  /* the host has said 100, and the client has yet to hear it */
+    unsigned status; /* zero until there is an answer */
+    struct buf phrase;
+    struct stream_head response;
+    struct flow download;
+    bool broken; /* the answer has begun and will not end; the client must see an error */
+
+    uint32_t rule;
+    bool recorded;
+    unsigned retries;
+    struct ticket ticket;
+    struct task gatherer;      /* of a question's body */
+    struct pool *pool;         /* while it waits there for a connection */
+    struct upstream *upstream; /* while it has one */
+    TAILQ_ENTRY(stream) waiting;
+};
+
+/* An answer of the gateway's own. */
+struct refusal {
+    unsigned status;
+    const char *error; /* for programs: policy_denied, bad_request... */
+    const char *reason;
+    const char *next_step;
+    bool names_missing_rule;
+    bool judged; /* by the policy, as `decision` says */
+    struct decision decision;
+    const char *unlisted_address;
+};
+
+/* The client's side. Each of these judges the stream and sends it on its way or answers it. */
+NOT_NULL struct stream *stream_open(const struct client *client, const struct http_head *head);
+NOT_NULL struct stream *stream_open_tunnel(const struct client *client);
+/* For a head that could not be parsed. */
+NOT_NULL struct stream *stream_open_malformed(const struct client *client, int code,
+                                              const char *problem);
+void stream_free(struct stream *stream);
+/* RFC 9112 section 6.3. */
+bool stream_answer_has_body(const struct stream *stream);
+
+/* After the rules have changed. */
+void streams_judge_again(struct gateway *gateway);
+/* Whether a call that was refused so is held for a person instead. */
+bool decision_is_asked(const struct policy *policy, struct decision decision);
+
+/* The host's side. */
+/* Takes an answer's head, interim or final. If it cannot be passed on, this fails the stream. */
+void stream_take_answer(struct stream *stream, const struct http_head *head);
+/* The host's side has let go of it, with the answer complete. */
+void stream_settle(struct stream *stream);
+/* Likewise, before any answer came. It is sent again if that is safe, and else fails. */
+void stream_retry(struct stream *stream, bool unprocessed, const char *reason);
+/* Logs the refusal, and answers with it or, if an answer has begun, breaks that. */
+void stream_fail(struct stream *stream, struct refusal refusal);
+/* Answers with JSON, as the gateway. `error` may be NULL. */
+void stream_answer(struct stream *stream, unsigned status, const char *error, struct span json);
+
+/* request.c: reads a head into the stream. */
+MUST_CHECK bool request_read(struct stream *stream, const struct http_head *head,
+                             struct refusal *out_refusal);
+struct access_request request_access(const struct stream *stream);
+struct decision request_judge(const struct stream *stream);
+/* HOST[:PORT], as the host should hear it. */
+void request_add_authority(const struct stream *stream, struct buf *out);
+
+/* refusal.c */
+struct refusal refusal_of_decision(struct decision decision);
+struct refusal refusal_of_malformed(unsigned status, const char *reason);
+struct refusal refusal_of_upstream(const char *reason);
+struct refusal refusal_of_dial(const struct dial_reply *reply);
+struct refusal refusal_of_overload(void);
+void refusal_add_json(const struct refusal *refusal, const struct stream *stream, struct buf *out);
+/* With no refusal, logs the stream as allowed, once. */
+void stream_record(struct stream *stream, const struct refusal *refusal);
+NOT_NULL const char *status_phrase(unsigned status);
+
+/* credentials.c */
+void credentials_set(struct gateway *gateway, size_t index, struct span value);
+void credentials_clear(struct gateway *gateway);
+/* Puts keys in their placeholders' places, and takes other credentials out. */
+void credentials_apply(struct stream *stream);
+
+/* local.c: takes a request to policy.local. */
+void local_serve(struct stream *stream);

@@ -1,0 +1,1 @@
+supervisor_sources += files('callers.c', 'outbox.c', 'reports.c', 'sockets.c')

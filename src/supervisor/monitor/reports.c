@@ -1,0 +1,209 @@
+/* The conversation with the gateway. Runs in the supervisor. The gateway parses hostile input, so
+ * every message from it is checked, and one that breaks the protocol ends it. */
+#include "supervisor/monitor.h"
+
+#include "base/fs.h"
+#include "policy/emit.h"
+
+#define STATUS_FORBIDDEN 403
+#define STATUS_NOT_FOUND 404
+
+static const char *const kind_words[RECORD_KIND_COUNT] = {
+    [RECORD_DNS] = "dns",           [RECORD_CONNECT] = "connect", [RECORD_TLS] = "tls",
+    [RECORD_HTTP] = "http",         [RECORD_UDP] = "udp",         [RECORD_PACKET] = "packet",
+    [RECORD_UPSTREAM] = "upstream",
+};
+
+static bool open_ticket(struct monitor *monitor, uint32_t ticket)
+{
+    if (ticket == 0 || monitor->ticket_count == TICKETS_MAX) {
+        return false;
+    }
+    monitor->tickets[monitor->ticket_count++] = ticket;
+    return true;
+}
+
+/* Returns whether it was open. */
+static bool close_ticket(struct monitor *monitor, uint32_t ticket)
+{
+    for (size_t i = 0; i < monitor->ticket_count; i++) {
+        if (monitor->tickets[i] == ticket) {
+            monitor->tickets[i] = monitor->tickets[--monitor->ticket_count];
+            return true;
+        }
+    }
+    return false;
+}
+
+static void leave(struct monitor *monitor, uint32_t ticket)
+{
+    if (close_ticket(monitor, ticket) && monitor->hooks.left) {
+        monitor->hooks.left(monitor->hooks.owner, ticket);
+    }
+}
+
+void reports_forget(struct monitor *monitor)
+{
+    while (monitor->ticket_count > 0) {
+        leave(monitor, monitor->tickets[0]);
+    }
+    monitor->sent = NULL;
+}
+
+void monitor_answer(struct monitor *monitor, uint32_t ticket, unsigned status, struct span json)
+{
+    AUTO_CLOSE int file = close_ticket(monitor, ticket) ? memory_file(json) : -ENOENT;
+    if (file < 0) {
+        return;
+    }
+    AUTO_BUF struct buf body = {0};
+    buf_add_be32(&body, ticket);
+    buf_add_be16(&body, (uint16_t)status);
+    outbox_send(&monitor->outbox, GATEWAY_ANSWER, buf_span(&body), file);
+}
+
+void monitor_release(struct monitor *monitor, uint32_t ticket, const char *reason)
+{
+    monitor_answer(monitor, ticket, STATUS_FORBIDDEN, span_of(reason ? reason : ""));
+}
+
+int reports_rules_file(const struct monitor *monitor)
+{
+    struct policy rules = *monitor->policy;
+    rules.keys = monitor->first->keys;
+    rules.names_base = monitor->first->names_base;
+    AUTO_JSON json_t *json = policy_network_to_json(&rules);
+    AUTO_BUF struct buf text = {0};
+    json_add_to(&text, json, JSON_INDENT(1));
+    return memory_file(buf_span(&text));
+}
+
+/* One set of rules is on its way at a time, so that each record is read against the right one. */
+static void send_rules(struct monitor *monitor)
+{
+    if (!monitor->gateway || monitor->sent || monitor->policy == monitor->judging) {
+        return;
+    }
+    AUTO_CLOSE int file = reports_rules_file(monitor);
+    monitor->sent = monitor->policy;
+    outbox_send(&monitor->outbox, GATEWAY_RULES, span_of(""), file); /* without one, it exits */
+}
+
+void monitor_set_policy(struct monitor *monitor, const struct policy *policy)
+{
+    /* A copy, since the caller may change its own in place for the next time. */
+    struct policy *copy = arena_alloc(policy->arena, sizeof *copy);
+    *copy = (struct policy){.arena = policy->arena};
+    policy_merge(copy, policy);
+    best_effort(network_capture_more(monitor->sockets, monitor->policy, copy));
+    monitor->policy = monitor->dialler.policy = copy;
+    if (!monitor->gateway) {
+        monitor->journal->revision = policy_revision(copy, monitor->journal->arena);
+    }
+    send_rules(monitor);
+}
+
+static bool take_rules_taken(struct monitor *monitor, struct reader *body)
+{
+    if (!monitor->sent || reader_left(body) > 0) {
+        return false;
+    }
+    monitor->judging = monitor->sent;
+    monitor->sent = NULL;
+    monitor->journal->revision = policy_revision(monitor->judging, monitor->journal->arena);
+    send_rules(monitor);
+    return true;
+}
+
+static bool take_record(struct monitor *monitor, const struct record *record)
+{
+    if (!record->ticket) {
+        journal_add(monitor->journal,
+                    &(struct journal_entry){record->action == RECORD_ALLOW,
+                                            kind_words[record->kind], record->host, record->port,
+                                            record->method, record->path,
+                                            policy_rule_origin(monitor->judging, record->rule),
+                                            record->reason, record->program},
+                    record->kind == RECORD_UPSTREAM);
+    } else if (!record->judged || !open_ticket(monitor, record->ticket)) {
+        return false;
+    }
+    if (record->judged && monitor->hooks.refused) {
+        monitor->hooks.refused(
+            monitor->hooks.owner,
+            &(struct refusal){*record, record->cause, record->program, record->ticket});
+    } else if (record->ticket) {
+        monitor_release(monitor, record->ticket, NULL);
+    }
+    return true;
+}
+
+static bool take_records(struct monitor *monitor, struct reader *body)
+{
+    for (struct record record; record_decode(body, &record);) {
+        if (!take_record(monitor, &record)) {
+            return false;
+        }
+    }
+    return reader_left(body) == 0;
+}
+
+static bool take_dial(struct monitor *monitor, struct reader *body)
+{
+    return monitor->finishing || dialler_take(&monitor->dialler, body);
+}
+
+static bool take_inquiries(struct monitor *monitor, struct reader *body)
+{
+    AUTO_BUF struct buf answers = {0};
+    for (struct inquiry inquiry; inquiry_decode(body, &inquiry);) {
+        if (!monitor->finishing) {
+            callers_identify(&monitor->callers, monitor->policy, &inquiry, &answers);
+        }
+        if (answers.len > 0 &&
+            (reader_left(body) == 0 || answers.len + CALLER_BYTES_MAX >= MESSAGE_BYTES_MAX)) {
+            outbox_send(&monitor->outbox, GATEWAY_CALLERS, buf_span(&answers), -EBADF);
+            buf_truncate(&answers, 0);
+        }
+    }
+    return reader_left(body) == 0;
+}
+
+static bool take_question(struct monitor *monitor, struct reader *body)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct question question;
+    uint32_t ticket;
+    if (!read_be32(body, &ticket) || !question_decode(&arena, body, &question) ||
+        !open_ticket(monitor, ticket)) {
+        return false;
+    }
+    if (monitor->hooks.asked) {
+        monitor->hooks.asked(monitor->hooks.owner, ticket, &question);
+    } else {
+        monitor_answer(monitor, ticket, STATUS_NOT_FOUND,
+                       span_of("{\"error\": \"feature_disabled\"}\n"));
+    }
+    return true;
+}
+
+static bool take_left(struct monitor *monitor, struct reader *body)
+{
+    uint32_t ticket;
+    if (!read_be32(body, &ticket)) {
+        return false;
+    }
+    leave(monitor, ticket);
+    return true;
+}
+
+bool reports_take(struct monitor *monitor, struct message *message)
+{
+    static bool (*const takers[GATEWAY_MESSAGE_COUNT])(struct monitor *, struct reader *) = {
+        [GATEWAY_DIAL] = take_dial,           [GATEWAY_RECORDS] = take_records,
+        [GATEWAY_INQUIRIES] = take_inquiries, [GATEWAY_RULES_TAKEN] = take_rules_taken,
+        [GATEWAY_QUESTION] = take_question,   [GATEWAY_LEFT] = take_left,
+    };
+    return message->type < GATEWAY_MESSAGE_COUNT && takers[message->type] &&
+           takers[message->type](monitor, &message->body);
+}
