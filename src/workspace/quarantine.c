@@ -247,8 +247,8 @@ void quarantine_watch(struct workspace *workspace, const struct protected_paths 
             struct error ignored; /* the sweep at the end meets it again, and tells */
             bool complete =
                 quarantine_sweep(workspace, list, known, watch_fd, &ignored) == 0 && watch_fd >= 0;
-            news =
-                (struct news){.suspicious = !complete, .replaced = !complete || next_sweep_ms == 0};
+            news = (struct news){.suspicious = !complete,
+                                 .replaced = news.replaced || !complete || next_sweep_ms == 0};
             /* At most a twentieth of one processor, however busy the sandbox is. */
             int64_t pause_ms = 20 * (clock_monotonic_ms() - now_ms);
             next_sweep_ms = now_ms + MAX(pause_ms, complete ? PAUSE_MS_MIN : UNWATCHED_EVERY_MS);
