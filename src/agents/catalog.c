@@ -96,11 +96,6 @@ int catalog_load(struct arena *arena, const char *name, struct agent *out_agent,
     return 0;
 }
 
-static bool is_key_byte(uint8_t c)
-{
-    return c > ' ' && c < 0x7f;
-}
-
 static bool names_endpoint(const char *value, const char *host)
 {
     struct url url;
@@ -108,33 +103,23 @@ static bool names_endpoint(const char *value, const char *host)
            (url.rest.len == 0 || span_is(url.rest, "/"));
 }
 
-int agent_find_key(const struct agent *agent, struct span *out_key, struct error *err)
+static bool leads_elsewhere(const char *value, const char *host)
 {
-    const struct key_binding *binding = &agent->layer.keys.items[0];
-    const char *host = binding->hosts.items[0].host;
+    return value && *value && !str_equal(value, "0") && !names_endpoint(value, host);
+}
+
+int agent_check_endpoint(const struct agent *agent, const struct variables *from_files,
+                         struct error *err)
+{
+    const char *host = agent->layer.keys.items[0].hosts.items[0].host;
     list_each (name, agent->redirected_by) {
-        const char *value = getenv(*name);
-        if (value && *value && !str_equal(value, "0") && !names_endpoint(value, host)) {
+        bool in_file = leads_elsewhere(variables_get(from_files, *name), host);
+        if (in_file || leads_elsewhere(getenv(*name), host)) {
             error_fill(err, -ENOTSUP, false,
-                       "%s is set, but this version of ringfort sends the key only to %s", *name,
-                       host);
+                       "%s is set%s, but this version of ringfort sends the key only to %s", *name,
+                       in_file ? " by --env-file" : "", host);
             return error_remedy(err, "unset it, if the key is one for that host");
         }
     }
-    const char *value = getenv(binding->env);
-    struct span key =
-        span_trim((struct span){value ? value : "", value ? strcspn(value, "\n") : 0});
-    if (key.len == 0) {
-        error_fill(err, -ENOKEY, false, "%s needs a model key, and %s is not set", agent->title,
-                   binding->env);
-        return error_remedy(err, "run `export %s=...` first; the agent will see only a placeholder",
-                            binding->env);
-    }
-    if (key.len > KEY_BYTES_MAX || !span_all(key, is_key_byte)) {
-        error_fill(err, -EINVAL, false, "%s does not hold a key", binding->env);
-        return error_remedy(err, "a key is up to %zu printable characters, without spaces",
-                            KEY_BYTES_MAX);
-    }
-    *out_key = key;
     return 0;
 }

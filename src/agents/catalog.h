@@ -3,8 +3,6 @@
 
 #include "policy/policy.h"
 
-#define KEY_BYTES_MAX (8 * KIB)
-
 struct agent {
     const char *name;
     const char *title;
@@ -22,8 +20,9 @@ struct strings catalog_names(struct arena *arena);
 /* -ENOENT if there is no such agent. */
 MUST_CHECK int catalog_load(struct arena *arena, const char *name, struct agent *out_agent,
                             struct error *err);
-/* The real key, still in the environment's own memory: init wipes that, but would not a copy. */
-MUST_CHECK int agent_find_key(const struct agent *agent, struct span *out_key, struct error *err);
+/* Fails if our environment, or an env file's, says that the key is meant for another host. */
+MUST_CHECK int agent_check_endpoint(const struct agent *agent, const struct variables *from_files,
+                                    struct error *err);
 
 /* home.c */
 MUST_CHECK int home_seed_agent(int home_fd, const struct agent *agent, const char *project_inside,

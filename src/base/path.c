@@ -141,3 +141,17 @@ int path_compare(const char *a, const char *b)
     int y = *b == '/' ? 1 : (uint8_t)*b + (*b != '\0');
     return x - y;
 }
+
+bool path_leads_into(struct arena *arena, const char *path, const struct strings *folders)
+{
+    struct strings places = {0};
+    const char *real = path;
+    best_effort(path_resolve(arena, path, &places, &real));
+    strings_add(arena, &places, real);
+    list_each (place, places) {
+        if (path_is_within_any(*place, folders)) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,4 +1,4 @@
-/* File names as text. Only path_resolve looks at the disk. */
+/* File names as text. Only path_resolve and those after it look at the disk. */
 #pragma once
 
 #include "base/arena.h"
@@ -30,3 +30,5 @@ MUST_CHECK int path_resolve(struct arena *arena, const char *path, struct string
                             const char **out_real);
 /* Where `path` is or would be. */
 NOT_NULL const char *path_real(struct arena *arena, const char *path);
+/* Whether the absolute `path`, or any link on the way to it, lies in one of the real `folders`. */
+bool path_leads_into(struct arena *arena, const char *path, const struct strings *folders);

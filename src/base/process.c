@@ -109,20 +109,6 @@ int process_wait(pid_t pid)
     return TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 ? 125 : process_status_code(status);
 }
 
-static bool leads_into(struct arena *arena, const char *path, const struct strings *folders)
-{
-    struct strings places = {0};
-    const char *real = path;
-    best_effort(path_resolve(arena, path, &places, &real));
-    strings_add(arena, &places, real);
-    list_each (place, places) {
-        if (path_is_within_any(*place, folders)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 const char *process_find(struct arena *arena, const char *name, const char *search_path,
                          const struct strings *distrusted)
 {
@@ -131,7 +117,7 @@ const char *process_find(struct arena *arena, const char *name, const char *sear
         const char *path = path_join(arena, *folder, name);
         struct stat st;
         if (path[0] == '/' && stat(path, &st) == 0 && S_ISREG(st.st_mode) &&
-            access(path, X_OK) == 0 && !(distrusted && leads_into(arena, path, distrusted))) {
+            access(path, X_OK) == 0 && !(distrusted && path_leads_into(arena, path, distrusted))) {
             return path_clean(arena, "/", path);
         }
     }

@@ -14,6 +14,16 @@ void variables_set(struct arena *arena, struct variables *variables, const char 
     list_add(arena, *variables, {name, value});
 }
 
+const char *variables_get(const struct variables *variables, const char *name)
+{
+    list_each (variable, *variables) {
+        if (str_equal(variable->name, name)) {
+            return variable->value;
+        }
+    }
+    return NULL;
+}
+
 void variables_merge(struct arena *arena, struct variables *variables, const struct variables *more)
 {
     list_each (variable, *more) {
@@ -42,7 +52,7 @@ void policy_merge(struct policy *policy, const struct policy *layer)
         list_add(arena, policy->sockets, *rule);
     }
     list_each (key, layer->keys) {
-        list_add(arena, policy->keys, *key);
+        policy_add_key(policy, *key);
     }
     list_each (use, layer->presets) {
         list_add(arena, policy->presets, *use);

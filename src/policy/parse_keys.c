@@ -132,6 +132,25 @@ static int read_lifetime(void *target, const struct node *value, struct error *e
     return 0;
 }
 
+static const char *usual_placeholder(struct arena *arena, const char *env)
+{
+    return arena_printf(arena, "ringfort-placeholder-%.200s", env);
+}
+
+void policy_add_key(struct policy *policy, struct key_binding key)
+{
+    list_each (earlier, policy->keys) {
+        if (!str_equal(earlier->env, key.env)) {
+            continue;
+        }
+        if (str_equal(key.placeholder, usual_placeholder(policy->arena, key.env))) {
+            key.placeholder = earlier->placeholder;
+        }
+        earlier->placeholder = key.placeholder;
+    }
+    list_add(policy->arena, policy->keys, key);
+}
+
 int policy_read_key(void *target, const struct node *node, struct error *err)
 {
     static const struct field fields[] = {
@@ -163,9 +182,9 @@ int policy_read_key(void *target, const struct node *node, struct error *err)
     }
     key->header = key->header || key->query ? key->header : "Authorization";
     if (!key->placeholder) {
-        key->placeholder = arena_printf(policy->arena, "ringfort-placeholder-%.200s", key->env);
+        key->placeholder = usual_placeholder(policy->arena, key->env);
     }
     key->origin = node_origin(policy->arena, node);
-    list_add(policy->arena, policy->keys, *key);
+    policy_add_key(policy, *key);
     return 0;
 }

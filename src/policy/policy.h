@@ -186,6 +186,8 @@ MUST_CHECK int policy_read_variables(struct arena *arena, const struct node *nod
 
 /* One item of `keys`, likewise. */
 MUST_CHECK int policy_read_key(void *policy, const struct node *node, struct error *err);
+/* A variable has one placeholder, so all its bindings get the last that was chosen for it. */
+void policy_add_key(struct policy *policy, struct key_binding key);
 
 /* PORT, or OUTER:INNER. */
 MUST_CHECK int policy_add_port(struct arena *arena, struct port_links *links, const char *text,
@@ -199,6 +201,8 @@ MUST_CHECK int policy_add_file(struct policy *policy, const char *path, enum fil
 /* Replaces the variable if it is there. */
 void variables_set(struct arena *arena, struct variables *variables, const char *name,
                    const char *value);
+/* NULL if it is not there. */
+const char *variables_get(const struct variables *variables, const char *name);
 void variables_merge(struct arena *arena, struct variables *variables,
                      const struct variables *more);
 

@@ -310,6 +310,34 @@ static int add_programs(struct run *run, struct variables *env, struct error *er
     return 0;
 }
 
+/* A placeholder is of no use beside a file that has the real key. */
+static int hide_key_files(struct run *run, struct error *err)
+{
+    list_each (real, run->keyring.key_files) {
+        const char *name = path_beneath(*real, run->workspace.project.path);
+        struct stat st;
+        if (name && run->policy.mode != MODE_IN_PLACE &&
+            stat_beneath(run->review.manifest.work_fd, name, &st) == 0) {
+            error_fill(err, -EPERM, false, "%s holds a key, and the sandbox's copy would have it",
+                       name);
+            return error_remedy(err, "list it under workspace.hide, or have git ignore it and "
+                                     "keep it out of workspace.include");
+        }
+        if (layout_shown_by(&run->layout, *real)) {
+            grants_pin_parents(&run->layout, *real);
+            layout_hide(&run->layout, *real);
+            if (name && run->policy.mode == MODE_IN_PLACE) {
+                /* An editor's save replaces the file, and the watcher then hides the new one. */
+                strings_add(run->layout.arena, &run->place.known, name);
+                strings_sort(&run->place.known);
+                run->spec.restorable = true;
+            }
+            notify(run->context->notifier, "%s holds a key, so it cannot be opened inside", *real);
+        }
+    }
+    return 0;
+}
+
 static const char *start_folder(const struct run *run)
 {
     const struct workspace *workspace = &run->workspace;
@@ -337,6 +365,7 @@ int run_furnish(struct run *run, struct error *err)
     layout_add_system(&run->layout, run->context->places.state);
     trust_add_mounts(&run->trust, &run->layout);
     if (open_home(run, err) < 0 || add_files(run, err) < 0 || add_programs(run, &env, err) < 0 ||
+        hide_key_files(run, err) < 0 ||
         (run->has_agent &&
          home_seed_agent(run->home_fd, &run->agent, run->project_inside, err) < 0)) {
         return error_code(err);

@@ -43,6 +43,7 @@ static int find_keys(struct run *run, struct error *err)
                                     .policy = &run->policy,
                                     .agent = run->sources.agent,
                                     .env_files = run->env_files,
+                                    .argv = &run->argv,
                                     .distrusted = &run->workspace.distrusted};
     return keyring_open(&run->keyring, err);
 }

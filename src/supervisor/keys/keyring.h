@@ -13,19 +13,26 @@ struct keyring {
     const struct agent *agent; /* NULL for a plain command */
     struct strings env_files;
     const struct strings *distrusted; /* no program is run from these folders */
+    struct strings *argv; /* the command line, in which a real key gives way to its placeholder */
 
     /* What the env files set inside. Never a key's value. */
     struct variables env;
+    /* The real paths of the files that held a key, which the sandbox must not see. */
+    struct strings key_files;
     /* Called when keyring_value has something new for this place. */
     void (*renewed)(void *owner, size_t index);
     void *owner;
 
-    struct span agent_key;
+    LIST_OF(struct held_key *) keys; /* one for each variable, however many bindings name it */
+    LIST_OF(struct sighting *) sightings;
+    struct strings writable; /* `distrusted`, and the folder of the sandboxes themselves */
 };
 
-/* Finds a value for each of the policy's keys, before init exists. */
+/* Finds a value for each of the policy's keys, before init exists, and takes the real values out
+ * of our environment and arguments. */
 MUST_CHECK int keyring_open(struct keyring *keyring, struct error *err);
-/* By place in the policy's keys. Empty while there is none. */
+/* By place in the policy's keys. Empty for a key that is bound to no host. Valid until
+ * the event loop next turns. */
 struct span keyring_value(const struct keyring *keyring, size_t index);
 /* Between these two, values with a lifetime are renewed. */
 void keyring_start(struct keyring *keyring, struct event_base *events);
