@@ -69,7 +69,7 @@ static void list_sandbox(struct arena *arena, const struct page *page, json_t *a
                              ports_to_json(&entry->published)));
     } else {
         page_printf(page, entry->running ? COLOUR_GREEN : COLOUR_PLAIN,
-                    "%-14s %-8s %-10s %-9s %-10s %-30s %.40s", entry->name, state, entry->mode,
+                    "%-14s %-8s %-10s %-9s %-14s %-30s %.40s", entry->name, state, entry->mode,
                     describe_age(arena, entry->used_ns), describe_ports(arena, &entry->published),
                     project, entry->command);
     }
@@ -83,7 +83,7 @@ static int run_ps(const struct context *context, const struct args *args, struct
     struct page page;
     page_open(&page, false);
     if (!array) {
-        page_printf(&page, COLOUR_BOLD, "%-14s %-8s %-10s %-9s %-10s %-30s %s", "NAME", "STATE",
+        page_printf(&page, COLOUR_BOLD, "%-14s %-8s %-10s %-9s %-14s %-30s %s", "NAME", "STATE",
                     "MODE", "USED", "PORTS", "PROJECT", "COMMAND");
     }
     list_each (project, projects) {

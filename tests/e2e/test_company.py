@@ -12,18 +12,18 @@ import pytest
 from origins import Origin
 from world import RINGFORT, strict_shell, wait_until, write
 
-PROXY, PROXY_PORT = "192.0.2.70", 3128
+PROXY = "192.0.2.70"
 PROXY_SOURCE = "192.0.2.71"
-NAME_SERVER = "192.0.2.53"
+NO_NAME_SERVER, SILENT_NAME_SERVER = "192.0.2.73", "192.0.2.74"
 PASSWORD = "decoy-Pw.91c4"
 LOGIN = "corp.user:decoy%2DPw%2e91c4@"
 SECRETS = ("91c4", "corp.user", base64.b64encode(f"corp.user:{PASSWORD}".encode()).decode())
-OUTSIDE_NAMES = "192.0.2.1 origin.test a.wild.test\n2001:db8::1 six.test\n"
+OUTSIDE_NAMES = "192.0.2.1 origin.test a.wild.test\n"
 
 
-def with_names(folder, hosts):
+def with_names(folder, hosts, name_server=NO_NAME_SERVER):
     """What to put before a command, for it to have these lines as its /etc/hosts."""
-    files = [write(folder / "hosts", hosts), write(folder / "resolv.conf", f"nameserver {NAME_SERVER}\n")]
+    files = [write(folder / "hosts", hosts), write(folder / "resolv.conf", f"nameserver {name_server}\n")]
     return ["unshare", "--map-root-user", "--mount", "sh", "-ec",
             'mount --bind "$0" /etc/hosts; mount --bind "$1" /etc/resolv.conf; shift; '
             'exec unshare --map-user=1234 --map-group=1234 "$@"', *files]
@@ -34,7 +34,9 @@ class Company:
 
     def __init__(self, world, stack):
         self.world, self.stack = world, stack
-        self.names = OUTSIDE_NAMES
+        self.names, self.name_server = OUTSIDE_NAMES, NO_NAME_SERVER
+        with socket.create_server((PROXY, 0)) as probe:
+            self.port = probe.getsockname()[1]
         self.proxy_log = write(world.root / "proxy/log", "")
 
     def start(self, *command):
@@ -47,22 +49,22 @@ class Company:
         def listens():
             assert process.poll() is None, self.proxy_log.read_text()
             with socket.socket() as probe:
-                return probe.connect_ex((PROXY, PROXY_PORT)) == 0
+                return probe.connect_ex((PROXY, self.port)) == 0
         wait_until(listens)
 
     def tinyproxy(self, settings=""):
         self.start("tinyproxy", "-d", "-c", write(
-            self.world.root / "proxy/conf", f"Listen {PROXY}\nPort {PROXY_PORT}\nBind {PROXY_SOURCE}\n"
+            self.world.root / "proxy/conf", f"Listen {PROXY}\nPort {self.port}\nBind {PROXY_SOURCE}\n"
             f"BasicAuth corp.user {PASSWORD}\nLogLevel Connect\n{settings}\n"))
-        self.world.env["https_proxy"] = f"http://{LOGIN}{PROXY}:{PROXY_PORT}"
+        self.world.env["https_proxy"] = f"http://{LOGIN}{PROXY}:{self.port}"
 
     def only_names(self):
         self.tinyproxy(f'Filter "{write(self.world.root / "proxy/filter", "test$")}"\nFilterDefaultDeny Yes')
 
     def socks(self):
-        self.start("microsocks", "-i", PROXY, "-p", str(PROXY_PORT), "-b", PROXY_SOURCE,
+        self.start("microsocks", "-i", PROXY, "-p", str(self.port), "-b", PROXY_SOURCE,
                    "-u", "corp.user", "-P", PASSWORD)
-        self.world.env["ALL_PROXY"] = f"socks5h://{LOGIN}{PROXY}:{PROXY_PORT}"
+        self.world.env["ALL_PROXY"] = f"socks5h://{LOGIN}{PROXY}:{self.port}"
 
     def scripted(self, answer):
         """A proxy that gives `answer(target)` and hangs up. Returns the list of its targets."""
@@ -84,7 +86,7 @@ class Company:
 
     def run(self, script, hosts, env=None, **keys):
         world = self.world
-        done = world.call([*with_names(world.root / "desk", self.names), RINGFORT, "run",
+        done = world.call([*with_names(world.root / "desk", self.names, self.name_server), RINGFORT, "run",
                            *world.policy(hosts=hosts, **keys), *strict_shell(script)], env=env)
         told = done.stdout + done.stderr + json.dumps(world.log())
         assert not any(secret in told for secret in SECRETS), told
@@ -176,9 +178,9 @@ def test_by_name_needs_an_exact_rule_or_the_setting(company, outside, why):
 
 def test_name_server_that_never_answers(company, outside):
     company.tinyproxy()
-    company.names = ""
+    company.names, company.name_server = "", SILENT_NAME_SERVER
     with socket.socket(type=socket.SOCK_DGRAM) as silent:
-        silent.bind((NAME_SERVER, 53))
+        silent.bind((SILENT_NAME_SERVER, 53))
         assert company.fetch(outside, env={"RES_OPTIONS": "timeout:30 attempts:5"}) == ""
         assert b"\x06origin\x04test" in silent.recv(999, socket.MSG_DONTWAIT)
 
@@ -200,20 +202,21 @@ def test_no_proxy(company, origin):
     assert company.asked() == ["192.0.2.1"]
 
 
-@pytest.mark.parametrize("settings", ["", "ConnectPort 443"])
-def test_plain_http_goes_as_far_as_connect_may(company, world, settings):
+@pytest.mark.parametrize("address, settings", [("192.0.2.75", ""), ("192.0.2.76", "ConnectPort 443")])
+def test_plain_http_goes_as_far_as_connect_may(company, world, address, settings):
+    company.names = f"{address} origin.test\n"
     company.tinyproxy(settings)
     world.env["HTTP_PROXY"] = world.env.pop("https_proxy")
-    with Outside("192.0.2.1", 80) as plain:
+    with Outside(address, 80) as plain:
         reason = company.fetch(plain)
     assert "CONNECT to any port but 443 (403)" in reason if settings else reason == ""
 
 
 @pytest.mark.parametrize("url, words", [
-    (f"https://{LOGIN}{PROXY}:{PROXY_PORT}", "cannot speak TLS to a proxy"),
+    (f"https://{LOGIN}{PROXY}:9", "cannot speak TLS to a proxy"),
     (f"http://{LOGIN}{PROXY}:port", "write it as http://HOST:PORT"),
-    (f"http://{LOGIN}{PROXY}:{PROXY_PORT}", "cannot be reached: Connection refused"),
-    (f"http://{LOGIN}proxy.test:{PROXY_PORT}", "cannot be looked up"),
+    (f"http://{LOGIN}{PROXY}:9", "cannot be reached: Connection refused"),
+    (f"http://{LOGIN}proxy.test:9", "cannot be looked up"),
 ])
 def test_proxy_that_cannot_be_used_is_never_gone_round(company, origin, url, words):
     assert words in company.fetch(origin, env={"HTTPS_PROXY": url})
