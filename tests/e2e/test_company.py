@@ -66,6 +66,12 @@ class Company:
                    "-u", "corp.user", "-P", PASSWORD)
         self.world.env["ALL_PROXY"] = f"socks5h://{LOGIN}{PROXY}:{self.port}"
 
+    def serve(self, address, handler):
+        server = self.stack.enter_context(socketserver.ThreadingTCPServer((address, 0), handler))
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        self.stack.callback(server.shutdown)
+        return server.server_address[1]
+
     def scripted(self, answer):
         """A proxy that gives `answer(target)` and hangs up. Returns the list of its targets."""
         targets = []
@@ -75,10 +81,7 @@ class Company:
                 targets.append(self.request.recv(9999).split()[1].decode())
                 with contextlib.suppress(OSError):
                     self.request.sendall(answer(targets[-1]))
-        server = self.stack.enter_context(socketserver.ThreadingTCPServer((PROXY, 0), Handler))
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        self.stack.callback(server.shutdown)
-        self.world.env["https_proxy"] = f"{LOGIN}{PROXY}:{server.server_address[1]}"
+        self.world.env["https_proxy"] = f"{LOGIN}{PROXY}:{self.serve(PROXY, Handler)}"
         return targets
 
     def asked(self):
@@ -174,6 +177,19 @@ def test_by_name_needs_an_exact_rule_or_the_setting(company, outside, why):
     assert company.fetch(outside, "a.wild.test", "*.wild.test", {"RINGFORT_PROXY_BY_NAME": "1"}) == ""
     assert company.fetch(outside, times=2) == ""
     assert company.asked() == [*first, *first, "a.wild.test", *first, "origin.test", "origin.test"]
+
+
+@pytest.mark.parametrize("kind", ["tinyproxy", "socks"])
+def test_plain_tcp_to_a_server_that_speaks_first(company, kind):
+    class Greeter(socketserver.StreamRequestHandler):
+        def handle(self):
+            self.wfile.write(f"hello {self.client_address[0]}\n".encode())
+            self.wfile.write(self.rfile.readline().upper())
+    getattr(company, kind)()
+    port = company.serve("192.0.2.1", Greeter)
+    done = company.run(f"exec 3<> /dev/tcp/origin.test/{port}; read -u 3; echo $REPLY >&3; cat <&3",
+                       [{"host": "origin.test", "port": port, "access": "tcp"}])
+    assert done.stdout == f"HELLO {PROXY_SOURCE}\n"
 
 
 def test_name_server_that_never_answers(company, outside):

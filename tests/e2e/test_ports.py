@@ -199,6 +199,8 @@ def test_nothing_listening_is_a_reset_and_is_told(world):
     said = world.finish(run)[1]
     assert f"localhost:{published}: it is published, but nothing listens inside" in said
     assert f"localhost:{hosts}: nothing listens there on the host" in said
+    assert [line["port"] for line in world.log() if line["kind"] == "upstream"] == [published, hosts]
+    assert "localhost" not in world.ringfort("policy", "suggest", status=None).stdout
 
 
 def test_reader_that_stops_stops_the_writer_and_a_reset_stays_one(world):
@@ -314,7 +316,8 @@ def test_only_the_named_socket_answers_also_after_a_restart(world, shown, abi):
         assert tell(run, str(named)) == "nothing"
         with greeter(named, "second"), greeter(late, "late"):
             wait_until(lambda: tell(run, str(named)) == "second" and tell(run, str(late)) == "late" and
-                       world.log()[-1]["path"] == str(late) and "nothing" not in world.log()[-1]["reason"])
+                       [(line["kind"], line["path"]) for line in world.log()[-2:]] ==
+                       [("socket", str(named)), ("socket", str(late))])
             assert tell(run, str(other)) == "nothing"
     assert f"there is no socket {late} yet" in world.finish(run)[1]
 

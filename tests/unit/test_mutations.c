@@ -5,6 +5,7 @@
 #include "gateway/protocol.h"
 #include "gateway/wire/dns.h"
 #include "policy/urlpath.h"
+#include "supervisor/dial/proxy_wire.h"
 #include "workspace/index.h"
 
 #define ROUNDS 20000
@@ -32,6 +33,16 @@ static void feed_others(struct span input)
                              &(struct path_bases){"/", "/"}, &err));
 }
 
+static void feed_proxy(struct span input)
+{
+    AUTO(proxy_clear) struct proxy proxy = {0};
+    struct reader in = reader_of(input);
+    best_effort(connect_read_answer(&in, &(struct connect_answer){0}));
+    best_effort(socks_read_reply(&in, &(uint8_t){0}));
+    best_effort(proxy_parse(input, &proxy) != NULL);
+    best_effort(proxy_is_excepted(input, (struct endpoint){"x.a.test", 443}));
+}
+
 TEST(test_mutated_input)
 {
     static const struct {
@@ -39,6 +50,10 @@ TEST(test_mutated_input)
         void (*feed)(struct span);
     } cases[] = {
         {BYTES("/a/./%2e%2E/b;c%2Fd//%25/../e"), feed_path},
+        {BYTES("HTTP/1.1 100\n\nHTTP/1.1 407 x\r\nProxy-Authenticate: A, Basic\r\n\r\n"),
+         feed_proxy},
+        {BYTES("\5\0\0\3\4host\1\xbb"), feed_proxy},
+        {BYTES("socks5://a%40:b@[::1]:1/,*.a.test:443 10.0.0.0/8"), feed_proxy},
         {BYTES("\x12\x34\1\0\0\1\0\0\0\0\0\0\1x\4test\0\0\1\0\1"), feed_others},
         {BYTES("\1\3\0\0\0\7\1\xbbhost\0GET\0/\0why\0"), feed_others},
         {BYTES("100644 0123456789012345678901234567890123456789 0\tc\0  ctime: 1:2\n"),

@@ -33,7 +33,7 @@ static const struct {
 };
 
 /* What cannot be logged does not pass. */
-static int note(struct door *door, const char *reason, bool notable)
+static int note(struct door *door, const char *reason, bool failed)
 {
     struct journal *journal = door->journal;
     if (!journal->revision) {
@@ -41,13 +41,13 @@ static int note(struct door *door, const char *reason, bool notable)
     }
     journal_add(journal,
                 &(struct journal_entry){.allowed = true,
-                                        .kind = words[door->kind].kind,
+                                        .kind = failed ? "upstream" : words[door->kind].kind,
                                         .host = door->path ? NULL : "localhost",
                                         .port = door->link.outer,
                                         .path = door->path,
                                         .rule = door->link.origin,
                                         .reason = reason},
-                notable);
+                failed);
     return journal_flush(journal);
 }
 
