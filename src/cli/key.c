@@ -99,6 +99,10 @@ static int run_set(const struct context *context, const struct args *args, struc
     bool typed = isatty(STDIN_FILENO);
     AUTO_SECRET struct secret text = secret_new(KEY_INPUT_MAX);
     int r = typed ? prompt(name, &text) : secret_read(&text, STDIN_FILENO);
+    while (r == -EAGAIN) {
+        poll(&(struct pollfd){STDIN_FILENO, .events = POLLIN}, 1, -1);
+        r = secret_read(&text, STDIN_FILENO);
+    }
     if (r < 0) {
         return error_cause(err, r, "cannot read the key from standard input");
     }

@@ -273,8 +273,9 @@ void helper_clear(struct helper *helper)
         return;
     }
     if (helper->pid > 0) {
-        kill(shares_terminal(helper) ? helper->pid : -helper->pid, SIGKILL);
-        process_wait(helper->pid);
+        best_effort(shares_terminal(helper) || kill(-helper->pid, SIGKILL));
+        /* One that has become another user is beyond us, and is not waited for. */
+        best_effort(kill(helper->pid, SIGKILL) == 0 && process_wait(helper->pid));
         helper->pid = 0;
     }
     for (size_t i = 0; i < WATCH_COUNT; i++) {
