@@ -98,7 +98,7 @@ static bool is_name_byte(uint8_t c)
 /* Whether only spaces and a comment are left on the line. */
 static bool at_line_end(struct reader in)
 {
-    uint8_t c;
+    uint8_t c = 0;
     read_while(&in, is_space);
     return !read_u8(&in, &c) || c == '\n' || c == '#';
 }
