@@ -1,4 +1,5 @@
 """Servers for the gateway to reach, signed by a CA of the test's own."""
+import contextlib
 import hashlib
 import json
 import socket
@@ -6,6 +7,8 @@ import ssl
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from world import wait_until
 
 NAMES = ["origin.test", "other.test", "*.wild.test", "b.a.wild.test", "loopback.test", "web.test",
          "six.test", "mirror.test", "api.github.com", "pypi.org", "api.anthropic.com", "platform.claude.com",
@@ -100,3 +103,50 @@ class Origin(ThreadingHTTPServer):
 
     def paths(self):
         return [request["path"] for request in self.seen]
+
+
+@contextlib.contextmanager
+def serving(argv, address, port, **options):
+    """Runs a real server until the block ends."""
+    def is_up():
+        assert process.poll() is None, argv
+        with contextlib.suppress(OSError), socket.create_connection((address, port)):
+            return True
+    with subprocess.Popen([str(word) for word in argv], **options) as process:
+        try:
+            wait_until(is_up)
+            yield process
+        finally:
+            process.kill()
+
+
+def free_port():
+    with socket.create_server(("", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Listener:
+    """Calls `talk` with each connection, on a thread of its own."""
+
+    def __init__(self, talk, address="192.0.2.1"):
+        self.socket = socket.create_server(
+            (address, 0), family=socket.AF_INET6 if ":" in address else socket.AF_INET, backlog=1024)
+        self.port, self.connections = self.socket.getsockname()[1], 0
+        threading.Thread(target=self.accept, args=(talk,), daemon=True).start()
+
+    def accept(self, talk):
+        def converse(peer):
+            with contextlib.suppress(OSError), peer:
+                talk(peer)
+        with contextlib.suppress(OSError):
+            while True:
+                peer = self.socket.accept()[0]
+                self.connections += 1
+                threading.Thread(target=converse, args=(peer,), daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.socket.shutdown(socket.SHUT_RDWR)
+        self.socket.close()

@@ -1,0 +1,135 @@
+"""Plain TCP, bare addresses, and what an inspected host does with bytes that are no HTTP."""
+import hashlib
+import json
+import shutil
+import socket
+import struct
+
+import pytest
+from origins import Listener, Origin, free_port, serving
+from postgres import Postgres
+from world import wait_until, write
+
+HALF_CLOSE = """
+import hashlib, socket
+peer = socket.create_connection(("{host}", {port}))
+greeting = peer.recv(6)
+peer.sendall(b"x" * 5000000)
+peer.shutdown(socket.SHUT_WR)
+print((greeting + peer.makefile("rb").read()).decode())
+"""
+HEARD = "hello " + hashlib.sha256(b"x" * 5000000).hexdigest() + "\n"
+
+
+def greet_and_digest(peer):
+    peer.sendall(b"hello ")
+    peer.sendall(hashlib.sha256(peer.makefile("rb").read()).hexdigest().encode())
+
+
+def tcp(world, port, host="origin.test", **keys):
+    return world.policy(hosts=[{"host": host, "port": port, "access": "tcp", **keys}])
+
+
+@pytest.mark.parametrize("host, address", [
+    ("origin.test", "192.0.2.1"), ("192.0.2.1", "192.0.2.1"),
+    ("six.test", "2001:db8::1"), ("2001:db8::1", "2001:db8::1"),
+])
+def test_server_speaks_first_and_answers_after_a_half_close(world, host, address):
+    with Listener(greet_and_digest, address) as server:
+        code = HALF_CLOSE.format(host=host, port=server.port)
+        for port in (server.port, "any"):
+            assert world.python(code, *tcp(world, port, host)) == HEARD
+        [entry] = [entry for entry in world.log() if entry["kind"] == "connect"]
+        assert (entry["action"], entry["host"], entry["port"]) == ("allow", host, server.port)
+        assert entry["program"].startswith("/usr/bin/python3")
+        world.python(code, *tcp(world, 1, host), status=1)
+        assert world.log("--deny")[0]["reason"] == "no rule lists this port"
+        assert server.connections == 2
+
+
+def test_client_goes_on_sending_after_the_server_has_ended(world):
+    heard = []
+
+    def talk(peer):
+        peer.shutdown(socket.SHUT_WR)
+        heard.append(len(peer.makefile("rb").read()))
+    with Listener(talk) as server:
+        process = world.start(f"exec 3<>/dev/tcp/origin.test/{server.port}; cat <&3;"
+                              "head -c 9000000 /dev/zero >&3; exec 3>&-; echo sent; read",
+                              *tcp(world, server.port))
+        assert wait_until(lambda: heard) == [9000000]
+        world.finish(process)
+
+
+def test_reset_and_closed_port_reach_the_client_as_errors(world):
+    def reset(peer):
+        peer.recv(1)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    code = "import socket; s = socket.create_connection(('origin.test', {})); s.send(b'x'); s.recv(1)"
+    with Listener(reset) as server, Listener(lambda peer: peer.recv(1)) as orderly:
+        for port, status in ((server.port, 1), (orderly.port, 0), (9, 1)):
+            done = world.ringfort("run", *tcp(world, "any"), "--", "python3", "-c", code.format(port),
+                                  status=status)
+            assert ("ConnectionResetError" in done.stderr) == (status == 1)
+    assert "Connection refused" in world.log()[-1]["reason"]
+
+
+@pytest.mark.parametrize("rules", [[{"access": "full"}], [{"access": "tcp"}, {"deny": ["* /admin"]}]])
+def test_other_bytes_on_an_inspected_host_are_no_tunnel(world, rules):
+    with Listener(lambda peer: peer.sendall(b"reached" + peer.recv(99)[:0])) as server:
+        script = f"exec 3<>/dev/tcp/origin.test/{server.port}; echo SSH-2.0-x >&3; cat <&3"
+        out = world.inside(script, *world.policy(
+            hosts=[{"host": "origin.test", "port": "any", **keys} for keys in rules]))
+        assert out.startswith("HTTP/1.1 400") and "access: tcp" in out and server.connections == 0
+        assert world.log("--deny")[0]["reason"] == "not an HTTP request"
+        assert world.inside(script, *tcp(world, server.port)) == "reached"
+
+
+def test_tls_passes_through_untouched(world, origin, authority):
+    write(world.project / "ca.pem", authority.certificate.read_bytes())
+    script = f"curl -s -d x --cacert ca.pem --capath /tmp https://origin.test:{origin.port}/"
+    assert json.loads(world.inside(script, *tcp(world, origin.port)))["method"] == "POST"
+    world.run(script, *tcp(world, origin.port, access="full"), status=60)
+
+
+@pytest.mark.parametrize("host, address", [("192.0.2.1", "192.0.2.1"), ("[2001:db8::1]", "2001:db8::1"),
+                                           ("six.test", "2001:db8::1")])
+def test_inspected_requests_to_an_address_and_over_ipv6(world, authority, host, address):
+    with Origin(address, tls=authority.context()) as origin:
+        url = f"https://{host}:{origin.port}/"
+        out = world.inside(f"curl -sS {url}; echo; curl -sS -d x {url}",
+                           "--allow-host", f"{host}:{origin.port}")
+    allowed, refused = map(json.loads, out.splitlines())
+    assert allowed["headers"]["host"] == f"{host}:{origin.port}" and refused["error"] == "policy_denied"
+
+
+def test_names_get_their_addresses_from_the_range_that_is_set(world, origin):
+    script = f"curl -sSf -o /dev/null -w '%{{remote_ip}}' https://origin.test:{origin.port}/"
+    hosts = [{"host": "origin.test", "port": origin.port}]
+    assert world.inside(script, *world.policy(hosts=hosts)).startswith("198.18.")
+    assert world.inside(script, *world.policy(hosts=hosts, dns={"range": "100.99.0.0/16"})
+                        ).startswith("100.99.")
+
+
+def test_postgresql(world):
+    with Postgres(world.root, "192.0.2.1", free_port()) as postgres:
+        script = postgres.psql("origin.test", "select count(*) from generate_series(1, 1000)")
+        assert world.inside(script, *tcp(world, postgres.port)) == "1000\n"
+        world.run(script, *tcp(world, postgres.port, access="full"), status=2)
+
+
+def test_ssh(world):
+    world.host("for f in ../host id; do unshare -r ssh-keygen -qt ed25519 -N '' -f $f; done")
+    passwd = write(world.root / "passwd", f"tester:x:7:7::{world.home}:/bin/sh\n")
+    port = free_port()
+    # sshd wants its user to have a name, which the tests' own has not.
+    sshd = ["unshare", "--map-root-user", "--mount", "sh", "-c",
+            f'mount --bind {passwd} /etc/passwd && exec unshare --map-user 7 --map-group 7 "$@"', "-",
+            shutil.which("sshd"), "-Dq", "-f", "/dev/null", "-h", world.home / "host", "-p", port,
+            "-oListenAddress=192.0.2.1", "-oStrictModes=no", "-oPidFile=none",
+            f"-oAuthorizedKeysFile={world.project}/id.pub"]
+    script = (f"head -c 3000000 /dev/zero | ssh -i id -p {port} -oStrictHostKeyChecking=no "
+              "-oBatchMode=yes tester@origin.test wc -c")
+    with serving(sshd, "192.0.2.1", port):
+        assert world.inside(script, *tcp(world, port)) == "3000000\n"
+        world.run(script, *tcp(world, port, access="full"), status=255)
