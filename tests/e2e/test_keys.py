@@ -114,8 +114,8 @@ def test_agents_key_has_the_same_sources(world, keyed, authority):
 
 
 def test_key_for_no_host_is_not_fetched(world, keyed):
-    keyed.bind(hosts=[], command=["false"])
-    world.run("true")
+    keyed.configure(keyed.binding(env="UNUSED", hosts=[], command=["false"]), keyed.binding())
+    assert keyed.sent(env={"TOKEN": KEY}) == KEY
 
 
 def test_ambiguous_bindings_are_refused(world, keyed):
@@ -333,6 +333,16 @@ def test_command_never_comes_from_where_a_sandbox_writes(world, keyed):
     path = keyed.script(f"token || ./bin/token || echo {KEY}")
     assert "a sandbox can write" in keyed.refusal("--write", path.parent)
     assert keyed.sent() == KEY and not mark.exists()
+
+
+def test_renewed_value_reaches_the_host(world, keyed):
+    value = write(world.home / "helpers/token.value", "first-value")
+    keyed.script('cat "$0.value"', lifetime="2s")
+    process = keyed.start_caller()
+    assert keyed.ask(process) == "first-value"
+    write(value, "second-value")
+    wait_until(lambda: keyed.ask(process) == "second-value")
+    world.finish(process)
 
 
 def test_failed_renewal_is_reported_and_tried_again(world, keyed):
