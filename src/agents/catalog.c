@@ -1,96 +1,294 @@
-/* Reads catalog entries. Runs in the supervisor, on built-in data. */
+/* Reads catalog entries. Runs in the supervisor, on built-in data and the user's own files. */
 #include "agents/catalog.h"
 
 #include "base/builtin.h"
+#include "base/fs.h"
+#include "base/path.h"
 #include "policy/hostname.h"
 
-#define FOLDER "agents/"
 #define SUFFIX ".yaml"
 
-struct strings catalog_names(struct arena *arena)
+static bool is_name_byte(uint8_t c)
+{
+    return (c >= 'a' && c <= 'z') || is_digit(c) || c == '-' || c == '_';
+}
+
+static bool is_agent_name(const char *name)
+{
+    struct span text = span_of(name);
+    return text.len > 0 && text.len <= AGENT_NAME_MAX && *name != '-' &&
+           span_all(text, is_name_byte) && !str_equal(name, COMMANDS_HOME);
+}
+
+static void add_name(struct arena *arena, struct strings *names, const char *file)
+{
+    if (str_ends(file, SUFFIX)) {
+        const char *name = arena_strndup(arena, file, strlen(file) - strlen(SUFFIX));
+        if (is_agent_name(name)) {
+            strings_add(arena, names, name);
+        }
+    }
+}
+
+struct strings catalog_own_files(struct arena *arena, const char *config)
+{
+    const char *folder = path_join(arena, config, CATALOG_FOLDER);
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct dir_listing listing = {0};
+    struct strings files = {0};
+    best_effort(fd < 0 || dir_read(arena, fd, &listing));
+    list_each (entry, listing) {
+        strings_add(arena, &files, path_join(arena, folder, entry->name));
+    }
+    return files;
+}
+
+struct strings catalog_names(struct arena *arena, const char *config)
 {
     struct strings names = {0};
     for (const struct builtin_file *file = builtin_files; file->name; file++) {
-        if (str_starts(file->name, FOLDER)) {
-            strings_add(arena, &names,
-                        arena_strndup(arena, file->name + strlen(FOLDER),
-                                      strlen(file->name) - strlen(FOLDER SUFFIX)));
+        if (str_starts(file->name, CATALOG_FOLDER "/")) {
+            add_name(arena, &names, path_name(file->name));
         }
     }
+    struct strings own = config ? catalog_own_files(arena, config) : (struct strings){0};
+    list_each (file, own) {
+        add_name(arena, &names, path_name(*file));
+    }
+    strings_sort(&names);
     return names;
 }
 
-static int read_binding(struct agent *agent, const struct node *root, struct error *err)
+static int read_title(void *agent, const struct node *value, struct error *err)
 {
-    static const struct field fields[] = {
-        {"env", node_read_later},
-        {"header", node_read_later},
-        {"placeholder", node_read_later},
-        {0},
-    };
-    const struct node *node = node_get(root, "key");
-    struct key_binding key = {.names_paths = true};
-    if (node_read_map(node, fields, NULL, err) < 0 ||
-        node_read_text(node_get(node, "env"), &key.env, err) < 0 ||
-        node_read_text(node_get(node, "header"), &key.header, err) < 0 ||
-        node_read_text(node_get(node, "placeholder"), &key.placeholder, err) < 0 ||
-        policy_read_host(&agent->layer, node_get(root, "endpoint"), err) < 0) {
-        return error_code(err);
+    return node_read_text(value, &((struct agent *)agent)->title, err);
+}
+
+static int read_command(void *target, const struct node *value, struct error *err)
+{
+    if (strchr(value->text, '/') && value->text[0] != '/') {
+        return node_error(value, err, "a command is a name on PATH, or an absolute path");
     }
-    const struct host_rule *endpoint = &agent->layer.hosts.items[agent->layer.hosts.len - 1];
-    list_add(agent->layer.arena, key.hosts, {endpoint->host, HTTPS_PORT});
-    key.paths = endpoint->allow;
-    key.origin = arena_printf(agent->layer.arena, "agent %s", agent->name);
-    list_add(agent->layer.arena, agent->layer.keys, key);
+    return node_read_text(value, &((struct agent *)target)->command, err);
+}
+
+static int read_install(void *agent, const struct node *value, struct error *err)
+{
+    return node_read_text(value, &((struct agent *)agent)->install, err);
+}
+
+static int read_tested(void *agent, const struct node *value, struct error *err)
+{
+    return node_read_text(value, &((struct agent *)agent)->tested, err);
+}
+
+static int read_args(void *target, const struct node *value, struct error *err)
+{
+    struct agent *agent = target;
+    return node_read_texts(agent->layer.arena, value, &agent->args, err);
+}
+
+static int read_env(void *target, const struct node *value, struct error *err)
+{
+    struct agent *agent = target;
+    return policy_read_variables(agent->layer.arena, value, &agent->env, err);
+}
+
+static int read_redirected_by(void *target, const struct node *value, struct error *err)
+{
+    struct agent *agent = target;
+    return node_read_texts(agent->layer.arena, value, &agent->redirected_by, err);
+}
+
+static int read_hosts(void *agent, const struct node *value, struct error *err)
+{
+    return node_read_list(value, policy_read_host, &((struct agent *)agent)->layer, err);
+}
+
+static int read_home(void *target, const struct node *value, struct error *err)
+{
+    struct agent *agent = target;
+    if (value->kind != NODE_MAP && value->kind != NODE_NULL) {
+        return node_error(value, err, "expected file names, each with its content");
+    }
+    for (size_t i = 0; i < value->children.len; i += 2) {
+        const struct node *name = value->children.items[i];
+        const char *content;
+        if (!path_is_plain(name->text)) {
+            return node_error(name, err, "expected a path within the home, such as .tool/rc");
+        }
+        if (node_read_text(value->children.items[i + 1], &content, err) < 0) {
+            return error_code(err);
+        }
+        variables_set(agent->layer.arena, &agent->home, name->text, content);
+    }
     return 0;
 }
 
-int catalog_load(struct arena *arena, const char *name, struct agent *out_agent, struct error *err)
+/* The keys of an entry. Each reader's target is the agent, whose endpoint and key are set. */
+static const struct field fields[] = {
+    {"version", node_read_version},
+    {"like", node_read_later},
+    {"title", read_title},
+    {"command", read_command},
+    {"install", read_install},
+    {"tested", read_tested},
+    {"args", read_args},
+    {"env", read_env},
+    {"endpoint", node_read_later},
+    {"key", node_read_later},
+    {"redirected_by", read_redirected_by},
+    {"hosts", read_hosts},
+    {"home", read_home},
+    {0},
+};
+
+static struct node *copy_map(struct arena *arena, const struct node *map)
 {
-    static const struct field fields[] = {
-        {"version", node_read_version},
-        {"title", node_read_later},
-        {"command", node_read_later},
-        {"install", node_read_later},
-        {"tested", node_read_later},
-        {"args", node_read_later},
+    struct node *copy = arena_alloc(arena, sizeof *copy);
+    *copy = (struct node){NODE_MAP, map->file, map->line, map->column, .text = ""};
+    list_each (child, map->children) {
+        list_add(arena, copy->children, *child);
+    }
+    return copy;
+}
+
+int catalog_read_binding(struct policy *layer, const struct node *map, struct error *err)
+{
+    static const struct field key_fields[] = {
         {"env", node_read_later},
-        {"endpoint", node_read_later},
-        {"key", node_read_later},
-        {"redirected_by", node_read_later},
-        {"hosts", node_read_later},
-        {"home", node_read_later},
+        {"header", node_read_later},
+        {"query", node_read_later},
+        {"placeholder", node_read_later},
+        {"command", node_read_later},
+        {"lifetime", node_read_later},
         {0},
     };
-    const char *file = arena_printf(arena, FOLDER "%s" SUFFIX, name);
-    struct span text = builtin_file(file);
-    if (!text.data) {
-        struct strings names = catalog_names(arena);
-        error_fill(err, -ENOENT, false, "there is no agent named %s", name);
-        return error_remedy(err, "the agents are: %s", strings_join(arena, &names, ", "));
+    static struct node hosts = {NODE_SCALAR, "", .text = "hosts"};
+    static struct node none = {NODE_LIST, "", .text = ""};
+    const struct node *endpoint = node_get(map, "endpoint");
+    if (node_is_empty(endpoint) || !node_has(node_get(map, "key"), "env")) {
+        best_effort(node_error(map, err, "an agent needs \"endpoint\", and \"key\" with \"env\""));
+        return error_remedy(err, "or start from a built-in one, as with \"like: claude\"");
     }
-    struct agent agent = {.name = name, .layer.arena = arena};
-    const struct node *root;
-    if (document_parse(arena, file, text, &root, err) < 0 ||
-        node_read_map(root, fields, NULL, err) < 0 ||
-        node_read_text(node_get(root, "title"), &agent.title, err) < 0 ||
-        node_read_text(node_get(root, "command"), &agent.command, err) < 0 ||
-        node_read_text(node_get(root, "install"), &agent.install, err) < 0 ||
-        node_read_text(node_get(root, "tested"), &agent.tested, err) < 0 ||
-        node_read_texts(arena, node_get(root, "args"), &agent.args, err) < 0 ||
-        node_read_texts(arena, node_get(root, "redirected_by"), &agent.redirected_by, err) < 0 ||
-        policy_read_variables(arena, node_get(root, "env"), &agent.env, err) < 0 ||
-        read_binding(&agent, root, err) < 0 ||
-        node_read_list(node_get(root, "hosts"), policy_read_host, &agent.layer, err) < 0) {
+    struct node *key = copy_map(layer->arena, node_get(map, "key"));
+    if (policy_read_host(layer, endpoint, err) < 0 ||
+        node_read_map(key, key_fields, NULL, err) < 0) {
         return error_code(err);
     }
-    const struct node *home = node_get(root, "home");
-    for (size_t i = 0; i + 1 < home->children.len; i += 2) {
-        variables_set(arena, &agent.home, home->children.items[i]->text,
-                      home->children.items[i + 1]->text);
+    const struct host_rule *rule = &layer->hosts.items[layer->hosts.len - 1];
+    if (node_is_empty(node_get(endpoint, "allow")) || rule->any_port) {
+        return node_error(endpoint, err,
+                          "an endpoint names one host, its port, and under \"allow\" the requests "
+                          "that get the key");
     }
+    list_add(layer->arena, key->children, &hosts);
+    list_add(layer->arena, key->children, &none);
+    if (policy_read_key(layer, key, err) < 0) {
+        return error_code(err);
+    }
+    struct key_binding *binding = &layer->keys.items[layer->keys.len - 1];
+    list_each (port, rule->ports) {
+        list_add(layer->arena, binding->hosts, {rule->host, *port});
+    }
+    binding->names_paths = true;
+    binding->paths = rule->allow;
+    return 0;
+}
+
+static int no_such_agent(struct arena *arena, const char *config, const char *name,
+                         struct error *err)
+{
+    struct strings names = catalog_names(arena, config);
+    error_fill(err, -ENOENT, false, "there is no agent named %s", name);
+    return error_remedy(err, "the agents are: %s", strings_join(arena, &names, ", "));
+}
+
+static int parse_builtin(struct arena *arena, const char *name, const struct node **out_root,
+                         struct error *err)
+{
+    const char *file = arena_printf(arena, CATALOG_FOLDER "/%s" SUFFIX, name);
+    struct span text = builtin_file(file);
+    return text.data ? document_parse(arena, file, text, out_root, err) : -ENOENT;
+}
+
+/* Each key of `own` takes the place of the base's, but `env` and `home` add to it. What was tested
+ * is the built-in entry as it stands. */
+static const struct node *overlay(struct arena *arena, const struct node *base,
+                                  const struct node *own)
+{
+    struct node *root = copy_map(arena, &(struct node){.file = own->file, own->line, own->column});
+    for (size_t i = 0; i < base->children.len; i += 2) {
+        const char *key = base->children.items[i]->text;
+        if (words_contain(WORDS("env", "home"), key) ||
+            !(node_has(own, key) || str_equal(key, "tested"))) {
+            list_add(arena, root->children, base->children.items[i]);
+            list_add(arena, root->children, base->children.items[i + 1]);
+        }
+    }
+    list_each (child, own->children) {
+        list_add(arena, root->children, *child);
+    }
+    return root;
+}
+
+static int parse_own(struct arena *arena, const char *file, const char *name,
+                     const struct node **out_root, struct error *err)
+{
+    AUTO_BUF struct buf text = {0};
+    struct stat st;
+    const struct node *own;
+    const struct node *base;
+    if (lstat(file, &st) < 0 && (errno == ENOENT || errno == ENOTDIR)) {
+        return -ENOENT;
+    }
+    int r = read_file(file, DOCUMENT_BYTES_MAX, &text);
+    if (r < 0) {
+        return error_set(err, -EINVAL, "cannot read %s: %s", file, strerror(-r));
+    }
+    if (document_parse(arena, file, buf_span(&text), &own, err) < 0) {
+        return error_code(err);
+    }
+    if (!node_has(own, "version")) {
+        return error_set(err, -EINVAL, "%s has no \"version: 1\"", file);
+    }
+    const struct node *like = node_get(own, "like");
+    r = parse_builtin(arena, node_has(own, "like") ? like->text : name, &base, err);
+    if (r == -ENOENT && node_has(own, "like")) {
+        best_effort(no_such_agent(arena, NULL, like->text, err));
+        return node_error(like, err, "there is no built-in agent named \"%s\"", like->text);
+    }
+    *out_root = r == 0 ? overlay(arena, base, own) : own;
+    return r == -ENOENT ? 0 : r;
+}
+
+int catalog_load(struct arena *arena, const char *config, const char *name, struct agent *out_agent,
+                 struct error *err)
+{
+    struct agent agent = {.name = name, .title = name, .command = name, .layer.arena = arena};
+    const struct node *root = NULL;
+    int r = -ENOENT;
+    if (is_agent_name(name) && config) {
+        const char *file = arena_printf(arena, "%s/" CATALOG_FOLDER "/%s" SUFFIX, config, name);
+        r = parse_own(arena, file, name, &root, err);
+        agent.file = r == 0 ? file : NULL;
+    }
+    if (is_agent_name(name) && r == -ENOENT) {
+        r = parse_builtin(arena, name, &root, err);
+    }
+    if (r < 0) {
+        return r == -ENOENT ? no_such_agent(arena, config, name, err) : r;
+    }
+    if (catalog_read_binding(&agent.layer, root, err) < 0 ||
+        node_read_map(root, fields, &agent, err) < 0) {
+        return error_code(err);
+    }
+    const char *origin = arena_printf(arena, "agent %s", name);
     list_each (rule, agent.layer.hosts) {
-        rule->origin = arena_printf(arena, "agent %s", name);
+        rule->origin = origin;
+    }
+    list_each (key, agent.layer.keys) {
+        key->origin = origin;
     }
     *out_agent = agent;
     return 0;

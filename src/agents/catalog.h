@@ -1,25 +1,38 @@
-/* The agents that ringfort knows, from data/agents/. */
+/* The agents that ringfort knows, from data/agents/ and the user's own files. */
 #pragma once
 
 #include "policy/policy.h"
+
+/* In the configuration folder, as under data/. */
+#define CATALOG_FOLDER "agents"
+#define AGENT_NAME_MAX 64
+/* What the home of plain commands is called, and so no agent. */
+#define COMMANDS_HOME "commands"
 
 struct agent {
     const char *name;
     const char *title;
     const char *command;
-    const char *install;
+    const char *file;    /* the user's own; NULL for a built-in entry */
+    const char *install; /* these two may be NULL */
     const char *tested;
     struct strings args;
     struct variables env;
     struct strings redirected_by;
     struct variables home; /* file names, and the JSON to merge into each */
-    struct policy layer;   /* its hosts, and its key's binding */
+    struct policy layer;   /* its hosts, the endpoint first, and its key's binding */
 };
 
-struct strings catalog_names(struct arena *arena);
+/* In these two, `config` is the configuration folder, or NULL for just the built-in entries. */
+struct strings catalog_names(struct arena *arena, const char *config);
 /* -ENOENT if there is no such agent. */
-MUST_CHECK int catalog_load(struct arena *arena, const char *name, struct agent *out_agent,
-                            struct error *err);
+MUST_CHECK int catalog_load(struct arena *arena, const char *config, const char *name,
+                            struct agent *out_agent, struct error *err);
+/* The path of everything in the user's catalog folder. */
+struct strings catalog_own_files(struct arena *arena, const char *config);
+/* Adds a map's `endpoint` to the layer, and its `key` bound to that endpoint's requests. */
+MUST_CHECK int catalog_read_binding(struct policy *layer, const struct node *map,
+                                    struct error *err);
 /* Fails if our environment, or an env file's, says that the key is meant for another host. */
 MUST_CHECK int agent_check_endpoint(const struct agent *agent, const struct variables *from_files,
                                     struct error *err);

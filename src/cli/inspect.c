@@ -16,7 +16,9 @@ static int run_compile(const struct context *context, const struct args *args, s
     fd_close(&project.fd);
     struct layer_sources sources = {project.path, args_value(args, "--policy"),
                                     .agent = agent_name ? &agent : NULL, context->notifier};
-    int r = agent_name ? catalog_load(context->arena, agent_name, &agent, err) : 0;
+    int r = agent_name
+                ? catalog_load(context->arena, context->places.config, agent_name, &agent, err)
+                : 0;
     r = r < 0 ? r : layers_load(context->arena, &context->places, &sources, &policy, err);
     if (r < 0) {
         say_error(err);

@@ -121,10 +121,11 @@ static void summarise_work(const struct run *run)
         operand, operand);
 }
 
-static void explain_exec_error(struct arena *arena, const char *word, int code)
+static void explain_exec_error(const struct context *context, const char *word, int code)
 {
+    struct arena *arena = context->arena;
     if (code == ENOENT) {
-        struct strings agents = catalog_names(arena);
+        struct strings agents = catalog_names(arena, context->places.config);
         say("%s: command not found in the sandbox, or its interpreter is not", word);
         say_more("the agents are: %s; an ignored file needs workspace.include, and another host "
                  "file --read",
@@ -155,7 +156,7 @@ static int run_run(const struct context *context, const struct args *args, struc
         say_error(err);
         return run.outcome.status == 127 ? 127 : EXIT_RUN_FAILED;
     }
-    explain_exec_error(context->arena, args_word(args), run.outcome.exec_error);
+    explain_exec_error(context, args_word(args), run.outcome.exec_error);
     if (run.journal.fault) {
         say("%s", run.journal.fault);
     }
@@ -221,7 +222,7 @@ static int run_shell(const struct context *context, const struct args *args, str
     if (r == -EPIPE) {
         return error_set(err, r, "the run in %s has ended, and this shell with it", workspace.name);
     }
-    explain_exec_error(context->arena, job.argv.items[0], outcome.exec_error);
+    explain_exec_error(context, job.argv.items[0], outcome.exec_error);
     return r < 0 ? r : outcome.status;
 }
 

@@ -34,7 +34,7 @@ static int open_home(struct run *run, struct error *err)
 {
     struct workspace *workspace = &run->workspace;
     const char *folder =
-        path_join(workspace->arena, "homes", run->has_agent ? run->agent.name : "commands");
+        path_join(workspace->arena, "homes", run->has_agent ? run->agent.name : COMMANDS_HOME);
     run->home = path_join(workspace->arena, workspace->path, folder);
     run->home_fd = open_beneath(workspace->fd, folder, O_PATH | O_DIRECTORY);
     if (run->home_fd == -ENOENT) {
@@ -256,7 +256,9 @@ static int choose_command(struct run *run, struct toolchains *found, struct erro
         run->outcome.status = 127;
         error_fill(err, -ENOENT, false, "%s is not installed: there is no %s on PATH",
                    run->agent.title, word);
-        return error_remedy(err, "install it with `%s`", run->agent.install);
+        return run->agent.install
+                   ? error_remedy(err, "install it with `%s`", run->agent.install)
+                   : error_remedy(err, "install it, or correct \"command\" in %s", run->agent.file);
     }
     if (path && *path == '/') {
         const char *inside = in_project(run, path_clean(arena, "/", path));

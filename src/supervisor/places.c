@@ -1,6 +1,7 @@
 /* Finds the configuration, the state and the executables. Runs in the supervisor. */
 #include "supervisor/places.h"
 
+#include "agents/catalog.h"
 #include "base/fs.h"
 #include "base/path.h"
 
@@ -77,6 +78,13 @@ int places_find(struct arena *arena, struct places *out_places, struct error *er
     }
     const char *policy = trace(arena, path_join(arena, places.config, USER_POLICY_FILE), &places);
     strings_extend(arena, &places.unwritable, WORDS(places.self, places.gateway, policy));
+    struct strings entries = catalog_own_files(arena, places.config);
+    if (entries.len > 0 || access(path_join(arena, places.config, CATALOG_FOLDER), F_OK) == 0) {
+        strings_add(arena, &entries, path_join(arena, places.config, CATALOG_FOLDER));
+    }
+    list_each (entry, entries) {
+        strings_add(arena, &places.unwritable, trace(arena, *entry, &places));
+    }
     places.state_fd = open_state(places.state, err);
     if (places.state_fd < 0) {
         return places.state_fd;

@@ -18,7 +18,8 @@
 static int load_policy(struct run *run, struct error *err)
 {
     const struct context *context = run->context;
-    int r = catalog_load(context->arena, run->argv.items[0], &run->agent, err);
+    int r =
+        catalog_load(context->arena, context->places.config, run->argv.items[0], &run->agent, err);
     run->has_agent = r == 0;
     if ((r < 0 && r != -ENOENT) ||
         workspace_init(&run->workspace, context->arena, context->places.home, err) < 0) {
