@@ -52,7 +52,7 @@ foreach name : ['sandbox', 'no-setuid', 'no-unix-sockets', 'gateway']
     output: name + '.bpf', command: [export_filters, name, '@OUTPUT@'],
   )]
 endforeach
-foreach name : ['defaults.yaml', 'presets.yaml', 'protected-paths.txt', 'toolchains.yaml',
+foreach name : ['defaults.yaml', 'guide.md', 'presets.yaml', 'protected-paths.txt', 'toolchains.yaml',
                 'agents/claude.yaml']
   embedded += [name, files('data' / name)]
 endforeach

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import approval
 import gateway
 from measure import RINGFORT, Action, Bench, compare
 
@@ -97,7 +98,7 @@ def build() -> None:
 
 BENCHMARKS: dict[str, Action] = {
     "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large,
-    "gateway": gateway.gateway}
+    "approval": approval.approval, "gateway": gateway.gateway}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or [name for name in BENCHMARKS if name != "large"]

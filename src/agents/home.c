@@ -1,13 +1,33 @@
 /* Puts files into a sandbox's home. Runs in the supervisor; earlier runs wrote that home. */
 #include "agents/catalog.h"
 
+#include "base/builtin.h"
 #include "base/json.h"
 #include "base/path.h"
 #include "base/tree.h"
 
 #define SETTINGS_BYTES_MAX (64 * MIB)
 
-static int seed_file(int home_fd, const struct variable *file, const char *project_inside)
+/* An earlier run may have left a folder in its place. */
+static int put_file(int home_fd, const char *name, struct span text)
+{
+    int r = replace_file(home_fd, name, text, 0600);
+    if (r == -EISDIR && tree_remove(home_fd, name) == 0) {
+        r = replace_file(home_fd, name, text, 0600);
+    }
+    return r;
+}
+
+/* An agent works without its guide, so a home that has no place for it stops no run. */
+static void seed_text(int home_fd, const struct variable *file)
+{
+    AUTO_BUF struct buf there = {0};
+    struct span text = builtin_file(file->value);
+    best_effort(read_file_beneath(home_fd, file->name, text.len, &there));
+    best_effort(span_equal(buf_span(&there), text) || put_file(home_fd, file->name, text));
+}
+
+static int seed_json(int home_fd, const struct variable *file, const char *project_inside)
 {
     AUTO_BUF struct buf text = {0};
     AUTO_JSON json_t *wanted = json_loads(file->value, 0, NULL);
@@ -30,18 +50,18 @@ static int seed_file(int home_fd, const struct variable *file, const char *proje
     }
     buf_truncate(&text, 0);
     json_add_to(&text, after, JSON_INDENT(2));
-    int r = replace_file(home_fd, file->name, buf_span(&text), 0600);
-    if (r == -EISDIR && tree_remove(home_fd, file->name) == 0) {
-        r = replace_file(home_fd, file->name, buf_span(&text), 0600);
-    }
-    return r;
+    return put_file(home_fd, file->name, buf_span(&text));
 }
 
 int home_seed_agent(int home_fd, const struct agent *agent, const char *project_inside,
                     struct error *err)
 {
     list_each (file, agent->home) {
-        int r = seed_file(home_fd, file, project_inside);
+        if (!str_ends(file->name, ".json")) {
+            seed_text(home_fd, file);
+            continue;
+        }
+        int r = seed_json(home_fd, file, project_inside);
         if (r < 0) {
             return error_cause(err, r, "cannot write %s in the agent's home", file->name);
         }

@@ -54,3 +54,4 @@ extern const struct command command_run, command_shell, command_ps, command_stop
     command_policy_compile, command_doctor, command_key_set, command_key_list, command_key_remove,
     command_publish, command_policy_check, command_why, command_trust, command_init,
     command_policy_import, command_policy_suggest;
+extern const struct command command_requests, command_approve, command_deny, command_policy_reload;

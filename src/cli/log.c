@@ -48,8 +48,8 @@ static void show_words(const struct viewer *viewer, const struct journal_line *l
     bool plain = entry->allowed && words_contain(WORDS("http", "dns"), entry->kind);
     buf_printf(&text, "%s %-5s %-8s %s", local_time(&arena, line->time, *viewer->since),
                entry->allowed ? "allow" : "deny", entry->kind, target);
-    if (line->program) {
-        buf_printf(&text, " by %s", line->program);
+    if (entry->program) {
+        buf_printf(&text, " by %s", entry->program);
     }
     if (!plain && entry->reason) {
         buf_printf(&text, "%s%s", *target ? ": " : "", entry->reason);

@@ -16,6 +16,9 @@ static const struct command *const commands[] = {
     &command_discard,
     &command_undo,
     &command_log,
+    &command_requests,
+    &command_approve,
+    &command_deny,
     &command_ps,
     &command_shell,
     &command_publish,
@@ -27,6 +30,7 @@ static const struct command *const commands[] = {
     &command_why,
     &command_policy_compile,
     &command_policy_check,
+    &command_policy_reload,
     &command_policy_suggest,
     &command_policy_import,
     &command_key_set,
@@ -37,7 +41,10 @@ static const struct command *const commands[] = {
 
 /* Refused by name, so that nobody takes them for a slip of the finger. */
 static const char *const not_built[] = {
-    "requests", "approve", "deny", "agents", "verify", "team", "policy reload", NULL,
+    "agents",
+    "verify",
+    "team",
+    NULL,
 };
 
 static void print_usage(FILE *file)

@@ -5,12 +5,12 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "cli/log.h"
-#include "policy/emit.h"
 #include "policy/hostname.h"
 #include "supervisor/control.h"
 #include "supervisor/run.h"
 
 #define CHANGES_SHOWN 10
+#define REQUESTS_SHOWN 5
 
 static int read_flags(const struct context *context, const struct args *args, struct policy *flags,
                       struct error *err)
@@ -39,31 +39,31 @@ static int read_flags(const struct context *context, const struct args *args, st
     return 0;
 }
 
-/* The way to allow the first refusal that a rule could allow. */
-static void suggest(struct arena *arena, const struct journal *journal)
+static void show_requests(struct arena *arena, const struct book *book)
 {
-    for (size_t i = 0; i < journal->tally_count; i++) {
-        const struct journal_entry *entry = &journal->tallies[i].entry;
-        struct hostname name;
-        if (entry->allowed || !entry->host || !entry->reason ||
-            !hostname_parse(span_of(entry->host), &name)) {
+    const struct request *first = NULL;
+    size_t count = 0;
+    list_each (item, book->requests) {
+        const struct request *request = *item;
+        if (request->status != REQUEST_PENDING) {
             continue;
         }
-        if (str_equal(entry->reason, cause_words(CAUSE_UNLISTED_HOST)) ||
-            str_equal(entry->reason, cause_words(CAUSE_UNLISTED_PORT))) {
-            say_more("to let it read from a host, run again with --allow-host %s%s", name.text,
-                     entry->port ? arena_printf(arena, ":%u", entry->port) : "");
-            return;
+        first = first ? first : request;
+        if (count++ == 0) {
+            say("to allow this in the next run (with --save, in every run of the project):");
         }
-        if (str_equal(entry->reason, cause_words(CAUSE_UNLISTED_ROUTE)) && entry->path) {
-            AUTO_BUF struct buf rule = {0};
-            policy_suggest_rule(&(struct access_request){{name.text, entry->port},
-                                                         entry->method,
-                                                         .path = span_of(entry->path)},
-                                NULL, &rule);
-            say_more("to allow it, add under hosts in a policy: %s", buf_string(&rule));
-            return;
+        if (count <= REQUESTS_SHOWN) {
+            say_more("ringfort approve %s  # %s", request->id, draft_words(arena, &request->rule));
         }
+    }
+    if (count > REQUESTS_SHOWN) {
+        say_more("and %zu more, which `ringfort requests` lists", count - REQUESTS_SHOWN);
+    }
+    if (count == 1 && first->rule.access == ACCESS_READ_ONLY && !first->rule.names_programs) {
+        AUTO_BUF struct buf host = {0};
+        uint16_t port = first->rule.ports.items[0];
+        authority_add(&host, first->rule.host, port == HTTPS_PORT ? 0 : port);
+        say_more("or run again with --allow-host %s", buf_string(&host));
     }
 }
 
@@ -89,8 +89,8 @@ static void summarise_network(const struct run *run)
             plural(journal->refusal_count), choose_operand(arena, run->workspace.name));
     }
     show_tallies(arena, journal, false);
-    suggest(arena, journal);
     show_tallies(arena, journal, true);
+    show_requests(arena, &run->book);
 }
 
 static void summarise_work(const struct run *run)
@@ -217,7 +217,7 @@ static int run_shell(const struct context *context, const struct args *args, str
     console_add_variables(context->arena, &env);
     job.env = variables_to_strings(context->arena, &env);
     strings_add(context->arena, &job.argv, sandbox_shell());
-    int r = console_run(events, channel, &job, spare.uid, &outcome, err);
+    int r = console_run(events, channel, &job, spare.uid, NULL, &outcome, err);
     event_base_free(events);
     if (r == -EPIPE) {
         return error_set(err, r, "the run in %s has ended, and this shell with it", workspace.name);

@@ -83,8 +83,8 @@ static void take_line(void *context, const struct journal_line *line)
         return;
     }
     AUTO_ARENA struct arena arena = {0};
-    struct refused_call call = {entry->host, entry->port,   entry->method,
-                                entry->path, line->program, entry->reason};
+    struct refused_call call = {entry->host, entry->port,    entry->method,
+                                entry->path, entry->program, .reason = entry->reason};
     struct host_rule rule;
     if (words_contain(WORDS("udp", "packet"), entry->kind) ||
         !draft_rule(&arena, &drafter->policy, &call, &rule)) {

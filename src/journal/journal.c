@@ -57,10 +57,16 @@ static bool set_aside(int sandbox_fd, const char *suffix)
     return lost;
 }
 
+void journal_resume(struct journal *journal, struct arena *arena, int sandbox_fd,
+                    const char *sandbox)
+{
+    *journal = (struct journal){arena, sandbox_fd, sandbox, .fd = -EBADF};
+}
+
 void journal_begin(struct journal *journal, struct arena *arena, int sandbox_fd,
                    const char *sandbox)
 {
-    *journal = (struct journal){arena, sandbox_fd, sandbox, .fd = -EBADF};
+    journal_resume(journal, arena, sandbox_fd, sandbox);
     set_aside(sandbox_fd, ENDED);
 }
 
@@ -159,6 +165,16 @@ void journal_add(struct journal *journal, const struct journal_entry *entry, boo
     if (!entry->allowed || notable) {
         count(journal, entry);
     }
+}
+
+/* The gateway's records keep the old revision until it has taken the new rules. */
+void journal_add_event(struct journal *journal, const struct journal_entry *entry,
+                       const char *revision)
+{
+    const char *gateways = journal->revision;
+    journal->revision = revision;
+    add_line(journal, entry);
+    journal->revision = gateways;
 }
 
 void journal_add_fault(struct journal *journal, const char *reason)

@@ -48,8 +48,14 @@ struct journal {
 /* Sets the previous run's log aside. No file is made until there is something to write. */
 void journal_begin(struct journal *journal, struct arena *arena, int sandbox_fd,
                    const char *sandbox);
+/* For adding to the log of a run that has ended. */
+void journal_resume(struct journal *journal, struct arena *arena, int sandbox_fd,
+                    const char *sandbox);
 /* `notable` puts an allowed entry in the summary too. */
 void journal_add(struct journal *journal, const struct journal_entry *entry, bool notable);
+/* Something that the person did, which is no news for the summary. `revision` may be NULL. */
+void journal_add_event(struct journal *journal, const struct journal_entry *entry,
+                       const char *revision);
 void journal_add_fault(struct journal *journal, const char *reason);
 /* Returns `failure`. */
 MUST_CHECK int journal_flush(struct journal *journal);

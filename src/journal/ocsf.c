@@ -26,7 +26,7 @@ static struct classification classify(const struct journal_entry *entry)
     /* In the order of their activity numbers, from 1. */
     static const char *const methods[] = {"Connect", "Delete", "Get",   "Head", "Options",
                                           "Post",    "Put",    "Trace", "Patch"};
-    if (!entry->host || words_contain(WORDS("approval", "request"), entry->kind)) {
+    if (!entry->host || str_equal(entry->kind, "approval")) {
         return (struct classification){CLASS_BASE, "Base Event", ACTIVITY_OTHER, entry->kind};
     }
     if (str_equal(entry->kind, "dns")) {
@@ -83,10 +83,10 @@ static void add_traffic(json_t *event, const struct journal_line *line,
         json_object_set_new(event, "firewall_rule",
                             json_pack("{ss ss*}", "name", entry->rule, "version", line->revision));
     }
-    if (line->program) {
+    if (entry->program) {
         json_object_set_new(
             event, "actor",
-            json_pack("{ss ss}", "app_name", path_name(line->program), "app_uid", line->program));
+            json_pack("{ss ss}", "app_name", path_name(entry->program), "app_uid", entry->program));
     }
 }
 
@@ -100,7 +100,7 @@ json_t *ocsf_event(const struct journal_line *line)
                   "ringfort", "vendor_name", "ringfort", "version", RINGFORT_VERSION, "profiles",
                   "host", "security_control", "log_name", line->sandbox);
     json_t *unmapped = json_pack("{ss ss* ss* ss*}", "kind", entry->kind, "revision",
-                                 line->revision, "rule", entry->rule, "program", line->program);
+                                 line->revision, "rule", entry->rule, "program", entry->program);
     json_t *event = json_pack(
         "{sI si ss si ss si ss si si ss si ss ss* so so}", "time",
         (json_int_t)journal_time_ms(line->time), "category_uid", class.uid / 1000, "category_name",

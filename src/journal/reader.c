@@ -28,7 +28,6 @@ static json_t *parse_line(struct span text, struct journal_line *out_line)
         json_get_text(record, "time", ""),
         json_get_text(record, "sandbox", ""),
         json_get_text(record, "revision", NULL),
-        json_get_text(record, "program", NULL),
         {
             .allowed = str_equal(action, "allow"),
             .kind = json_get_text(record, "kind", ""),
@@ -37,6 +36,7 @@ static json_t *parse_line(struct span text, struct journal_line *out_line)
             .method = json_get_text(record, "method", NULL),
             .path = json_get_text(record, "path", NULL),
             .rule = json_get_text(record, "rule", NULL),
+            .program = json_get_text(record, "program", NULL),
             .reason = json_get_text(record, "reason", NULL),
         },
     };

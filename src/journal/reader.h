@@ -9,7 +9,6 @@ struct journal_line {
     const char *time;
     const char *sandbox;
     const char *revision; /* may be NULL */
-    const char *program;
     struct journal_entry entry;
 };
 

@@ -150,9 +150,8 @@ static bool choose_grant(struct arena *arena, const struct policy *policy,
     if (has_cause(call, CAUSE_PRIVATE_ADDRESS)) {
         return add_address(arena, call, rule);
     }
-    bool unlisted = has_cause(call, CAUSE_UNLISTED_HOST) || has_cause(call, CAUSE_UNLISTED_PORT) ||
-                    has_cause(call, CAUSE_UNLISTED_PROGRAM);
-    if (!unlisted && !has_cause(call, CAUSE_UNLISTED_ROUTE)) {
+    if (has_cause(call, CAUSE_DENIED_HOST) || has_cause(call, CAUSE_DENIED_ROUTE) ||
+        has_cause(call, CAUSE_FORBIDDEN_ADDRESS)) {
         return false;
     }
     /* Where the policy cares who calls, so does the draft. */
@@ -166,7 +165,8 @@ static bool choose_grant(struct arena *arena, const struct policy *policy,
     if (call->method && *call->method && call->path) {
         return add_routes(arena, call, &rule->allow);
     }
-    bool opaque = !unlisted || is_known_not_http(endpoint.port);
+    bool opaque = call->opaque || is_known_not_http(endpoint.port) ||
+                  (call->reason && strstr(call->reason, "access: tcp"));
     list_each (held, policy->hosts) {
         opaque |= held->access == ACCESS_TCP && rule_matches(held, endpoint);
     }

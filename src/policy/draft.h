@@ -13,7 +13,8 @@ struct refused_call {
     const char *method;
     const char *path;
     const char *program;
-    const char *reason; /* starts with cause_words */
+    const char *reason;
+    bool opaque; /* its bytes are known not to be HTTP */
 };
 
 /* Fails if no added rule would help: the call is malformed, a denial covers it, or `policy` allows

@@ -146,14 +146,18 @@ static int attend(struct console *console, struct job *job)
 }
 
 int console_run(struct event_base *events, int channel, struct job *job, uid_t owner,
-                struct job_outcome *out_outcome, struct error *err)
+                struct terminal **live_terminal, struct job_outcome *out_outcome, struct error *err)
 {
     struct console console = {.events = events, .channel = channel, .err = err};
     terminal_open(&console.terminal, &job->terminal);
     int r = streams_open(&console.streams, job, owner, err);
+    struct terminal *unwanted;
+    live_terminal = live_terminal ? live_terminal : &unwanted;
+    *live_terminal = &console.terminal;
     if (r == 0) {
         r = attend(&console, job);
     }
+    *live_terminal = NULL;
     streams_clear(&console.streams);
     terminal_clear(&console.terminal);
     *out_outcome = console.outcome;

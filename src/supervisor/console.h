@@ -7,6 +7,7 @@
 #include <event2/event.h>
 
 struct job;
+struct terminal;
 
 struct job_outcome {
     int status;     /* as a shell gives it */
@@ -17,9 +18,11 @@ struct job_outcome {
 struct event_base *console_new_events(void);
 
 /* Sends the job, and runs the loop until it has ended. `owner` is as for streams_open. The signals
- * that it passes on stay blocked afterwards, so that what follows a run is not cut short. */
+ * that it passes on stay blocked afterwards, so that what follows a run is not cut short.
+ * `live_terminal`, if given, leads to the terminal for as long as the loop runs. */
 MUST_CHECK int console_run(struct event_base *events, int channel, struct job *job, uid_t owner,
-                           struct job_outcome *out_outcome, struct error *err);
+                           struct terminal **live_terminal, struct job_outcome *out_outcome,
+                           struct error *err);
 void console_signal(int channel, int number);
 
 /* The terminal, locale and time-zone settings of our own environment. */

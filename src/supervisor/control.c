@@ -1,10 +1,12 @@
 /* The control socket. Both ends are the person's own processes. */
 #include "supervisor/control.h"
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/message.h"
 #include "sandbox/job.h"
 #include "supervisor/console.h"
+#include "workspace/store.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -15,6 +17,7 @@
 #define GRACE_SECONDS 3
 #define CONNECT_TRIES 300
 #define CONNECT_PAUSE_US 10000
+#define CONFIRM_PAUSE_US 500
 #define ANSWER_SECONDS 10
 #define ANSWER_BYTES_MAX (16 * MIB)
 
@@ -112,6 +115,9 @@ static int request(int sandbox_fd, uint8_t type, const char *text, struct error 
     for (int i = 0; i < CONNECT_TRIES && (r == -ENOENT || r == -ECONNREFUSED); i++) {
         usleep(i > 0 ? CONNECT_PAUSE_US : 0);
         r = sys_result(connect(fd, (struct sockaddr *)&address, sizeof address));
+        if (r < 0 && !store_is_locked(sandbox_fd)) {
+            return error_set(err, -ESRCH, "the run has ended");
+        }
     }
     r = r < 0 ? r : message_send(fd, type, (struct span){text, strlen(text) + 1}, NULL, 0);
     return r < 0 ? error_cause(err, r, "cannot reach the sandbox's supervisor") : take_fd(&fd);
@@ -122,10 +128,23 @@ int control_attach(int sandbox_fd, struct error *err)
     return request(sandbox_fd, CONTROL_ATTACH, "", err);
 }
 
+int control_post(int sandbox_fd, enum control_order order, const char *text, struct error *err)
+{
+    AUTO_CLOSE int fd = request(sandbox_fd, (uint8_t)order, text, err);
+    return MIN(fd, 0);
+}
+
 int control_stop(int sandbox_fd, struct error *err)
 {
-    AUTO_CLOSE int fd = request(sandbox_fd, CONTROL_STOP, "", err);
-    return MIN(fd, 0);
+    return control_post(sandbox_fd, CONTROL_STOP, "", err);
+}
+
+bool control_is_suspended(pid_t supervisor)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf status = {0};
+    return read_file(arena_printf(&arena, "/proc/%d/status", supervisor), MIB, &status) == 0 &&
+           span_contains(buf_span(&status), span_of("\nState:\tT"));
 }
 
 int control_order(int sandbox_fd, enum control_order order, const char *text,
@@ -142,6 +161,9 @@ int control_order(int sandbox_fd, enum control_order order, const char *text,
     if (r == 0 && message.type == ANSWER_FAILED && read_bytes(&message.body, sizeof *err, err)) {
         return error_code(err);
     }
+    if (r == -EPIPE || r == -ECONNRESET) {
+        return error_set(err, -ESRCH, "the run has ended");
+    }
     if (r == 0) {
         r = message.fd_count == 1 ? read_all(message.fds[0], ANSWER_BYTES_MAX, out_answer)
                                   : -EMFILE;
@@ -151,4 +173,20 @@ int control_order(int sandbox_fd, enum control_order order, const char *text,
         return error_remedy(err, "if its run is suspended, resume it with `fg`");
     }
     return 0;
+}
+
+int control_change(int sandbox_fd, enum control_order order, const char *text,
+                   struct buf *out_answer, struct error *err)
+{
+    if (control_order(sandbox_fd, order, text, out_answer, err) < 0) {
+        return error_code(err);
+    }
+    int64_t deadline_ms = clock_monotonic_ms() + (int64_t)ANSWER_SECONDS * 1000;
+    int r;
+    while ((r = control_order(sandbox_fd, CONTROL_CONFIRM, "", out_answer, err)) == -EINPROGRESS &&
+           clock_monotonic_ms() < deadline_ms) {
+        usleep(CONFIRM_PAUSE_US);
+    }
+    /* What the change let go may have been the run's last call. */
+    return r == -ESRCH ? 0 : r;
 }

@@ -10,6 +10,7 @@ supervisor_sources = files(
   'probe.c',
   'relay.c',
   'run.c',
+  'screen.c',
   'streams.c',
   'terminal.c',
   'trust.c',
@@ -20,3 +21,4 @@ subdir('keys')
 subdir('ports')
 subdir('dial')
 subdir('layers')
+subdir('requests')

@@ -8,6 +8,7 @@
 #include "supervisor/control.h"
 #include "supervisor/monitor.h"
 #include "supervisor/ports/ports.h"
+#include "supervisor/requests/desk.h"
 #include "workspace/refresh.h"
 #include "workspace/transaction.h"
 
@@ -152,18 +153,18 @@ struct attendants {
     struct control control;
     struct watcher watcher;
     struct ports ports;
+    struct desk desk;
 };
 
 static int on_order(void *context, enum control_order order, const char *text,
                     struct buf *out_answer, struct error *err)
 {
-    (void)out_answer;
     struct attendants *attendants = context;
     struct run *run = attendants->run;
     struct policy layer = {.arena = run->context->arena};
     struct policy wider = {.arena = layer.arena};
     if (order != CONTROL_PUBLISH) {
-        return error_set(err, -ENOTSUP, "the run is of another version of ringfort");
+        return desk_obey(&attendants->desk, order, text, out_answer, err);
     }
     if (policy_add_port(layer.arena, &layer.published, text, "ringfort publish", err) < 0) {
         return error_code(err);
@@ -203,21 +204,24 @@ static int attend(struct run *run, struct error *err)
     struct attendants attendants = {run,
                                     .control = {events, run->workspace.fd, run->sandbox.channel,
                                                 on_order, .owner = &attendants},
-                                    .ports = {.run = run}};
+                                    .ports = {.run = run},
+                                    .desk = {.run = run, .monitor = &monitor}};
     struct event *settled = evtimer_new(events, on_settled, &attendants);
     evtimer_add(settled, &(struct timeval){.tv_usec = SETTLE_US});
     monitor_start(&monitor, events);
     keyring_start(&run->keyring, events);
-    int r = ports_open(&attendants.ports, events, err);
+    int r = desk_open(&attendants.desk, events, err);
+    r = r < 0 ? r : ports_open(&attendants.ports, events, err);
     r = r < 0 ? r
               : console_run(events, run->sandbox.channel, &run->job,
                             run->sandbox.stands_in ? run->sandbox.stand_in.uid : (uid_t)-1,
-                            &run->outcome, err);
+                            &attendants.desk.bell.terminal, &run->outcome, err);
     event_free(settled);
     control_clear(&attendants.control);
     ports_clear(&attendants.ports);
     keyring_stop(&run->keyring);
     monitor_finish(&monitor);
+    desk_close(&attendants.desk);
     watcher_stop(&attendants.watcher);
     event_base_free(events);
     return r;

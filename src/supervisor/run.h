@@ -9,6 +9,7 @@
 #include "supervisor/keys/keyring.h"
 #include "supervisor/layers/boundary.h"
 #include "supervisor/ports/sockets.h"
+#include "supervisor/requests/book.h"
 #include "supervisor/trust.h"
 #include "workspace/inplace.h"
 #include "workspace/review.h"
@@ -37,6 +38,7 @@ struct run {
     struct in_place place;
     struct trust trust;
     struct journal journal;
+    struct book book;
     struct job_outcome outcome;
 
     const char *home; /* the sandbox's, on the host */

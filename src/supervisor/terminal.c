@@ -9,6 +9,7 @@
 #include "base/fs.h"
 #include "base/process.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/mman.h>
 
@@ -233,6 +234,7 @@ static int read_screen(void *owner, char *bytes, size_t size)
     }
     memmove(bytes, bytes + 1, (size_t)--got);
     struct reader in = reader_of((struct span){bytes, (size_t)got});
+    terminal->state = screen_state_after(terminal->state, in.rest);
     for (struct span before; read_until_text(&in, span_of("\033[?1049"), &before);) {
         terminal->on_second_screen = span_starts(in.rest, "h");
     }
@@ -252,6 +254,13 @@ void terminal_start(struct terminal *terminal, struct event_base *events, int ma
         relay_start(&terminal->keys, events, terminal->input_fd, master);
     }
     terminal_sync(terminal);
+}
+
+bool terminal_interject(struct terminal *terminal, struct span bytes)
+{
+    return terminal->state == SCREEN_TEXT && terminal->screen.queue.len == 0 &&
+           poll(&(struct pollfd){terminal->output_fd, .events = POLLOUT}, 1, 0) > 0 &&
+           write_all(terminal->output_fd, bytes) == 0;
 }
 
 void terminal_release(struct terminal *terminal, bool tidy)

@@ -4,6 +4,15 @@
 #include "sandbox/job.h"
 #include "supervisor/relay.h"
 
+/* Where the sandbox's output stands, as a terminal parses it. */
+enum screen_state {
+    SCREEN_TEXT,
+    SCREEN_CHARACTER, /* within one of several bytes */
+    SCREEN_ESCAPE,
+    SCREEN_SEQUENCE,
+    SCREEN_STRING,
+};
+
 struct terminal {
     bool present;
     bool controlling; /* it is this session's, so job control applies */
@@ -16,6 +25,7 @@ struct terminal {
     pid_t keeper;
     int keeper_fd;
     bool on_second_screen;
+    enum screen_state state;
     struct relay keys;
     struct relay screen;
     struct event *retry;
@@ -27,7 +37,13 @@ void terminal_open(struct terminal *terminal, struct job_terminal *out_wanted);
 void terminal_start(struct terminal *terminal, struct event_base *events, int master);
 /* Brings size and modes up to date; for SIGWINCH and SIGCONT. */
 void terminal_sync(struct terminal *terminal);
+/* Sends the person's terminal bytes of our own, if they would not land in the middle of something
+ * that the sandbox is sending. Returns whether it did. */
+bool terminal_interject(struct terminal *terminal, struct span bytes);
 /* Shows what is left and gives the terminal its own modes back. With `tidy`, also ends what a
  * killed program leaves on: the second screen, a hidden cursor, mouse reports. */
 void terminal_release(struct terminal *terminal, bool tidy);
 void terminal_clear(struct terminal *terminal);
+
+/* screen.c */
+enum screen_state screen_state_after(enum screen_state state, struct span output);

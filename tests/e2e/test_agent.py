@@ -139,3 +139,10 @@ def test_agents_settings_survive_the_seeding(world, api):
     settings = json.loads(world.ringfort("run", "claude").stdout)
     assert settings["theme"] == "mine" and settings["hasCompletedOnboarding"]
     assert settings["customApiKeyResponses"]["approved"] == [PLACEHOLDER[-20:]]
+
+
+def test_agent_is_given_the_guide_to_asking(world, api, real_agent):
+    model, prompts = Model(api, []), []
+    api.routes["/v1/messages"] = lambda handler: (prompts.append(handler.body), model.answer(handler))
+    world.ringfort("run", "claude", "-p", "go")
+    assert any(b"http://policy.local/v1/proposals" in prompt for prompt in prompts)

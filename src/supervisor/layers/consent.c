@@ -16,6 +16,18 @@ static const char *record_name(struct arena *arena, const char *project)
     return arena_printf(arena, FOLDER "/%016" PRIx64, span_hash(span_of(project)));
 }
 
+const char *consent_origin(struct arena *arena, const char *id, bool once)
+{
+    return arena_printf(arena, "%s%s", once ? ORIGIN_APPROVED : ORIGIN_SAVED, id);
+}
+
+/* A file may be named like this too, but its origin ends with a line's number. */
+const char *consent_id_in(const char *origin, const char *kind)
+{
+    return origin && str_starts(origin, kind) && !strchr(origin, ':') ? &origin[strlen(kind)]
+                                                                      : NULL;
+}
+
 static int parse_record(struct consent *consent, struct span bytes, struct error *err)
 {
     struct arena *arena = consent->arena;
@@ -36,8 +48,7 @@ static int parse_record(struct consent *consent, struct span bytes, struct error
         const json_t *item = json_array_get(approvals, i);
         struct approval approval = {arena_strdup(arena, json_get_text(item, "id", "")),
                                     .once = json_is_true(json_object_get(item, "once"))};
-        const char *origin = arena_printf(
-            arena, "%s%s", approval.once ? ORIGIN_APPROVED : ORIGIN_SAVED, approval.id);
+        const char *origin = consent_origin(arena, approval.id, approval.once);
         if (draft_parse(arena, json_get_text(item, "rule", ""), origin, &approval.rule, err) < 0) {
             return -EBADMSG;
         }

@@ -27,6 +27,9 @@ struct consent {
 /* Empty if nothing is recorded, or `project` is NULL. */
 MUST_CHECK int consent_load(struct arena *arena, const struct places *places, const char *project,
                             struct consent *out_consent, struct error *err);
+NOT_NULL const char *consent_origin(struct arena *arena, const char *id, bool once);
+/* The id in a rule's origin of that kind, or NULL. */
+const char *consent_id_in(const char *origin, const char *kind);
 bool consent_covers(const struct consent *consent, struct span bytes);
 
 /* Each of these changes the record on disk in one step. */

@@ -94,7 +94,9 @@ static struct strings distrusted_by(const struct layer_sources *sources, const s
     if (sources->flags) {
         policy_merge(&all, sources->flags);
     }
-    return grants_distrusted(&all, sources->project);
+    struct strings places = grants_distrusted(&all, sources->project);
+    strings_extend(all.arena, &places, sources->distrusted ? sources->distrusted->items : NULL);
+    return places;
 }
 
 int layers_load_alone(struct arena *arena, const struct places *places,

@@ -13,8 +13,9 @@ struct layer_sources {
     const struct policy *flags;
     const struct agent *agent;
     const struct notifier *notifier;
-    const char *boundary_file; /* from --boundary */
-    bool reloading;            /* for a run that is under way */
+    const char *boundary_file;        /* from --boundary */
+    bool reloading;                   /* for a run that is under way */
+    const struct strings *distrusted; /* what that run can write, whatever the files say now */
 };
 
 /* -EPERM if the project's own file would widen access, and is not trusted. */

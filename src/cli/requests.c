@@ -1,0 +1,239 @@
+/* ringfort requests, approve and deny. A sandbox chose the rules and reasons that are shown. */
+#include "cli/requests.h"
+
+#include "cli/args.h"
+#include "cli/output.h"
+
+#define ID_PREFIX_MIN 4
+
+struct strings requests_describe(struct arena *arena, const struct filed_request *filed,
+                                 const char *project)
+{
+    const struct request *request = filed->request;
+    struct strings lines = {0};
+    struct strings facts = {0};
+    strings_add(arena, &lines, draft_words(arena, &request->rule));
+    if (request->count > 0) {
+        strings_add(arena, &facts,
+                    arena_printf(arena, "%s %zu time%s%s%s",
+                                 request->proposed ? "asked for" : "tried", request->count,
+                                 plural(request->count),
+                                 request->program && !request->proposed ? " by " : "",
+                                 request->program && !request->proposed ? request->program : ""));
+    }
+    if (request->held > 0) {
+        strings_add(arena, &facts, arena_printf(arena, "%zu waiting now", request->held));
+    }
+    if (!project || !str_equal(project, filed->project)) {
+        strings_add(arena, &facts, arena_printf(arena, "in %s", filed->project));
+    }
+    if (filed->sandbox) {
+        strings_add(arena, &facts,
+                    arena_printf(arena, "sandbox %s%s", filed->sandbox,
+                                 filed->state == RUN_ENDED ? ", whose run has ended" : ""));
+    }
+    if (facts.len > 0) {
+        strings_add(arena, &lines, strings_join(arena, &facts, "; "));
+    }
+    if (request->key) {
+        strings_add(arena, &lines,
+                    arena_printf(arena, "your key %s is bound to this host", request->key));
+    }
+    /* Last, and marked, since it can say anything. */
+    if (request->explained) {
+        strings_add(arena, &lines, arena_printf(arena, "the agent says: \"%s\"", request->reason));
+    }
+    return lines;
+}
+
+const char *requests_outcome(struct arena *arena, const struct filed_request *filed,
+                             enum ruling ruling)
+{
+    const char *what = "approved, until this run ends";
+    if (filed->state == RUN_SUSPENDED) {
+        what = "the run is suspended, and takes your answer when you resume it";
+    } else if (ruling == RULING_DENY) {
+        what = "denied";
+    } else if (ruling == RULING_SAVE || filed->request->status == REQUEST_SAVED) {
+        what = "approved for every run of this project";
+    } else if (filed->state == RUN_ENDED) {
+        what = "approved for this project's next run";
+    }
+    return arena_printf(arena, "%s: %s", what, draft_words(arena, &filed->request->rule));
+}
+
+/* NULL outside a project. */
+static const char *current_project(const struct context *context)
+{
+    struct project project = {.fd = -EBADF};
+    struct error ignored;
+    best_effort(project_find(context->arena, context->places.home, &project, &ignored));
+    fd_close(&project.fd);
+    return project.path;
+}
+
+static void print_request(struct arena *arena, const struct page *page,
+                          const struct filed_request *filed, const char *project)
+{
+    const struct request *request = filed->request;
+    struct strings lines = requests_describe(arena, filed, project);
+    bool pending = request->status == REQUEST_PENDING;
+    page_printf(page, pending ? COLOUR_YELLOW : COLOUR_PLAIN, "%s  %s%s", request->id,
+                pending ? "" : arena_printf(arena, "(%s) ", request_status_words[request->status]),
+                lines.items[0]);
+    for (size_t i = 1; i < lines.len; i++) {
+        page_printf(page, COLOUR_PLAIN, "%*s  %s", REQUEST_ID_LEN, "", lines.items[i]);
+    }
+}
+
+static int run_requests(const struct context *context, const struct args *args, struct error *err)
+{
+    const char *project = current_project(context);
+    bool all = args_has(args, "--all");
+    AUTO_JSON json_t *array = args_has(args, "--json") ? json_array() : NULL;
+    const char *terminal = getenv("TERM");
+    if (!array && !all && can_ask() && isatty(STDOUT_FILENO) && terminal &&
+        !str_equal(terminal, "dumb")) {
+        return inbox_run(context, project, err);
+    }
+    struct registry registry = registry_gather(context->arena, &context->places, project, true);
+    struct page page;
+    size_t shown = 0;
+    page_open(&page, false);
+    list_each (filed, registry.requests) {
+        if (!all && filed->request->status != REQUEST_PENDING) {
+            continue;
+        }
+        shown++;
+        if (array) {
+            json_t *json = request_to_json(filed->request);
+            json_object_update_new(json, json_pack("{ss? so sb}", "sandbox", filed->sandbox,
+                                                   "project", json_text(filed->project), "running",
+                                                   filed->state != RUN_ENDED));
+            json_array_append_new(array, json);
+        } else {
+            print_request(context->arena, &page, filed, project);
+        }
+    }
+    if (array) {
+        json_dumpf(array, page.file, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+        fputc('\n', page.file);
+    }
+    int r = page_close(&page, err);
+    if (!array && registry.dropped > 0) {
+        say("%zu more came while the list was full; `ringfort policy suggest` has the refusals",
+            registry.dropped);
+    }
+    if (!array) {
+        say(shown
+                ? "answer with `ringfort approve ID [--save]` or `ringfort deny ID [--reason TEXT]`"
+                : "no request waits");
+    }
+    return r;
+}
+
+const struct command command_requests = {
+    "requests",
+    "[--all] [--json]",
+    "List what sandboxes ask to reach; on a terminal, answer with one key",
+    "ringfort requests",
+    (const struct option_spec[]){
+        {"--all", NULL, "also those that are answered or folded, and saved approvals"},
+        {"--json", NULL, "print an array"},
+        {0},
+    },
+    .run = run_requests,
+};
+
+static int find_request(const struct context *context, const char *id,
+                        struct filed_request *out_filed, struct error *err)
+{
+    struct registry registry = registry_gather(context->arena, &context->places, NULL, false);
+    const struct filed_request *found = NULL;
+    list_each (filed, registry.requests) {
+        if (strlen(id) < ID_PREFIX_MIN || !str_starts(filed->request->id, id)) {
+            continue;
+        }
+        if (found && !str_equal(found->request->id, filed->request->id)) {
+            error_fill(err, -EINVAL, false, "several requests start with %s", id);
+            return error_remedy(err, "give the whole id");
+        }
+        /* An approval for the next run is listed by both runs. */
+        found = found && found->state >= filed->state ? found : filed;
+    }
+    if (!found) {
+        error_fill(err, -ENOENT, false, "there is no request %s", id);
+        return error_remedy(
+            err, "`ringfort requests` lists them; a sandbox keeps those of its latest run");
+    }
+    *out_filed = *found;
+    return 0;
+}
+
+static int answer_one(const struct context *context, struct filed_request *filed,
+                      enum ruling ruling, const char *reason, struct error *err)
+{
+    bool was_saved = filed->request->status == REQUEST_SAVED;
+    int r = registry_answer(context, filed, ruling, reason ? reason : "", err);
+    if (r == -EPERM) {
+        say_error(err);
+        return EXIT_NO;
+    }
+    if (r < 0) {
+        return r;
+    }
+    say("%s", requests_outcome(context->arena, filed, ruling));
+    if (ruling == RULING_SAVE) {
+        say_more("`ringfort deny %s` takes that back", filed->request->id);
+    } else if (ruling == RULING_DENY && was_saved) {
+        say_more("a run that started with it keeps it until `ringfort policy reload`");
+    }
+    return EXIT_YES;
+}
+
+static int run_approve(const struct context *context, const struct args *args, struct error *err)
+{
+    struct filed_request filed;
+    if (find_request(context, args_word(args), &filed, err) < 0) {
+        return error_code(err);
+    }
+    return answer_one(context, &filed, args_has(args, "--save") ? RULING_SAVE : RULING_APPROVE,
+                      NULL, err);
+}
+
+const struct command command_approve = {
+    "approve",
+    "ID [--save]",
+    "Allow a request, for this run or, once that has ended, for the next",
+    "ringfort approve 3fa2c1d8",
+    (const struct option_spec[]){
+        {"--save", NULL, "for every run of the project"},
+        {0},
+    },
+    .min_words = 1,
+    .max_words = 1,
+    .run = run_approve,
+};
+
+static int run_deny(const struct context *context, const struct args *args, struct error *err)
+{
+    struct filed_request filed;
+    if (find_request(context, args_word(args), &filed, err) < 0) {
+        return error_code(err);
+    }
+    return answer_one(context, &filed, RULING_DENY, args_value(args, "--reason"), err);
+}
+
+const struct command command_deny = {
+    "deny",
+    "ID [--reason TEXT]",
+    "Refuse a request, or take an approval back",
+    "ringfort deny 3fa2c1d8 --reason 'use the mirror'",
+    (const struct option_spec[]){
+        {"--reason", "TEXT", "tell the agent why"},
+        {0},
+    },
+    .min_words = 1,
+    .max_words = 1,
+    .run = run_deny,
+};

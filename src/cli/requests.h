@@ -1,0 +1,15 @@
+/* What `requests`, `approve` and `deny` share. */
+#pragma once
+
+#include "supervisor/requests/registry.h"
+
+/* What a request would allow, and then all else that the person should know. `project` is the
+ * current one, or NULL. */
+struct strings requests_describe(struct arena *arena, const struct filed_request *filed,
+                                 const char *project);
+/* What an answer that was taken has done. */
+NOT_NULL const char *requests_outcome(struct arena *arena, const struct filed_request *filed,
+                                      enum ruling ruling);
+
+/* inbox.c: the live list, on a terminal. Returns when the person leaves it. */
+MUST_CHECK int inbox_run(const struct context *context, const char *project, struct error *err);

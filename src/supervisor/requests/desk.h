@@ -1,0 +1,58 @@
+/* Where a running sandbox's requests meet the person's answers, and its network rules change. */
+#pragma once
+
+#include "gateway/question.h"
+#include "supervisor/control.h"
+#include "supervisor/monitor.h"
+#include "supervisor/requests/bell.h"
+#include "supervisor/run.h"
+
+/* A held call, or a question that waits for an answer. */
+struct waiter {
+    uint32_t ticket;
+    struct request *request;
+    bool is_question;
+    int64_t deadline_ms; /* a held call's counts only while nobody attends */
+};
+
+struct desk {
+    /* Given. */
+    struct run *run;
+    struct monitor *monitor;
+
+    const struct policy *base;   /* as the files gave it, at the start or the latest reload */
+    const struct policy *policy; /* in force: that, and the approvals */
+    LIST_OF(struct waiter) waiters;
+    json_t *denials; /* the latest, newest first */
+    struct bell bell;
+    struct event *tick;
+    bool unsaved;
+    bool watched;   /* someone has listed the requests */
+    bool abandoned; /* a call has been held in vain, with nobody there */
+};
+
+/* Before the loop runs. Fails if an approval for just this run cannot be marked as used. */
+MUST_CHECK int desk_open(struct desk *desk, struct event_base *events, struct error *err);
+/* After monitor_finish. */
+void desk_close(struct desk *desk);
+/* orders.c: any order from CONTROL_REQUESTS on. */
+MUST_CHECK int desk_obey(struct desk *desk, enum control_order order, const char *text,
+                         struct buf *out_answer, struct error *err);
+
+/* The rest is for this folder's files. */
+/* As book_file, and tells the person. */
+struct request *desk_file(struct desk *desk, struct request *wanted, bool urgent);
+void desk_hold(struct desk *desk, struct waiter waiter);
+/* Answers all who wait for a request that is decided, and saves the book. */
+void desk_settle(struct desk *desk);
+/* Whether the rules in force leave the rule nothing to add. */
+bool desk_makes_needless(const struct desk *desk, const struct host_rule *rule);
+
+/* answers.c */
+void desk_answer(void *desk, uint32_t ticket, const struct question *question);
+void desk_answer_wait(const struct desk *desk, const struct waiter *waiter);
+
+/* reload.c: the run's policy with the network rules that its files hold now. Adds to `out_waiting`
+ * a line for each other part that has changed. */
+MUST_CHECK int desk_read_again(const struct desk *desk, struct policy *out_base,
+                               struct buf *out_waiting, struct error *err);

@@ -1,0 +1,10 @@
+supervisor_sources += files(
+  'answers.c',
+  'bell.c',
+  'book.c',
+  'bookfile.c',
+  'desk.c',
+  'orders.c',
+  'registry.c',
+  'reload.c',
+)

@@ -1,0 +1,91 @@
+/* Reads a running sandbox's policy files again. Runs in the supervisor, by the same path as at the
+ * start; but by now the sandbox may have had the chance to write one of them. */
+#include "supervisor/requests/desk.h"
+
+#include "base/path.h"
+#include "policy/emit.h"
+#include "sandbox/grants.h"
+
+static bool sandbox_could_write(const struct run *run, const char *file)
+{
+    struct arena *arena = run->context->arena;
+    struct strings writable = grants_distrusted(
+        &run->policy, run->policy.mode == MODE_IN_PLACE ? run->workspace.project.path : NULL);
+    struct strings places = {0};
+    const char *real = file;
+    best_effort(path_resolve(arena, file, &places, &real));
+    strings_add(arena, &places, real);
+    list_each (place, places) {
+        if (path_is_within_any(*place, &writable)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static int check_named_file(const struct desk *desk, const struct policy *fresh, struct error *err)
+{
+    const struct run *run = desk->run;
+    if (!run->book.policy_file || !sandbox_could_write(run, run->book.policy_file)) {
+        return 0;
+    }
+    /* Each side is taken whole, so that a denial that has gone counts as well. */
+    AUTO_JSON json_t *before = policy_network_to_json(desk->base);
+    AUTO_JSON json_t *now = policy_network_to_json(fresh);
+    if (json_equal(before, now)) {
+        return 0;
+    }
+    error_fill(err, -EPERM, false, "the rules have changed, and the sandbox can write %s",
+               run->book.policy_file);
+    return error_remedy(
+        err, "read it and start a new run; to reload, keep it outside what the sandbox can write");
+}
+
+static void list_waiting(const struct policy *running, const struct policy *fresh, struct buf *out)
+{
+    AUTO_JSON json_t *before = policy_to_json(running);
+    AUTO_JSON json_t *now = policy_to_json(fresh);
+    for (void *at = json_object_iter(now); at; at = json_object_iter_next(now, at)) {
+        const char *key = json_object_iter_key(at);
+        json_t *value = json_object_iter_value(at);
+        json_t *old = json_object_get(before, key);
+        if (words_contain(WORDS("hosts", "deny_hosts", "unlisted"), key) ||
+            json_equal(old, value)) {
+            continue;
+        }
+        size_t len = out->len;
+        for (void *in = json_object_iter(value); in; in = json_object_iter_next(value, in)) {
+            if (!json_equal(json_object_get(old, json_object_iter_key(in)),
+                            json_object_iter_value(in))) {
+                buf_printf(out, "%s.%s\n", key, json_object_iter_key(in));
+            }
+        }
+        if (out->len == len) {
+            buf_printf(out, "%s\n", key);
+        }
+    }
+}
+
+int desk_read_again(const struct desk *desk, struct policy *out_base, struct buf *out_waiting,
+                    struct error *err)
+{
+    const struct run *run = desk->run;
+    struct layer_sources sources = run->sources;
+    struct policy fresh;
+    sources.reloading = true;
+    sources.distrusted = &run->workspace.distrusted;
+    sources.notifier = &(struct notifier){0}; /* the screen is the agent's */
+    if (layers_load(run->context->arena, &run->context->places, &sources, &fresh, err) < 0) {
+        return error_code(err);
+    }
+    struct policy base = run->policy;
+    base.hosts = fresh.hosts;
+    base.deny_hosts = fresh.deny_hosts;
+    base.unlisted = fresh.unlisted;
+    if (check_named_file(desk, &base, err) < 0) {
+        return error_code(err);
+    }
+    list_waiting(&run->policy, &fresh, out_waiting);
+    *out_base = base;
+    return 0;
+}

@@ -1,0 +1,115 @@
+/* Requests: grouping, what passes from the gateway, and the moment for a notification. */
+#include "unit.h"
+
+#include "gateway/question.h"
+#include "supervisor/requests/book.h"
+#include "supervisor/terminal.h"
+
+static struct request *file(struct book *book, const char *route, bool proposed)
+{
+    struct request wanted = {.proposed = proposed};
+    struct error err;
+    const char *text = arena_printf(book->arena, "{host: a.test, allow: ['%s']}", route);
+    assert_int_equal(draft_parse(book->arena, text, "", &wanted.rule, &err), 0);
+    return book_file(book, &wanted);
+}
+
+static const char *pending(struct book *book)
+{
+    struct strings words = {0};
+    list_each (request, book->requests) {
+        if ((*request)->status == REQUEST_PENDING) {
+            strings_add(book->arena, &words,
+                        arena_printf(book->arena, "%s x%zu", (*request)->rule.allow.items[0].path,
+                                     (*request)->count));
+        }
+    }
+    return strings_join(book->arena, &words, ", ");
+}
+
+TEST(test_book_folds_under_new_ids)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct book book = {.arena = &arena};
+    struct request *first = file(&book, "GET /a/0", false);
+    for (int i = 0; i < 4; i++) {
+        file(&book, arena_printf(&arena, "GET /a/%d", i), false);
+    }
+    assert_string_equal(pending(&book), "/a/0 x2, /a/1 x1, /a/2 x1, /a/3 x1");
+    file(&book, "GET /a/4", false);
+    file(&book, "GET /a/5/6", false);
+    assert_string_equal(pending(&book), "/a/** x7");
+    file(&book, "GET /b", false);
+    assert_string_equal(pending(&book), "/** x8");
+    assert_string_equal(book_find(&book, first->id)->rule.allow.items[0].path, "/a/0");
+    book_deny(&book, request_listed(first), "no");
+    assert_int_equal(first->status, REQUEST_DENIED);
+    assert_int_equal(file(&book, "GET /c", false)->status, REQUEST_DENIED);
+}
+
+TEST(test_book_keeps_a_narrow_choice)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct book book = {.arena = &arena};
+    file(&book, "PUT /**", true);
+    book_deny(&book, file(&book, "PUT /a/secret", false), "");
+    for (int i = 0; i < 20; i++) {
+        file(&book, arena_printf(&arena, "PUT /a/%d", i), false);
+    }
+    assert_true(str_starts(pending(&book), "/** x1, /a/0 x1, /a/1 x1") &&
+                str_ends(pending(&book), "/a/7 x1"));
+    assert_int_equal(book.dropped, 12);
+}
+
+/* Whatever the gateway accepts must pass the supervisor's check, or the gateway is ended. */
+TEST(test_questions_survive_any_damage)
+{
+    static const char body[] =
+        "{\"intent_summary\":\"why\",\"operations\":[{\"addRule\":{\"rule\":{\"binaries\":[{"
+        "\"path\":\"/b\"}],"
+        "\"endpoints\":[{\"host\":\"a.test\",\"port\":1,\"access\":\"read-write\","
+        "\"rules\":[{\"allow\":{\"method\":\"GET\",\"path\":\"/\"}}]}]}}}]}";
+    size_t accepted = 0;
+    for (size_t at = 0; at < strlen(body); at++) {
+        for (const char *c = "0-\"\\ {]\x01\x7f\xff"; *c; c++) {
+            AUTO_ARENA struct arena arena = {0};
+            AUTO_BUF struct buf bytes = {0};
+            struct question question;
+            char *damaged = arena_strdup(&arena, body);
+            damaged[at] = *c;
+            if (question_read(&arena, "POST", span_of("/v1/proposals"), span_of(""),
+                              span_of(damaged), &question, &bytes) != 0) {
+                continue;
+            }
+            accepted++;
+            question_encode(&question, &bytes);
+            struct reader in = reader_of(buf_span(&bytes));
+            check(question_decode(&arena, &in, &question) && reader_left(&in) == 0, damaged);
+            in = reader_of((struct span){buf_span(&bytes).data, at % bytes.len});
+            check(!question_decode(&arena, &in, &question), damaged);
+        }
+    }
+    assert_true(accepted > 50);
+}
+
+TEST(test_screen_state)
+{
+    static const struct {
+        const char *first;
+        const char *second;
+        bool between;
+    } cases[] = {
+        {"a", "\033[1mb", true},           {"a\033", "", false},
+        {"\033", "[38;5", false},          {"\033[3", "1m", true},
+        {"\033]0;ti", "tle", false},       {"\033]0;ti", "tle\a", true},
+        {"\033Pq", "x\033\\", true},       {"\033(", "B", true},
+        {"a", "\xe2\x9d", false},          {"\xe2\x9d", "\xaf", true},
+        {"a", "\033[m\xe2\x9d\xaf", true},
+    };
+    each_case(c, cases)
+    {
+        enum screen_state then = screen_state_after(SCREEN_TEXT, span_of(c->first));
+        check((screen_state_after(then, span_of(c->second)) == SCREEN_TEXT) == c->between,
+              c->second);
+    }
+}
