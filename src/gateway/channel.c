@@ -227,6 +227,7 @@ void channel_close(struct channel *channel, bool reset)
     if (channel->fd < 0) {
         return;
     }
+    channel->task = NULL; /* its owner is about to be freed, so a failed write may not wake it */
     if (reset) {
         setsockopt(channel->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));

@@ -1,9 +1,12 @@
-/* gateway: the codecs. */
+/* gateway: the codecs, and a channel. */
 #include "unit.h"
 
+#include "gateway/channel.h"
 #include "gateway/protocol.h"
 #include "gateway/wire/body.h"
 #include "gateway/wire/dns.h"
+
+#include <sys/socket.h>
 
 #define POST "POST / HTTP/1.1\r\n"
 
@@ -157,4 +160,20 @@ TEST(test_records)
     wire.memory[1] = RECORD_KIND_COUNT;
     struct reader in = reader_of(buf_span(&wire));
     assert_false(record_decode(&in, &record));
+}
+
+TEST(test_a_channel_that_closes_on_a_gone_peer_wakes_no_task)
+{
+    struct loop loop;
+    struct task task = {.loop = &loop};
+    struct channel channel;
+    int fds[2];
+    assert_true(loop_init(&loop));
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds), 0);
+    channel_open(&channel, &task, fds[0]);
+    fd_close(&fds[1]);
+    buf_add_text(&channel.out, "last words");
+    channel_close(&channel, false);
+    assert_true(channel.write_failed && !task.queued);
+    loop_clear(&loop);
 }
