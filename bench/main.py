@@ -2,6 +2,7 @@
 import itertools
 import os
 import re
+import resource
 import shutil
 import subprocess
 import sys
@@ -55,15 +56,27 @@ def memory() -> None:
             print(f"  {f'{title}, {len(ours)} processes':<44}{kib / 1024:>10.1f} MiB")
 
 
+def first_copy(bench: Bench, count: int, rounds: int, cached: bool) -> None:
+    numbers = itertools.count(0 if cached else 1000)
+    blocks_read = []
+
+    def copy() -> None:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_inblock
+        bench.run(RINGFORT, "run", "--name", f"s{next(numbers)}", "--", "true")
+        blocks_read.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_inblock - before)
+
+    compare(f"First copy of {count:,} files, from {'the page cache' if cached else 'the disk'}", {
+        "git worktree add": lambda: bench.run("git", "worktree", "add", f"../w{next(numbers)}"),
+        "ringfort run -- true": copy,
+    }, rounds, before=lambda: bench.set_cached(cached), warm_up=False)
+    print(f"  {'the most that ringfort read from the disk':<44}{max(blocks_read) / 2048:>10.1f} MiB")
+
+
 def workspace(count: int = 50_000, first_rounds: int = 5) -> None:
     bench = Bench()
     bench.fill(count)
-    numbers = itertools.count()
-    compare(f"First copy of {count:,} files", {
-        "git worktree add": lambda: bench.run("git", "worktree", "add", f"../w{next(numbers)}"),
-        "ringfort run -- true":
-            lambda: bench.run(RINGFORT, "run", "--name", f"s{next(numbers)}", "--", "true"),
-    }, first_rounds, before=os.sync, warm_up=False)
+    first_copy(bench, count, first_rounds, cached=True)
+    first_copy(bench, count, min(first_rounds, 3), cached=False)
     run = [RINGFORT, "run", "--name", "s1"]
     status = bench.action("git", "status")
     compare(f"Warm run on {count:,} files", {
@@ -75,6 +88,7 @@ def workspace(count: int = 50_000, first_rounds: int = 5) -> None:
         "ringfort diff": bench.action(RINGFORT, "diff", "s1"),
         "ringfort run -- true": bench.action(*run, "--", "true"),
     }, 15)
+    bench.remove_files()
 
 
 def large() -> None:

@@ -28,22 +28,44 @@ class Bench:
         return lambda: self.run(*argv)
 
     def fill(self, count: int) -> None:
-        """A repository of small, distinct files, fifty to a folder, packed as a clone would be."""
-        for number in range(count):
-            folder = self.project / f"d{number // 2500}/d{number // 50}"
-            if number % 50 == 0:
-                folder.mkdir(parents=True)
-            (folder / f"f{number}.txt").write_text(f"line of file {number}\n" * 40)
-        self.run("git", "init", "-q")
-        # Adding straight to a pack takes git quadratic time, so a pack gets 50,000 files.
-        add = ("git", "-c", "core.bigFileThreshold=1", "add")
-        for first in range(20, count // 2500, 20):
-            self.run(*add, *(f"d{top}" for top in range(first - 20, first)))
-        self.run(*add, ".")
-        self.run("git", "commit", "-qm", "files")
+        """A repository of small, distinct files, fifty to a folder, packed as a clone would be.
+        What is in the project already is committed with them."""
+        self.run("git", "init", "-q", "--initial-branch=master")
+        importer = ["git", "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--depth=0"]
+        with subprocess.Popen(importer, env=self.env, cwd=self.project, stdin=subprocess.PIPE,
+                              text=True) as git:
+            print("commit refs/heads/master\ncommitter Bench <bench@example.com> 0 +0000\ndata 0",
+                  file=git.stdin)
+            for number in range(count):
+                text = f"line of file {number}\n" * 40
+                print(f"M 644 inline d{number // 2500}/d{number // 50}/f{number}.txt\n"
+                      f"data {len(text)}\n{text}", file=git.stdin)
+        assert git.returncode == 0
+        self.run("git", "reset", "--hard")
+        self.run("git", "-c", "core.bigFileThreshold=1", "add", ".")
+        self.run("git", "commit", "--amend", "-qm", "files")
         time.sleep(1)  # git rereads files that are as new as its index
         self.run("git", "status")
         os.sync()
+
+    def set_cached(self, cached: bool) -> None:
+        """Puts the project's contents, .git too, into the page cache or out of it. Left alone, some
+        machines drop what has not been read for a minute, which only the larger cases would meet."""
+        advice = os.POSIX_FADV_WILLNEED if cached else os.POSIX_FADV_DONTNEED
+        os.sync()
+        for _, _, names, folder_fd in os.fwalk(self.project):
+            fds = [os.open(name, os.O_RDONLY, dir_fd=folder_fd) for name in names]
+            for fd in fds:
+                os.posix_fadvise(fd, 0, 0, advice)
+            for fd in fds:
+                while cached and os.read(fd, 1 << 16):
+                    pass
+                os.close(fd)
+
+    def remove_files(self) -> None:
+        """Many at a time: where the disk is told of each freed block, one `rm` takes an hour."""
+        self.run("sh", "-c", "cd ~ && find . -type d -name 'd[0-9]*' -prune -print0 |"
+                             "xargs -0 -n 1 -P 48 rm -rf")
 
     def peak_mib(self, *argv: str) -> float:
         """The largest resident size of the command or of any one program that it ran."""
