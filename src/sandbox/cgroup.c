@@ -9,6 +9,7 @@
 
 #define MOUNT_POINT "/sys/fs/cgroup"
 #define PREFIX "ringfort-"
+#define SUPERVISOR_LEAF "ringfort-supervisor"
 
 struct limit {
     const char *controller;
@@ -21,6 +22,15 @@ static int put(struct arena *arena, const char *folder, const char *name, const 
 {
     AUTO_CLOSE int fd = sys_result(open(path_join(arena, folder, name), O_WRONLY | O_CLOEXEC));
     return fd < 0 ? fd : write_all(fd, span_of(text));
+}
+
+static bool first_number(struct arena *arena, const char *folder, const char *name,
+                         uint64_t *out_value)
+{
+    AUTO_BUF struct buf text = {0};
+    best_effort(read_file(path_join(arena, folder, name), 64 * MIB, &text));
+    struct reader in = reader_of(buf_span(&text));
+    return span_to_u64(read_while(&in, is_digit), INT64_MAX, out_value);
 }
 
 /* From /proc/self/cgroup, whose lines are "ID:CONTROLLERS:PATH". v2's has no controllers. */
@@ -43,7 +53,7 @@ static const char *own_folder(struct arena *arena, const char *controller)
     return NULL;
 }
 
-/* A killed supervisor leaves its own behind, empty. */
+/* A killed supervisor leaves its own behind, empty, and may have had our pid. */
 static void remove_stale(struct arena *arena, const char *parent)
 {
     struct dir_listing listing = {0};
@@ -53,7 +63,7 @@ static void remove_stale(struct arena *arena, const char *parent)
         struct reader in = reader_of(span_of(entry->name));
         uint64_t pid;
         if (read_literal(&in, PREFIX) && span_to_u64(in.rest, INT32_MAX, &pid) &&
-            sys_result(kill((pid_t)pid, 0)) == -ESRCH) {
+            ((pid_t)pid == getpid() || sys_result(kill((pid_t)pid, 0)) == -ESRCH)) {
             unlinkat(fd, entry->name, AT_REMOVEDIR);
         }
     }
@@ -83,7 +93,10 @@ static int enter_new(struct arena *arena, struct cgroup *cgroup, const char *par
 {
     const char *folder = arena_printf(arena, "%s/" PREFIX "%d", parent, getpid());
     remove_stale(arena, parent);
-    int r = mkdir(folder, 0755) == 0 || errno == EEXIST ? 0 : errno_code();
+    if (mkdir(folder, 0755) < 0) {
+        return errno_code();
+    }
+    int r = 0;
     for (size_t i = 0; r == 0 && i < count; i++) {
         r = limits[i].value ? set_limit(arena, cgroup, parent, folder, &limits[i], v1) : 0;
     }
@@ -94,6 +107,60 @@ static int enter_new(struct arena *arena, struct cgroup *cgroup, const char *par
     }
     strings_add(arena, &cgroup->folders, folder);
     return 0;
+}
+
+/* Under v2, only the root may hold both processes and limited children. The kernel would accept
+ * "+pids" in another, but turn it into a threaded cgroup, of no more use to its owner. */
+static bool is_occupied(struct arena *arena, const char *folder)
+{
+    uint64_t member;
+    bool is_root = access(path_join(arena, folder, "cgroup.type"), F_OK) < 0;
+    return !is_root && first_number(arena, folder, "cgroup.procs", &member);
+}
+
+static int enter_child_of(struct arena *arena, struct cgroup *cgroup, const char *parent, pid_t pid,
+                          const struct limit *limits, size_t count)
+{
+    return is_occupied(arena, parent) ? -EBUSY
+                                      : enter_new(arena, cgroup, parent, pid, limits, count, false);
+}
+
+/* For a service or a container that was delegated just the cgroup that we are in. */
+static int vacate(struct arena *arena, struct cgroup *cgroup, const char *own, pid_t pid)
+{
+    const char *leaf = path_join(arena, own, SUPERVISOR_LEAF);
+    if (mkdir(leaf, 0755) < 0) {
+        return errno_code();
+    }
+    cgroup->vacated = own;
+    int r = put(arena, leaf, "cgroup.procs", "0");
+    return r < 0 ? r : put(arena, leaf, "cgroup.procs", arena_printf(arena, "%d", pid));
+}
+
+/* Ours is made in the nearest cgroup above that is delegated. It takes over the limits of those
+ * that it thereby leaves, or a project's policy could lift them just by naming one of its own. */
+static int confine_v2(struct arena *arena, struct cgroup *cgroup, pid_t pid,
+                      const struct limit *wanted, size_t count)
+{
+    const char *own = own_folder(arena, "");
+    struct limit *limits =
+        memcpy(arena_alloc(arena, count * sizeof *limits), wanted, count * sizeof *limits);
+    for (const char *at = own; at && path_is_within(at, MOUNT_POINT); at = path_parent(arena, at)) {
+        if (enter_child_of(arena, cgroup, at, pid, limits, count) == 0) {
+            return 0;
+        }
+        for (size_t i = 0; i < count; i++) {
+            uint64_t value;
+            if (first_number(arena, at, limits[i].file, &value) &&
+                (!limits[i].value || value < limits[i].value)) {
+                limits[i].value = value;
+            }
+        }
+    }
+    /* Never the root: cgroup_clear would turn its controllers off for the whole machine. */
+    bool can_vacate = own && path_is_within(own, MOUNT_POINT) && is_occupied(arena, own);
+    int r = can_vacate ? vacate(arena, cgroup, own, pid) : -ENOENT;
+    return r < 0 ? r : enter_child_of(arena, cgroup, own, pid, wanted, count);
 }
 
 int cgroup_confine(struct arena *arena, struct cgroup *cgroup, pid_t pid, uint64_t memory_bytes,
@@ -109,14 +176,7 @@ int cgroup_confine(struct arena *arena, struct cgroup *cgroup, pid_t pid, uint64
         return 0;
     }
     if (access(MOUNT_POINT "/cgroup.controllers", F_OK) == 0) {
-        /* A v2 cgroup that holds processes can have no limited children, so ours is usually made
-         * beside it, in the nearest one above that is delegated. */
-        r = -ENOENT;
-        for (const char *parent = own_folder(arena, "");
-             r < 0 && parent && path_is_within(parent, MOUNT_POINT);
-             parent = path_parent(arena, parent)) {
-            r = enter_new(arena, cgroup, parent, pid, limits, ARRAY_LEN(limits), false);
-        }
+        r = confine_v2(arena, cgroup, pid, limits, ARRAY_LEN(limits));
     } else {
         for (size_t i = 0; r == 0 && i < ARRAY_LEN(limits); i++) {
             const char *parent = own_folder(arena, limits[i].controller);
@@ -146,6 +206,12 @@ void cgroup_clear(struct cgroup *cgroup)
 {
     list_each (folder, cgroup->folders) {
         rmdir(*folder);
+    }
+    if (cgroup->vacated) {
+        AUTO_ARENA struct arena arena = {0};
+        best_effort(put(&arena, cgroup->vacated, "cgroup.subtree_control", "-memory -pids"));
+        best_effort(put(&arena, cgroup->vacated, "cgroup.procs", "0"));
+        rmdir(path_join(&arena, cgroup->vacated, SUPERVISOR_LEAF));
     }
     *cgroup = (struct cgroup){0};
 }

@@ -8,6 +8,7 @@
 struct cgroup {
     struct strings folders;
     const char *memory_events;
+    const char *vacated; /* the cgroup that we stepped out of, into a child */
 };
 
 /* Puts `pid` under the limits, of which zero means none. Fails if they cannot be kept. */

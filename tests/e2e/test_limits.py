@@ -1,0 +1,95 @@
+"""limits.memory and limits.processes as an ordinary user meets them: cgroup v2, under systemd."""
+import json
+import platform
+import shlex
+
+import pytest
+
+from machine import Machine
+
+pytestmark = [pytest.mark.unsanitized,
+              pytest.mark.skipif(platform.machine() != "x86_64", reason="the machine is an x86-64")]
+
+SCOPE = "systemd-run --quiet --user --scope"
+OWN_CGROUP = "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)"
+FORKS = """
+import os, time
+made = 0
+try:
+    while made < 64:
+        if os.fork() == 0:
+            time.sleep(600)
+        made += 1
+except BlockingIOError:
+    pass
+print(made)
+"""
+
+
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    with Machine(tmp_path_factory.mktemp("machine")) as made:
+        made.await_login()
+        yield made
+
+
+def run(machine, code, **limits):
+    """Writes a policy, and returns the command line that runs Python code under it."""
+    policy = json.dumps({"version": 1, "defaults": False, "limits": limits})
+    machine.call(f"echo '{policy}' >~/policy.yaml")
+    return f"ringfort run --quiet --policy ~/policy.yaml -- python3 -ISc {shlex.quote(code)}"
+
+
+def fill(mib):
+    return f"print(len(b'x' * ({mib} << 20)) >> 20)"
+
+
+def cgroups_left(machine):
+    return machine.call("find /sys/fs/cgroup -name 'ringfort-*'").stdout
+
+
+def as_service(machine, command):
+    return machine.call(f"""rm -f ~/answer; mkfifo ~/answer
+        echo {shlex.quote(f'rm /tmp/job; exec >~/answer 2>&1; {command}')} >/tmp/draft
+        mv /tmp/draft /tmp/job; cat ~/answer""").stdout
+
+
+def test_refused_in_a_login_session_and_the_remedy_works(machine):
+    command = run(machine, "print('ran')", processes=32)
+    said = machine.call(command, status=125)
+    assert said.stdout == "" and "no cgroup is delegated" in said.stderr
+    assert "systemd-run --user --scope" in said.stderr
+    assert machine.call(f"{SCOPE} {command}").stdout == "ran\n"
+
+
+def test_processes(machine):
+    assert machine.call(f"{SCOPE} {run(machine, FORKS, processes=32)}").stdout == "31\n"
+    assert machine.call(f"{SCOPE} {run(machine, FORKS, processes=128)}").stdout == "64\n"
+    assert cgroups_left(machine) == ""
+
+
+def test_memory(machine):
+    said = machine.call(f"{SCOPE} {run(machine, fill(100), memory='64M')}", status=137)
+    assert said.stdout == "" and "limits.memory" in said.stderr
+    said = machine.call(f"{SCOPE} {run(machine, fill(100), memory='200M')}")
+    assert (said.stdout, said.stderr) == ("100\n", "")
+    assert cgroups_left(machine) == ""
+
+
+def test_the_cgroup_of_a_terminal_is_left_as_it_was(machine):
+    script = f"{run(machine, FORKS, processes=32)}; cat {OWN_CGROUP}/cgroup.{{type,subtree_control}}"
+    assert machine.call(f"{SCOPE} bash -ec {shlex.quote(script)}").stdout == "31\ndomain\n"
+
+
+def test_a_policy_does_not_lift_the_limits_of_the_caller(machine):
+    command = run(machine, fill(100), processes=32)
+    machine.call(f"{SCOPE} -p MemoryMax=64M {command}", status=137)
+    assert machine.call(f"{SCOPE} -p MemoryMax=200M {command}").stdout == "100\n"
+
+
+def test_service_with_only_its_own_cgroup(machine):
+    command = run(machine, FORKS, processes=32)
+    assert as_service(machine, f"exec {command}") == "31\n"
+    shared = as_service(machine, f"{command}; echo $?; ls {OWN_CGROUP}")
+    assert "no cgroup is delegated" in shared and "\n125\n" in shared
+    assert "cgroup.procs" in shared and "ringfort-" not in shared
