@@ -46,5 +46,5 @@ home:
     {"hasCompletedOnboarding": true,
      "projects": {"{project}": {"hasTrustDialogAccepted": true}},
      "customApiKeyResponses": {"approved": ["older-not-a-real-key"], "rejected": []}}
-  # A file that is not JSON gets the built-in file of that name.
-  .claude/rules/ringfort.md: guide.md
+  # A file that is not JSON is written whole. {guide} says how to ask for network access.
+  .claude/rules/ringfort.md: "{guide}"

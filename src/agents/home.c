@@ -4,6 +4,7 @@
 #include "base/builtin.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "base/tree.h"
 
 #define SETTINGS_BYTES_MAX (64 * MIB)
@@ -18,11 +19,13 @@ static int put_file(int home_fd, const char *name, struct span text)
     return r;
 }
 
-/* An agent works without its guide, so a home that has no place for it stops no run. */
+/* What an earlier run did to the home must not stop this one. */
 static void seed_text(int home_fd, const struct variable *file)
 {
     AUTO_BUF struct buf there = {0};
-    struct span text = builtin_file(file->value);
+    AUTO_ARENA struct arena arena = {0};
+    struct span text =
+        span_of(text_replace(&arena, file->value, "{guide}", builtin_file("guide.md").data));
     best_effort(read_file_beneath(home_fd, file->name, text.len, &there));
     best_effort(span_equal(buf_span(&there), text) || put_file(home_fd, file->name, text));
 }

@@ -217,6 +217,9 @@ int desk_open(struct desk *desk, struct event_base *events, struct error *err)
 {
     struct run *run = desk->run;
     struct arena *arena = run->context->arena;
+    if (!run->workspace.name) {
+        return 0; /* with no sandbox's folder, nobody could find its requests */
+    }
     run->book = (struct book){arena, .policy_file = absolute(arena, run->policy_file),
                               .boundary_file = absolute(arena, run->boundary_file)};
     desk->base = desk->policy = &run->policy;
@@ -230,6 +233,9 @@ int desk_open(struct desk *desk, struct event_base *events, struct error *err)
 
 void desk_close(struct desk *desk)
 {
+    if (!desk->tick) {
+        return;
+    }
     if (desk->unsaved || desk->waiters.len > 0) {
         desk->waiters.len = 0;
         save(desk);
