@@ -28,7 +28,8 @@ struct key {
 struct gateway {
     struct arena arena;
     struct loop loop;
-    bool finishing;
+    bool finishing; /* the command has ended */
+    bool closing;   /* and no more turns will be taken */
 
     struct arena rules_arena;
     struct policy policy;
@@ -139,6 +140,8 @@ void strays_serve(struct gateway *gateway);
 
 /* inner/session.c: takes the connections that are waiting. */
 void sessions_accept(struct gateway *gateway);
+/* Whether a tunnel has bytes from the sandbox that have not reached its host. */
+bool sessions_owe_bytes(const struct gateway *gateway);
 void sessions_close_all(struct gateway *gateway);
 
 /* confine.c */

@@ -17,6 +17,7 @@
 #include <sys/resource.h>
 
 #define SESSIONS_MAX ((size_t)16384)
+#define LAST_BYTES_SECONDS 2
 #define SPARE_FDS ((size_t)400)
 
 static void on_event(evutil_socket_t fd, short what, void *gateway)
@@ -44,6 +45,36 @@ static size_t session_limit(void)
     return MIN(SESSIONS_MAX, (MAX(files.rlim_max, 2 * SPARE_FDS) - SPARE_FDS) / 2);
 }
 
+static void take_turn(struct gateway *gateway, int flags)
+{
+    if (event_base_loop(gateway->loop.events, flags) < 0) {
+        abort();
+    }
+    inquiries_flush(gateway); /* the supervisor can look while we shake hands */
+    loop_run_tasks(&gateway->loop);
+    reports_settle(gateway);
+}
+
+/* The command's last attempts belong in the log, and what it wrote into a tunnel just before it
+ * ended should arrive, as the kernel would have seen to. */
+static void finish(struct gateway *gateway)
+{
+    struct event *patience = evtimer_new(gateway->loop.events, on_event, gateway);
+    evtimer_add(patience, &(struct timeval){.tv_sec = LAST_BYTES_SECONDS});
+    take_turn(gateway, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+    while (sessions_owe_bytes(gateway) && evtimer_pending(patience, NULL)) {
+        take_turn(gateway, EVLOOP_ONCE);
+    }
+    event_free(patience);
+    gateway->closing = true;
+    inquiries_give_up(gateway);
+    loop_run_tasks(&gateway->loop);
+    sessions_close_all(gateway);
+    upstreams_close_all(gateway);
+    loop_run_tasks(&gateway->loop);
+    records_flush(gateway);
+}
+
 static void run(struct gateway *gateway)
 {
     struct loop *loop = &gateway->loop;
@@ -53,22 +84,10 @@ static void run(struct gateway *gateway)
         event_add(watches[fd], NULL);
     }
     gateway->records_timer = evtimer_new(loop->events, on_event, gateway);
-    while (!gateway->finishing && event_base_loop(loop->events, EVLOOP_ONCE) == 0) {
-        inquiries_flush(gateway); /* the supervisor can look while we shake hands */
-        loop_run_tasks(loop);
-        reports_settle(gateway);
+    while (!gateway->finishing) {
+        take_turn(gateway, EVLOOP_ONCE);
     }
-
-    /* The command's last attempts belong in the log too. */
-    stub_serve(gateway);
-    strays_serve(gateway);
-    sessions_accept(gateway);
-    inquiries_give_up(gateway);
-    loop_run_tasks(loop);
-    sessions_close_all(gateway);
-    upstreams_close_all(gateway);
-    loop_run_tasks(loop);
-    records_flush(gateway);
+    finish(gateway);
     for (int fd = GATEWAY_FD_CONTROL; fd <= GATEWAY_FD_STRAYS; fd++) {
         event_free(watches[fd]);
     }

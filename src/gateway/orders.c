@@ -84,7 +84,7 @@ void orders_serve(struct gateway *gateway)
         [GATEWAY_ANSWER] = tickets_take_answer,
         [GATEWAY_FINISH] = take_finish,
     };
-    for (int i = 0; i < ORDERS_PER_TURN && !gateway->finishing; i++) {
+    for (int i = 0; i < ORDERS_PER_TURN; i++) {
         AUTO_MESSAGE(message);
         int r = message_receive(GATEWAY_FD_CONTROL, MSG_DONTWAIT, &message);
         if (r == -EAGAIN) {

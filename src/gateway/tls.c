@@ -87,7 +87,9 @@ int tls_setup(struct gateway *gateway, struct error *err)
     SSL_CTX_set_tlsext_servername_callback(inner, check_server_name);
     SSL_CTX_set_alpn_select_cb(inner, choose_protocol, NULL);
     SSL_CTX_set_session_cache_mode(inner, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_num_tickets(inner, 1);
+    /* Most connections come from a new process, for which a ticket would be wasted work. */
+    SSL_CTX_set_num_tickets(inner, 0);
+    SSL_CTX_set_options(inner, SSL_OP_NO_TICKET);
 
     SSL_CTX_set_verify(outer, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_cert_verify_callback(outer, roots_verify, gateway->roots);

@@ -6,13 +6,14 @@
 #include "base/message.h"
 #include "base/process.h"
 #include "policy/emit.h"
+#include "supervisor/keys/secret.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <sys/socket.h>
 
 #define FAILURES_MAX 5
-#define FINISH_TIMEOUT_MS 3000
+#define FINISH_SECONDS 5
 #define TICKET_BITS 28 /* each gateway of a run has numbers of its own */
 
 static void arm(struct monitor *monitor, bool armed)
@@ -30,7 +31,7 @@ static void note_failure(struct monitor *monitor, const char *why)
         arena_printf(&arena, "the gateway stopped%s: %s", again ? "" : " for good", why);
     journal_add_fault(monitor->journal, reason);
     best_effort(journal_flush(monitor->journal));
-    arm(monitor, again);
+    arm(monitor, again && !monitor->finishing);
     if (!again) {
         /* Refused, not left hanging. A datagram socket that is connected hears nobody else. */
         struct sockaddr_in nobody = {AF_INET, htons(1), .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -97,13 +98,12 @@ static void on_reply(void *owner, const struct dial_reply *reply, int fd)
 static void send_key(void *owner, size_t index)
 {
     struct monitor *monitor = owner;
-    AUTO_BUF struct buf body = {0};
-    buf_room(&body, MESSAGE_BYTES_MAX); /* so that growing leaves no copy behind */
-    buf_add_be32(&body, (uint32_t)index);
-    buf_add(&body, keyring_value(monitor->keyring, index));
-    buf_add_u8(&body, 0);
-    outbox_send(&monitor->outbox, GATEWAY_KEY, buf_span(&body), -EBADF);
-    explicit_bzero(body.memory, body.len);
+    struct span value = keyring_value(monitor->keyring, index);
+    uint32_t place = htobe32((uint32_t)index);
+    AUTO_SECRET struct secret body = secret_new(sizeof place + value.len + 1);
+    best_effort(secret_add(&body, BYTES_OF(place)) && secret_add(&body, value) &&
+                secret_add(&body, (struct span){"", 1}));
+    outbox_send(&monitor->outbox, GATEWAY_KEY, secret_span(&body), -EBADF);
 }
 
 static void send_start(struct monitor *monitor)
@@ -191,6 +191,16 @@ void monitor_start(struct monitor *monitor, struct event_base *events)
     arm(monitor, true);
 }
 
+static void on_overdue(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct monitor *monitor = context;
+    if (monitor->gateway) {
+        end_gateway(monitor, "it did not finish in time");
+    }
+}
+
 void monitor_finish(struct monitor *monitor)
 {
     struct pollfd waiting[MONITOR_SOCKETS];
@@ -203,16 +213,14 @@ void monitor_finish(struct monitor *monitor)
     }
     monitor->finishing = true;
     outbox_send(&monitor->outbox, GATEWAY_FINISH, span_of(""), -EBADF);
+    struct event *patience = evtimer_new(monitor->events, on_overdue, monitor);
+    evtimer_add(patience, &(struct timeval){.tv_sec = FINISH_SECONDS});
     while (monitor->gateway) {
-        struct pollfd control = {monitor->control_fd,
-                                 .events = monitor->outbox.bytes > 0 ? POLLIN | POLLOUT : POLLIN};
-        if (poll(&control, 1, FINISH_TIMEOUT_MS) == 0) {
-            end_gateway(monitor, "it did not finish in time");
-        } else {
-            outbox_flush(&monitor->outbox);
-            receive(monitor);
+        if (event_base_loop(monitor->events, EVLOOP_ONCE) < 0) {
+            on_overdue(-1, 0, monitor);
         }
     }
+    event_free(patience);
     callers_clear(&monitor->callers);
     for (size_t i = 0; i < MONITOR_SOCKETS; i++) {
         event_free(monitor->wakers[i]);

@@ -61,6 +61,13 @@ def test_client_goes_on_sending_after_the_server_has_ended(world):
         world.finish(process)
 
 
+def test_last_bytes_of_a_command_arrive(world):
+    heard = []
+    with Listener(lambda peer: heard.append(peer.makefile("rb").read())) as server:
+        world.run(f"echo last >/dev/tcp/192.0.2.1/{server.port}", *tcp(world, server.port, "192.0.2.1"))
+        assert wait_until(lambda: heard) == [b"last\n"]
+
+
 def test_reset_and_closed_port_reach_the_client_as_errors(world):
     def reset(peer):
         peer.recv(1)

@@ -3,7 +3,7 @@
 #include "gateway/inner/session.h"
 
 #include "base/subnet.h"
-#include "gateway/tls.h"
+#include "gateway/outer/upstream.h"
 
 #include <sys/socket.h>
 
@@ -76,6 +76,26 @@ void sessions_close_all(struct gateway *gateway)
         next = LIST_NEXT(session, link);
         session_free(session);
     }
+}
+
+static bool owes_bytes(const struct session *session)
+{
+    const struct stream *stream = session->http1.stream;
+    if (!stream || stream->kind != STREAM_TUNNEL || stream->state != STREAM_FORWARDED) {
+        return session->inquirer != NULL;
+    }
+    return !stream->upstream || stream->upstream->channel.blocked ||
+           session->channel.in.len + stream->upload.data.len > 0 ||
+           recv(session->channel.fd, &(char){0}, 1, MSG_PEEK) > 0;
+}
+
+bool sessions_owe_bytes(const struct gateway *gateway)
+{
+    const struct session *session = LIST_FIRST(&gateway->sessions);
+    while (session && !owes_bytes(session)) {
+        session = LIST_NEXT(session, link);
+    }
+    return session != NULL;
 }
 
 static void set_deadline(struct session *session, int seconds)

@@ -77,7 +77,7 @@ void pool_dispatch(struct pool *pool)
         upstream_attach(LIST_FIRST(&pool->available), stream);
     }
     size_t wanted = pool->one_at_a_time ? pool->waiting_count : MIN(pool->waiting_count, 1);
-    while (pool->connecting_count < wanted && !pool->gateway->finishing) {
+    while (pool->connecting_count < wanted && !pool->gateway->closing) {
         upstream_start(pool);
     }
 }

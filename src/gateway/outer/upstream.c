@@ -83,7 +83,7 @@ static void upstream_free(struct upstream *upstream)
     task_cancel(&upstream->task);
     LIST_REMOVE(upstream, link);
     event_free(upstream->timer);
-    channel_close(&upstream->channel, upstream->doomed);
+    channel_close(&upstream->channel, upstream->doomed && !gateway->closing);
     free(upstream);
 }
 

@@ -2,18 +2,18 @@
 #include "supervisor/monitor/outbox.h"
 
 #include "base/arena.h"
+#include "supervisor/keys/secret.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
 
-#define QUEUED_BYTES_MAX (64 * MIB)
+#define LETTERS_MAX 32768
 
 struct letter {
     STAILQ_ENTRY(letter) link;
     uint8_t type;
     int fd;
-    size_t len;
-    char body[];
+    struct secret body; /* it may be a key */
 };
 
 static int send_now(const struct outbox *outbox, uint8_t type, struct span body, int fd)
@@ -30,28 +30,23 @@ static void drop_first(struct outbox *outbox)
 {
     struct letter *letter = STAILQ_FIRST(&outbox->letters);
     STAILQ_REMOVE_HEAD(&outbox->letters, link);
-    outbox->bytes -= sizeof *letter + letter->len;
-    explicit_bzero(letter->body, letter->len); /* it may be a key */
+    outbox->count--;
+    secret_wipe(&letter->body);
     fd_close(&letter->fd);
     free(letter);
 }
 
-void outbox_flush(struct outbox *outbox)
+static void on_writable(evutil_socket_t fd, short what, void *context)
 {
+    (void)fd;
+    (void)what;
+    struct outbox *outbox = context;
     for (struct letter *letter; (letter = STAILQ_FIRST(&outbox->letters)); drop_first(outbox)) {
-        if (send_now(outbox, letter->type, (struct span){letter->body, letter->len}, letter->fd) ==
-            -EAGAIN) {
+        if (send_now(outbox, letter->type, secret_span(&letter->body), letter->fd) == -EAGAIN) {
             event_add(outbox->writable, NULL);
             return;
         }
     }
-}
-
-static void on_writable(evutil_socket_t fd, short what, void *outbox)
-{
-    (void)fd;
-    (void)what;
-    outbox_flush(outbox);
 }
 
 void outbox_init(struct outbox *outbox, struct event_base *events, int fd)
@@ -62,7 +57,7 @@ void outbox_init(struct outbox *outbox, struct event_base *events, int fd)
 
 void outbox_clear(struct outbox *outbox)
 {
-    while (outbox->bytes > 0) {
+    while (outbox->count > 0) {
         drop_first(outbox);
     }
     if (outbox->writable) {
@@ -73,18 +68,17 @@ void outbox_clear(struct outbox *outbox)
 
 void outbox_send(struct outbox *outbox, uint8_t type, struct span body, int fd)
 {
-    if (!outbox->writable || (outbox->bytes == 0 && send_now(outbox, type, body, fd) != -EAGAIN)) {
+    if (!outbox->writable || (outbox->count == 0 && send_now(outbox, type, body, fd) != -EAGAIN)) {
         return;
     }
     AUTO_CLOSE int copy = fd < 0 ? fd : fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if ((fd >= 0 && copy < 0) || outbox->bytes > QUEUED_BYTES_MAX) {
+    if ((fd >= 0 && copy < 0) || outbox->count == LETTERS_MAX) {
         shutdown(event_get_fd(outbox->writable), SHUT_WR);
         return;
     }
-    struct letter *letter = mem_zeroed(sizeof *letter + body.len);
-    *letter = (struct letter){.type = type, .fd = take_fd(&copy), .len = body.len};
-    memcpy(letter->body, body.data, body.len);
+    struct letter *letter = mem_zeroed(sizeof *letter);
+    *letter = (struct letter){.type = type, .fd = take_fd(&copy), .body = secret_of(body)};
     STAILQ_INSERT_TAIL(&outbox->letters, letter, link);
-    outbox->bytes += sizeof *letter + body.len;
+    outbox->count++;
     event_add(outbox->writable, NULL);
 }

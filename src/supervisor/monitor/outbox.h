@@ -9,7 +9,7 @@
 struct outbox {
     struct event *writable; /* NULL while there is no gateway; messages are dropped then */
     STAILQ_HEAD(, letter) letters;
-    size_t bytes;
+    size_t count;
 };
 
 /* `fd` is non-blocking, and stays the caller's. */
@@ -18,5 +18,3 @@ void outbox_clear(struct outbox *outbox);
 /* `fd` may be negative, and stays the caller's. If the message can be neither sent nor kept, the
  * socket is shut down, which ends the gateway. */
 void outbox_send(struct outbox *outbox, uint8_t type, struct span body, int fd);
-/* Sends what there is room for. The event loop does so by itself. */
-void outbox_flush(struct outbox *outbox);

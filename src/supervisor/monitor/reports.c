@@ -150,18 +150,15 @@ static bool take_records(struct monitor *monitor, struct reader *body)
 
 static bool take_dial(struct monitor *monitor, struct reader *body)
 {
-    return monitor->finishing || dialler_take(&monitor->dialler, body);
+    return dialler_take(&monitor->dialler, body);
 }
 
 static bool take_inquiries(struct monitor *monitor, struct reader *body)
 {
     AUTO_BUF struct buf answers = {0};
     for (struct inquiry inquiry; inquiry_decode(body, &inquiry);) {
-        if (!monitor->finishing) {
-            callers_identify(&monitor->callers, monitor->policy, &inquiry, &answers);
-        }
-        if (answers.len > 0 &&
-            (reader_left(body) == 0 || answers.len + CALLER_BYTES_MAX >= MESSAGE_BYTES_MAX)) {
+        callers_identify(&monitor->callers, monitor->policy, &inquiry, &answers);
+        if (reader_left(body) == 0 || answers.len + CALLER_BYTES_MAX >= MESSAGE_BYTES_MAX) {
             outbox_send(&monitor->outbox, GATEWAY_CALLERS, buf_span(&answers), -EBADF);
             buf_truncate(&answers, 0);
         }
