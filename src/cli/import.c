@@ -1,4 +1,106 @@
 /* ringfort policy import. */
 #include "cli/args.h"
+#include "cli/output.h"
 
-const struct command command_policy_import = {.name = "policy import"};
+#include "agents/registries.h"
+#include "base/builtin.h"
+#include "base/text.h"
+#include "supervisor/srt/machine.h"
+
+static int choose_format(const struct args *args, const json_t *root, struct error *err)
+{
+    const char *given = args_value(args, "--from");
+    for (int i = 0; given && import_format_words[i]; i++) {
+        if (strcasecmp(given, import_format_words[i]) == 0) {
+            return i;
+        }
+    }
+    if (given) {
+        error_fill(err, -EINVAL, false, "unknown format \"%s\"; did you mean \"%s\"?", given,
+                   text_nearest(given, import_format_words));
+        return error_remedy(err, "--from takes srt, boundlane, openshell or nono");
+    }
+    return import_recognise(args_word(args), root, err);
+}
+
+static int add_default_hosts(const struct context *context, struct machine *machine,
+                             struct error *err)
+{
+    const struct places *places = &context->places;
+    struct policy layer = {.arena = context->arena};
+    struct strings distrusted = {0};
+    if (policy_parse(&layer, "defaults", builtin_file("defaults.yaml"),
+                     &(struct path_bases){"/", "/"}, err) < 0) {
+        return error_code(err);
+    }
+    strings_extend(layer.arena, &distrusted, WORDS(machine->project));
+    registries_add(&layer, &(struct registry_search){places->home, places->state_fd, places->state,
+                                                     &distrusted, context->notifier});
+    list_each (rule, layer.hosts) {
+        strings_add(layer.arena, &machine->default_hosts, rule->host);
+    }
+    return 0;
+}
+
+static int describe(const struct context *context, enum import_format format,
+                    struct machine *machine, struct error *err)
+{
+    struct project project = {.fd = -EBADF};
+    struct error ignored;
+    if (machine_describe(context->arena, &context->places, machine, err) < 0) {
+        return error_code(err);
+    }
+    best_effort(project_find(context->arena, context->places.home, &project, &ignored));
+    fd_close(&project.fd);
+    machine->project = project.path;
+    if (!project.path && (format == FORMAT_SRT || format == FORMAT_NONO)) {
+        say("%s is in no project, so the workspace is read-only; import in the project's folder",
+            machine->folder);
+    }
+    machine_add_addresses(context->arena, machine);
+    return format == FORMAT_BOUNDLANE ? add_default_hosts(context, machine, err) : 0;
+}
+
+static int run_import(const struct context *context, const struct args *args, struct error *err)
+{
+    AUTO_JSON json_t *root = NULL;
+    AUTO_BUF struct buf text = {0};
+    struct machine machine;
+    struct import import = {context->arena, args_word(args), .machine = &machine};
+    int r = machine_load(import.file, false, &root, err);
+    r = r < 0 ? r : choose_format(args, root, err);
+    enum import_format format = (enum import_format)MAX(r, 0);
+    if (r < 0 || describe(context, format, &machine, err) < 0 ||
+        import_convert(&import, format, root, err) < 0 ||
+        import_write(&import, format, &text, err) < 0) {
+        return error_code(err);
+    }
+    struct page page;
+    page_open(&page, false);
+    struct reader in = reader_of(buf_span(&text));
+    for (struct span line; page.on_terminal && read_piece(&in, '\n', &line);) {
+        page_line(&page, span_starts(span_trim(line), "#") ? COLOUR_CYAN : COLOUR_PLAIN, line);
+    }
+    /* On a terminal the notes have just been read, at the top of the policy. */
+    if (!page.on_terminal) {
+        fputs(buf_string(&text), page.file);
+        list_each (note, import.notes) {
+            say("%s: %s", note->key, note->text);
+        }
+    }
+    return page_close(&page, err);
+}
+
+const struct command command_policy_import = {
+    "policy import",
+    "[--from FORMAT] FILE",
+    "Print a sandbox-runtime, Boundlane, OpenShell or nono file as a ringfort policy",
+    "ringfort policy import ~/.srt-settings.json > ringfort.yaml",
+    (const struct option_spec[]){
+        {"--from", "FORMAT", "srt, boundlane, openshell or nono; else told by the keys"},
+        {0},
+    },
+    .min_words = 1,
+    .max_words = 1,
+    .run = run_import,
+};

@@ -1,12 +1,14 @@
 /* Writes policies and rules out. Runs in the supervisor, and in the gateway for its 403. */
 #include "policy/emit.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "policy/hostname.h"
 
 #include <inttypes.h>
 
 #define MS_PER_DAY 86400000
+#define LIST_WIDTH 80 /* a longer list gets a line for each item */
 
 static json_t *routes_to_json(const struct routes *routes)
 {
@@ -177,16 +179,25 @@ static void add_members(struct buf *out, json_t *object, const char *first_inden
                         const char *indent)
 {
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
-        buf_printf(out, "%s%s: ", first_indent, json_object_iter_key(at));
-        add_value(out, json_object_iter_value(at));
-        buf_add_u8(out, '\n');
+        const json_t *value = json_object_iter_value(at);
+        AUTO_BUF struct buf line = {0};
+        add_value(&line, value);
+        buf_printf(out, "%s%s:", first_indent, json_object_iter_key(at));
         first_indent = indent;
+        if (line.len <= LIST_WIDTH || !json_is_array(value)) {
+            buf_printf(out, " %s\n", buf_string(&line));
+            continue;
+        }
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            buf_printf(out, "\n%s  - ", indent);
+            add_value(out, json_array_get(value, i));
+        }
+        buf_add_u8(out, '\n');
     }
 }
 
-void policy_to_yaml(const struct policy *policy, struct buf *out)
+static void add_document(const struct policy *policy, json_t *root, struct buf *out)
 {
-    AUTO_JSON json_t *root = policy_to_json(policy);
     for (void *at = json_object_iter(root); at; at = json_object_iter_next(root, at)) {
         const char *key = json_object_iter_key(at);
         json_t *value = json_object_iter_value(at);
@@ -209,6 +220,58 @@ void policy_to_yaml(const struct policy *policy, struct buf *out)
             buf_add_u8(out, '\n');
         }
     }
+}
+
+void policy_to_yaml(const struct policy *policy, struct buf *out)
+{
+    AUTO_JSON json_t *root = policy_to_json(policy);
+    add_document(policy, root, out);
+}
+
+static void drop_empty(json_t *object)
+{
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe (object, next, key, value) {
+        drop_empty(value);
+        if ((json_is_array(value) || json_is_object(value)) &&
+            json_array_size(value) + json_object_size(value) == 0) {
+            json_object_del(object, key);
+        }
+    }
+}
+
+static void shorten_home(json_t *files, const char *home)
+{
+    const char *key;
+    json_t *paths;
+    json_object_foreach (files, key, paths) {
+        for (size_t i = 0; i < json_array_size(paths); i++) {
+            const char *rest = path_beneath(json_string_value(json_array_get(paths, i)), home);
+            if (rest) {
+                json_array_set_new(paths, i, json_sprintf("~%s%s", *rest ? "/" : "", rest));
+            }
+        }
+    }
+}
+
+void policy_layer_to_yaml(const struct policy *layer, const char *home, struct buf *out)
+{
+    struct policy whole = *layer;
+    whole.mode = layer->mode ? layer->mode : MODE_COPY;
+    whole.git = layer->git ? layer->git : GIT_HEAD;
+    AUTO_JSON json_t *root = policy_to_json(&whole);
+    json_t *workspace = json_object_get(root, "workspace");
+    json_object_del(workspace, layer->mode ? "" : "mode");
+    json_object_del(workspace, layer->git ? "" : "git");
+    json_object_del(root, layer->unlisted ? "" : "unlisted");
+    json_object_del(root, layer->names_base ? "" : "dns");
+    json_object_set_new(root, "defaults", json_boolean(layer->defaults == SWITCH_ON));
+    json_object_del(root, layer->defaults ? "" : "defaults");
+    shorten_home(json_object_get(root, "files"), home);
+    drop_empty(root);
+    add_document(layer, root, out);
 }
 
 const char *policy_revision(const struct policy *policy, struct arena *arena)

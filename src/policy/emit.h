@@ -14,6 +14,8 @@ json_t *policy_rule_to_json(const struct host_rule *rule);
 json_t *policy_network_to_json(const struct policy *policy);
 /* With each host rule's origin as a comment. */
 void policy_to_yaml(const struct policy *policy, struct buf *out);
+/* One layer, with only what it says, and "~" for the home in its paths. */
+void policy_layer_to_yaml(const struct policy *layer, const char *home, struct buf *out);
 /* A short name for these exact rules. */
 NOT_NULL const char *policy_revision(const struct policy *policy, struct arena *arena);
 /* The narrowest item of `hosts` that allows the request, on one line. The method may be NULL

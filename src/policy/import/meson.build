@@ -1,2 +1,15 @@
 policy_sources += files(
+  'boundlane.c',
+  'hosts.c',
+  'import.c',
+  'marks.c',
+  'nono.c',
+  'nono_network.c',
+  'openshell.c',
+  'settle.c',
+  'shape.c',
+  'source.c',
+  'srt_network.c',
+  'srt_paths.c',
+  'srt_settings.c',
 )

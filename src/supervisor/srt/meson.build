@@ -1,0 +1,3 @@
+supervisor_sources += files(
+  'machine.c',
+)
