@@ -71,7 +71,8 @@ int args_parse(struct arena *arena, const struct command *command, const char *c
         }
         words += taken;
     }
-    if (*words && !str_equal(*words, "--")) {
+    args.dashed = *words && str_equal(*words, "--");
+    if (*words && !args.dashed) {
         strings_add(arena, &args.words, *words++);
     }
     strings_extend(arena, &args.words, *words && str_equal(*words, "--") ? words + 1 : words);

@@ -24,6 +24,7 @@ struct given_option {
 struct args {
     LIST_OF(struct given_option) options;
     struct strings words;
+    bool dashed; /* the words came after a "--" */
 };
 
 struct command {
@@ -52,6 +53,6 @@ void command_print_help(const struct command *command);
 extern const struct command command_run, command_shell, command_ps, command_stop, command_rm,
     command_gc, command_diff, command_apply, command_discard, command_undo, command_log,
     command_policy_compile, command_doctor, command_key_set, command_key_list, command_key_remove,
-    command_publish, command_policy_check, command_why, command_trust, command_init,
+    command_publish, command_policy_check, command_why, command_trust, command_init, command_srt,
     command_policy_import, command_policy_suggest;
 extern const struct command command_requests, command_approve, command_deny, command_policy_reload;

@@ -2,6 +2,7 @@
 #include "cli/args.h"
 #include "cli/output.h"
 
+#include "base/path.h"
 #include "base/text.h"
 #include "supervisor/doctor.h"
 
@@ -36,6 +37,7 @@ static const struct command *const commands[] = {
     &command_key_set,
     &command_key_list,
     &command_key_remove,
+    &command_srt,
     &command_doctor,
 };
 
@@ -134,6 +136,13 @@ int main(int argc, char **argv)
         _exit(0);
     }
     settle_process();
+    AUTO_ARENA struct arena arena = {0};
+    struct strings renamed = {0};
+    if (argc > 0 && str_equal(path_name(argv[0]), command_srt.name)) {
+        strings_add(&arena, &renamed, command_srt.name);
+        strings_extend(&arena, &renamed, words);
+        words = renamed.items;
+    }
     if (*words && words_contain(WORDS("--version", "version"), *words)) {
         puts("ringfort " RINGFORT_VERSION);
         return EXIT_YES;
@@ -143,13 +152,15 @@ int main(int argc, char **argv)
         print_usage(help ? stdout : stderr);
         return help ? EXIT_YES : EXIT_UNSURE;
     }
-    AUTO_ARENA struct arena arena = {0};
     struct error err = {0};
     words += help;
     const struct command *command = find_command(&arena, &words, &err);
     int r = command ? execute(&arena, command, help ? WORDS("--help") : words, &err) : -EINVAL;
     if (r < 0) {
         say_error(&err);
+        if (command == &command_srt) {
+            return EXIT_NO; /* as its namesake does */
+        }
         return command && command->takes_command ? EXIT_RUN_FAILED : EXIT_UNSURE;
     }
     return r;

@@ -17,6 +17,7 @@ cli_sources = files(
   'requests.c',
   'run.c',
   'sandboxes.c',
+  'srt.c',
   'suggest.c',
   'trust.c',
   'why.c',

@@ -72,16 +72,22 @@ static int open_sources(struct init *init, struct error *err)
     return init->stands_in ? 0 : mounts_open_sources(init->spec->layout, NULL, err);
 }
 
+struct identity init_user(const struct sandbox_spec *spec)
+{
+    return spec->user.uid ? spec->user : (struct identity){SANDBOX_ID, SANDBOX_ID};
+}
+
 static int become_user(struct init *init, struct error *err)
 {
     AUTO_MESSAGE(message);
     if (message_receive(init->channel, 0, &message) < 0 || message.type != JOB_MAPPED) {
         _exit(125);
     }
+    struct identity user = init_user(init->spec);
     /* No uid is root in this namespace, so the change leaves our capabilities as they are. */
     if ((init->stands_in && setgroups(0, NULL) < 0) ||
-        setresgid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID) < 0 ||
-        setresuid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
+        setresgid(user.gid, user.gid, user.gid) < 0 ||
+        setresuid(user.uid, user.uid, user.uid) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
         prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {
         return error_errno(err, "cannot become the user " SANDBOX_USER);
     }

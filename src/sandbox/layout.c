@@ -4,6 +4,8 @@
 #include "base/fs.h"
 #include "base/path.h"
 
+#define PINS SANDBOX_OWN "/pins"
+
 /* Each is bound read-only, or recreated if it is a link. */
 static const char *const system_paths[] = {
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/app", "/nix/store",
@@ -12,7 +14,6 @@ static const char *const system_paths[] = {
 static const struct mount fixed_mounts[] = {
     {MOUNT_FILE, .target = SANDBOX_CANARY},
     {MOUNT_PROC, .target = "/proc"},
-    {MOUNT_READ, "/sys/devices/system/cpu", "/sys/devices/system/cpu", .optional = true},
     {MOUNT_DEVICE, "/dev/null", .source = "/dev/null"},
     {MOUNT_DEVICE, "/dev/zero", .source = "/dev/zero"},
     {MOUNT_DEVICE, "/dev/full", "/dev/full", .optional = true},
@@ -26,6 +27,11 @@ static const struct mount fixed_mounts[] = {
     {MOUNT_LINK, "/dev/stdout", .source = "/proc/self/fd/1"},
     {MOUNT_LINK, "/dev/stderr", .source = "/proc/self/fd/2"},
     {MOUNT_SCRATCH, .target = "/dev/shm"},
+};
+
+/* In place of the host's. */
+static const struct mount stand_ins[] = {
+    {MOUNT_READ, "/sys/devices/system/cpu", "/sys/devices/system/cpu", .optional = true},
     {MOUNT_SCRATCH, .target = "/tmp"},
     {MOUNT_SCRATCH, .target = "/var/tmp"},
     {MOUNT_FOLDER, .target = "/var/log"},
@@ -44,6 +50,14 @@ void layout_add(struct layout *layout, struct mount mount)
     list_add(layout->arena, layout->mounts, mount);
 }
 
+void layout_add_core(struct layout *layout, const char *state)
+{
+    for (size_t i = 0; i < ARRAY_LEN(fixed_mounts); i++) {
+        layout_add(layout, fixed_mounts[i]);
+    }
+    layout_add_etc(layout, state);
+}
+
 void layout_add_system(struct layout *layout, const char *state)
 {
     struct arena *arena = layout->arena;
@@ -57,10 +71,10 @@ void layout_add_system(struct layout *layout, const char *state)
             layout_add(layout, (struct mount){MOUNT_READ, path, .source = path_real(arena, path)});
         }
     }
-    for (size_t i = 0; i < ARRAY_LEN(fixed_mounts); i++) {
-        layout_add(layout, fixed_mounts[i]);
+    for (size_t i = 0; i < ARRAY_LEN(stand_ins); i++) {
+        layout_add(layout, stand_ins[i]);
     }
-    layout_add_etc(layout, state);
+    layout_add_core(layout, state);
 }
 
 const char *layout_place(struct arena *arena, const char *real)
@@ -124,6 +138,18 @@ void layout_hide(struct layout *layout, const char *real)
         layout_add(layout,
                    (struct mount){S_ISDIR(st.st_mode) ? MOUNT_HIDDEN_FOLDER : MOUNT_HIDDEN_FILE,
                                   layout_place(layout->arena, real), .optional = true});
+    }
+}
+
+/* The kernel will not rename or remove a folder that is a mount point anywhere in the namespace.
+ * So the folders are stacked out of the way, each under the next, and the last under a lid. */
+void layout_pin(struct layout *layout, const struct strings *folders)
+{
+    list_each (real, *folders) {
+        layout_add(layout, (struct mount){MOUNT_READ, PINS, .source = *real});
+    }
+    if (folders->len > 0) {
+        layout_add(layout, (struct mount){MOUNT_HIDDEN_FOLDER, .target = PINS});
     }
 }
 

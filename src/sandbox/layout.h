@@ -58,12 +58,17 @@ void layout_add(struct layout *layout, struct mount mount);
 /* The read-only system, /proc, /dev, /sys, /tmp and /etc. layout_prepare_etc has been called on
  * the folder `state`. */
 void layout_add_system(struct layout *layout, const char *state);
+/* Of those, just /proc, /dev and /etc. */
+void layout_add_core(struct layout *layout, const char *state);
 /* Binds a host path at its own place. `real` has no link in it. */
 void layout_show(struct layout *layout, const char *real, enum mount_kind kind, bool owned);
 /* Recreates host links, given by their places, that are not in sight anyway. */
 void layout_show_links(struct layout *layout, const struct strings *places);
 /* Covers a host path, if it exists and is in sight at its own place. */
 void layout_hide(struct layout *layout, const char *real);
+/* Keeps host folders from being renamed or removed inside. Unlike a mount at their own place, this
+ * lets files be renamed into and out of them. */
+void layout_pin(struct layout *layout, const struct strings *folders);
 
 /* Where a host path is when it is shown at its own place. */
 NOT_NULL const char *layout_place(struct arena *arena, const char *real);

@@ -118,8 +118,9 @@ static int start_init(struct sandbox *sandbox, const struct sandbox_spec *spec, 
     }
     sandbox->init = r;
     struct identity outside = {geteuid(), getegid()};
-    r = idmap_write(sandbox->init, (struct identity){SANDBOX_ID, SANDBOX_ID},
-                    sandbox->stands_in ? sandbox->stand_in : outside, sandbox->stands_in);
+    sandbox->user = init_user(spec);
+    r = idmap_write(sandbox->init, sandbox->user, sandbox->stands_in ? sandbox->stand_in : outside,
+                    sandbox->stands_in);
     if (r < 0) {
         error_fill(err, r, true, "cannot map the ids of the user namespace");
         return explain(err);
@@ -172,10 +173,11 @@ void sandbox_restore_mounts(const struct sandbox *sandbox, const struct layout *
 {
     pid_t helper = sandbox->namespaces[1] >= 0 ? fork() : -1;
     if (helper == 0) {
+        struct identity user = sandbox->user;
         if (setns(sandbox->namespaces[0], CLONE_NEWUSER) == 0 &&
             setns(sandbox->namespaces[1], CLONE_NEWNS) == 0 &&
-            setresgid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID) == 0 &&
-            setresuid(SANDBOX_ID, SANDBOX_ID, SANDBOX_ID) == 0) {
+            setresgid(user.gid, user.gid, user.gid) == 0 &&
+            setresuid(user.uid, user.uid, user.uid) == 0) {
             mounts_restore(layout);
         }
         _exit(0);

@@ -13,6 +13,7 @@ struct sandbox_spec {
     bool restorable;             /* sandbox_restore_mounts will be called */
     bool no_unix_sockets;        /* for when the host's could not all be hidden */
     const struct policy *policy; /* for the addresses to capture; may be NULL */
+    struct identity user;        /* inside; zero is SANDBOX_ID */
 };
 
 struct sandbox {
@@ -23,6 +24,7 @@ struct sandbox {
     int uncaptured; /* as network_configure gives it */
     bool stands_in; /* root started us, and the sandbox has these ids on the host */
     struct identity stand_in;
+    struct identity user; /* inside */
 };
 
 /* The ABI to use: the kernel's, or less if RINGFORT_LANDLOCK_ABI asks, to imitate an older one. */
@@ -45,4 +47,5 @@ MUST_CHECK int sandbox_await_job(struct sandbox *sandbox, struct error *err);
 int sandbox_read_failure(struct reader *body, struct error *err);
 
 /* init.c */
+struct identity init_user(const struct sandbox_spec *spec);
 _Noreturn void init_main(const struct sandbox_spec *spec, int channel, bool stands_in);

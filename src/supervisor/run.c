@@ -39,7 +39,7 @@ static int load_policy(struct run *run, struct error *err)
     return 0;
 }
 
-static int find_keys(struct run *run, struct error *err)
+int run_find_keys(struct run *run, struct error *err)
 {
     run->keyring = (struct keyring){.context = run->context,
                                     .policy = &run->policy,
@@ -50,7 +50,7 @@ static int find_keys(struct run *run, struct error *err)
     return keyring_open(&run->keyring, err);
 }
 
-static int check_machine(struct run *run, struct error *err)
+static int check_project(struct run *run, struct error *err)
 {
     const struct context *context = run->context;
     if (path_is_within(context->places.state, run->workspace.project.path) ||
@@ -59,6 +59,12 @@ static int check_machine(struct run *run, struct error *err)
                    context->places.state);
         return error_remedy(err, "set XDG_STATE_HOME to a folder outside it");
     }
+    return 0;
+}
+
+int run_check_machine(struct run *run, struct error *err)
+{
+    const struct context *context = run->context;
     run->spec.landlock_abi = sandbox_landlock_abi(err);
     if (run->spec.landlock_abi < 0) {
         return error_code(err);
@@ -182,13 +188,18 @@ static void on_settled(evutil_socket_t fd, short what, void *context)
     (void)fd;
     (void)what;
     struct attendants *attendants = context;
+    const struct run_host *host = attendants->run->host;
+    if (host) {
+        host->settled(host->owner);
+        return;
+    }
     if (attendants->run->policy.mode == MODE_IN_PLACE) {
         watcher_start(&attendants->watcher, attendants->run);
     }
     control_start(&attendants->control);
 }
 
-static int attend(struct run *run, struct error *err)
+int run_attend(struct run *run, struct error *err)
 {
     struct event_base *events = console_new_events();
     if (!events) {
@@ -210,6 +221,9 @@ static int attend(struct run *run, struct error *err)
     evtimer_add(settled, &(struct timeval){.tv_usec = SETTLE_US});
     monitor_start(&monitor, events);
     keyring_start(&run->keyring, events);
+    if (run->host) {
+        run->host->attach(run->host->owner, &monitor);
+    }
     int r = desk_open(&attendants.desk, events, err);
     r = r < 0 ? r : ports_open(&attendants.ports, events, err);
     r = r < 0 ? r
@@ -217,6 +231,9 @@ static int attend(struct run *run, struct error *err)
                             run->sandbox.stands_in ? run->sandbox.stand_in.uid : (uid_t)-1,
                             &attendants.desk.bell.terminal, &run->outcome, err);
     event_free(settled);
+    if (run->host) {
+        run->host->detach(run->host->owner);
+    }
     control_clear(&attendants.control);
     ports_clear(&attendants.ports);
     keyring_stop(&run->keyring);
@@ -268,8 +285,8 @@ static int conclude(struct run *run, struct error *err)
 int run_execute(struct run *run, struct error *err)
 {
     static int (*const steps[])(struct run *, struct error *) = {
-        load_policy,     find_keys,   check_machine, claim_sandbox,
-        prepare_project, run_furnish, raise_walls,
+        load_policy,   run_find_keys,   check_project, run_check_machine,
+        claim_sandbox, prepare_project, run_furnish,   raise_walls,
     };
     run->home_fd = -EBADF;
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
@@ -277,7 +294,7 @@ int run_execute(struct run *run, struct error *err)
             return error_code(err);
         }
     }
-    if (attend(run, err) < 0) {
+    if (run_attend(run, err) < 0) {
         struct error later;
         sandbox_clear(&run->sandbox);
         best_effort(conclude(run, &later));

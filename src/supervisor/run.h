@@ -14,6 +14,16 @@
 #include "workspace/inplace.h"
 #include "workspace/review.h"
 
+struct monitor;
+
+/* Whoever drives a run that has no project, and so no workspace, control socket or record. */
+struct run_host {
+    void (*attach)(void *owner, struct monitor *monitor);
+    void (*settled)(void *owner); /* the run is not a short one */
+    void (*detach)(void *owner);
+    void *owner;
+};
+
 struct run {
     /* Given. */
     const struct context *context;
@@ -24,6 +34,7 @@ struct run {
     struct strings env_files;
     struct policy flags;
     bool quiet;
+    const struct run_host *host; /* NULL for a run of a project */
 
     /* Gathered on the way, and there for the summary. */
     bool has_agent;
@@ -55,6 +66,10 @@ struct run {
 
 MUST_CHECK int run_execute(struct run *run, struct error *err);
 void run_clear(struct run *run);
+/* The steps of run_execute that need no project. The last runs the job in a started sandbox. */
+MUST_CHECK int run_find_keys(struct run *run, struct error *err);
+MUST_CHECK int run_check_machine(struct run *run, struct error *err);
+MUST_CHECK int run_attend(struct run *run, struct error *err);
 
 /* furnish.c: the mounts, the home's files, the environment and the command line. */
 MUST_CHECK int run_furnish(struct run *run, struct error *err);

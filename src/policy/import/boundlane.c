@@ -58,7 +58,8 @@ static int read_host(struct import *import, const json_t *entry, const char *key
     struct hostname name;
     if (!hostname_parse(span_of(text), &name) || !strchr(name.text, '.')) {
         return import_error(import, key, err,
-                            "\"%.300s\" is not a host name; no wildcard, address, port or URL", text);
+                            "\"%.300s\" is not a host name; no wildcard, address, port or URL",
+                            text);
     }
     if (port < 1 || port > UINT16_MAX || is_control_port(port)) {
         return import_error(import, key, err, "Boundlane does not allow this port");
@@ -126,7 +127,8 @@ int boundlane_import(struct import *import, json_t *root, struct error *err)
     for (int writable = 0; writable < 2; writable++) {
         const char *key = writable ? "paths.read_write" : "paths.read_only";
         json_each (i, item, json_at(root, key)) {
-            import_image_path(import, key_of_item(import, key, i), json_string_value(item), writable);
+            import_image_path(import, key_of_item(import, key, i), json_string_value(item),
+                              writable);
         }
     }
     json_each (i, item, json_object_get(root, "hosts")) {

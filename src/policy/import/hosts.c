@@ -144,10 +144,10 @@ struct key_binding import_new_key(const struct import *import, const char *env, 
     for (size_t i = 0; !header && i < ARRAY_LEN(headers); i++) {
         header = str_equal(env, headers[i][0]) ? headers[i][1] : NULL;
     }
-    return (struct key_binding){
-        arena_strdup(import->arena, env),
-        arena_printf(import->arena, "ringfort-placeholder-%.200s", env),
-        arena_strdup(import->arena, header ? header : "Authorization"), .origin = key};
+    return (struct key_binding){arena_strdup(import->arena, env),
+                                arena_printf(import->arena, "ringfort-placeholder-%.200s", env),
+                                arena_strdup(import->arena, header ? header : "Authorization"),
+                                .origin = key};
 }
 
 /* etcd, the Kubernetes API and the kubelet, which OpenShell never lets a sandbox reach. */

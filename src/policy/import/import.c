@@ -89,7 +89,8 @@ static bool has_any(const json_t *root, const char *const *keys)
 
 int import_recognise(const char *file, const json_t *root, struct error *err)
 {
-    if (has_any(root, WORDS("defaults", "files", "deny_hosts", "keys", "ports", "workspace.mode"))) {
+    if (has_any(root,
+                WORDS("defaults", "files", "deny_hosts", "keys", "ports", "workspace.mode"))) {
         error_fill(err, -EINVAL, false, "%s is a ringfort policy already", file);
         return error_remedy(err, "use it as it is, with --policy");
     }

@@ -6,16 +6,16 @@
 #define json_each(index, item, array) \
     for (size_t index = 0; ((item) = json_array_get(array, index)); index++)
 
+#define UPSTREAM_PROXY "a policy names no proxy; set https_proxy where you start ringfort"
+
 /* import.c */
 PRINTF(4)
 void import_note(struct import *import, enum loss loss, const char *key, const char *format, ...);
-#define import_error(import, key, err, ...)       \
+#define import_error(import, key, err, ...)        \
     (error_fill(err, -EINVAL, false, __VA_ARGS__), \
      error_prefix(err, "%s: %s", (import)->file, key), error_code(err))
 NOT_NULL const char *key_of_item(const struct import *import, const char *key, size_t index);
 NOT_NULL const char *key_of_member(const struct import *import, const char *key, const char *name);
-/* The value at a key such as "network.block", or NULL. */
-json_t *json_at(const json_t *root, const char *key);
 /* A variable of the machine's, or NULL. */
 const char *import_variable(const struct import *import, const char *name);
 bool is_variable_name(const char *name);

@@ -57,6 +57,8 @@ void marks_add(struct marks *marks, const char *path, enum role role, const char
 
 struct standing {
     enum file_access access;
+    bool hidden;
+    bool reopened; /* for reading, which sandbox-runtime lays over the write grants beneath */
     bool secret;
     bool frozen;
     bool barred;
@@ -73,11 +75,15 @@ static void apply(struct standing *now, const struct mark *mark)
     now->frozen |= (roles & ROLE_FREEZE) != 0;
     if (roles & ROLES_HIDING) {
         now->access = FILE_DENY;
+        now->hidden = true;
+        now->reopened = false;
     }
+    bool writes = (roles & ROLE_WRITE) && !now->secret && !now->reopened;
     if (roles & ROLE_READ) {
+        now->reopened |= now->hidden && now->access == FILE_DENY && !writes;
         now->access = MAX(now->access, FILE_READ);
     }
-    if ((roles & ROLE_WRITE) && !now->secret) {
+    if (writes) {
         now->access = FILE_WRITE;
     }
     if (now->frozen || (roles & ROLE_NARROW)) {

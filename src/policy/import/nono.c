@@ -32,9 +32,26 @@ static const char *const built_in_bases[] = {
 };
 
 static const char *const blocked_variables[] = {
-    "LD_*",       "DYLD_*",     "BASH_*",     "ENV",       "CDPATH",    "GLOBIGNORE", "IFS",
-    "PROMPT_COMMAND", "PYTHONPATH", "PYTHONSTARTUP", "NODE_OPTIONS", "NODE_PATH", "PERL5*",
-    "RUBY*",      "GEM_*",      "*JAVA*_OPTIONS", "DOTNET_STARTUP_HOOKS", "GOFLAGS", "OP_*", NULL,
+    "LD_*",
+    "DYLD_*",
+    "BASH_*",
+    "ENV",
+    "CDPATH",
+    "GLOBIGNORE",
+    "IFS",
+    "PROMPT_COMMAND",
+    "PYTHONPATH",
+    "PYTHONSTARTUP",
+    "NODE_OPTIONS",
+    "NODE_PATH",
+    "PERL5*",
+    "RUBY*",
+    "GEM_*",
+    "*JAVA*_OPTIONS",
+    "DOTNET_STARTUP_HOOKS",
+    "GOFLAGS",
+    "OP_*",
+    NULL,
 };
 
 static const struct shape conditional_shape[] = {
@@ -167,7 +184,8 @@ static int inherit(struct import *import, json_t *profile, struct lineage *linea
 {
     const json_t *bases = json_object_get(profile, "extends");
     for (size_t i = 0; i < (json_is_string(bases) ? 1 : json_array_size(bases)); i++) {
-        const char *name = json_string_value(json_is_array(bases) ? json_array_get(bases, i) : bases);
+        const char *name =
+            json_string_value(json_is_array(bases) ? json_array_get(bases, i) : bases);
         AUTO_BUF struct buf text = {0};
         AUTO_JSON json_t *base = NULL;
         const char *file = "";
@@ -202,9 +220,12 @@ static int inherit(struct import *import, json_t *profile, struct lineage *linea
 static const char *expand(const struct import *import, const char *text)
 {
     static const char *const variables[][2] = {
-        {"XDG_CONFIG_HOME", "~/.config"},     {"XDG_DATA_HOME", "~/.local/share"},
-        {"XDG_STATE_HOME", "~/.local/state"}, {"XDG_CACHE_HOME", "~/.cache"},
-        {"XDG_RUNTIME_DIR", NULL},            {"TMPDIR", "/tmp"},
+        {"XDG_CONFIG_HOME", "~/.config"},
+        {"XDG_DATA_HOME", "~/.local/share"},
+        {"XDG_STATE_HOME", "~/.local/state"},
+        {"XDG_CACHE_HOME", "~/.cache"},
+        {"XDG_RUNTIME_DIR", NULL},
+        {"TMPDIR", "/tmp"},
     };
     struct arena *arena = import->arena;
     for (size_t i = 0; i < ARRAY_LEN(variables); i++) {
@@ -217,7 +238,9 @@ static const char *expand(const struct import *import, const char *text)
     text = text_replace(arena, text, "$HOME", import->machine->home);
     text = text_replace(arena, text, "$WORKDIR", import->machine->folder);
     const char *in_home = path_beneath(text, "~");
-    return strchr(text, '$') ? NULL : in_home ? path_join(arena, import->machine->home, in_home) : text;
+    return strchr(text, '$') ? NULL
+           : in_home         ? path_join(arena, import->machine->home, in_home)
+                             : text;
 }
 
 /* A condition that names a distribution or a version holds for a denial, and not for a grant. */
@@ -230,8 +253,9 @@ static bool holds(const json_t *when, bool denies)
         }
     }
     const char *text = json_string_value(when);
-    return !when || (text && (words_contain(WORDS("linux", "!macos"), text) ||
-                              (denies && !str_starts(text, "macos") && !str_equal(text, "!linux"))));
+    return !when ||
+           (text && (words_contain(WORDS("linux", "!macos"), text) ||
+                     (denies && !str_starts(text, "macos") && !str_equal(text, "!linux"))));
 }
 
 /* Each path that applies here, then its key. */
@@ -244,14 +268,16 @@ static struct strings read_paths(struct import *import, const json_t *root, cons
         json_each (i, entry, json_at(root, *keys)) {
             const char *key = key_of_item(import, *keys, i);
             const char *text = json_get_text(entry, "path", json_string_value(entry));
-            const char *path = *text && *text != '@' && strlen(text) < PATH_MAX ? expand(import, text) : NULL;
+            const char *path =
+                *text && *text != '@' && strlen(text) < PATH_MAX ? expand(import, text) : NULL;
             if (!holds(json_object_get(entry, "when"), denies)) {
                 import_note(import, LOSS_NONE, key, "left out: it is not for every Linux");
             } else if (!path) {
                 import_note(import, LOSS_SOME, key, "left out: \"%.300s\" is no path here", text);
             } else {
-                strings_extend(import->arena, &found,
-                               WORDS(path_clean(import->arena, import->machine->folder, path), key));
+                strings_extend(
+                    import->arena, &found,
+                    WORDS(path_clean(import->arena, import->machine->folder, path), key));
             }
         }
     }
@@ -302,18 +328,33 @@ static int read_files(struct import *import, const json_t *root, struct error *e
             marks_add(&marks, path, ROLE_BAR, NULL, true);
         }
     }
-    mark_all(&marks, read_paths(import, root, WORDS("filesystem.deny", "policy.add_deny_access"), true), ROLE_BAR);
-    mark_all(&marks, read_paths(import, root, WORDS("filesystem.read", "filesystem.read_file", "policy.add_allow_read"), false), ROLE_READ);
-    mark_all(&marks, read_paths(import, root, WORDS("filesystem.allow", "filesystem.allow_file", "policy.add_allow_readwrite"), false), ROLE_WRITE);
+    mark_all(&marks,
+             read_paths(import, root, WORDS("filesystem.deny", "policy.add_deny_access"), true),
+             ROLE_BAR);
+    mark_all(&marks,
+             read_paths(import, root,
+                        WORDS("filesystem.read", "filesystem.read_file", "policy.add_allow_read"),
+                        false),
+             ROLE_READ);
+    mark_all(
+        &marks,
+        read_paths(import, root,
+                   WORDS("filesystem.allow", "filesystem.allow_file", "policy.add_allow_readwrite"),
+                   false),
+        ROLE_WRITE);
     if (str_starts(workdir, "read")) {
         mark_all(&marks, here, str_equal(workdir, "read") ? ROLE_READ : ROLE_WRITE);
     } else if (str_equal(workdir, "write")) {
         mark_write_only(&marks, here);
     }
-    mark_write_only(&marks, read_paths(import, root, WORDS("filesystem.write", "filesystem.write_file", "policy.add_allow_write"), false));
+    mark_write_only(&marks, read_paths(import, root,
+                                       WORDS("filesystem.write", "filesystem.write_file",
+                                             "policy.add_allow_write"),
+                                       false));
     struct strings sockets = read_paths(import, root, WORDS("filesystem.unix_socket"), false);
     for (size_t i = 0; i < sockets.len; i += 2) {
-        list_add(arena, import->policy.sockets, {sockets.items[i], FILE_WRITE, sockets.items[i + 1]});
+        list_add(arena, import->policy.sockets,
+                 {sockets.items[i], FILE_WRITE, sockets.items[i + 1]});
     }
     return marks_settle(&marks, err);
 }
@@ -359,7 +400,8 @@ static void read_passed(struct import *import, const json_t *root)
         const char *variable = json_is_string(item) ? json_string_value(item) : "";
         if (is_variable_name(variable) && str_starts(name, "env://") &&
             str_equal(&name[strlen("env://")], variable)) {
-            strings_add(import->arena, &import->policy.env_pass, arena_strdup(import->arena, variable));
+            strings_add(import->arena, &import->policy.env_pass,
+                        arena_strdup(import->arena, variable));
         } else {
             import_note(import, LOSS_SOME, key_of_member(import, key, name),
                         "left out: bind it under `keys`, and the sandbox never sees it");

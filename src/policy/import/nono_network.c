@@ -5,7 +5,6 @@
 #include "policy/hostname.h"
 
 #define PORTS (IS_NUMBER | IN_LIST)
-#define UPSTREAM "ringfort cannot filter that way", LOSS_NETWORK
 
 static const struct shape endpoint_shape[] = {
     {"method", .kinds = IS_TEXT | REQUIRED},
@@ -34,8 +33,8 @@ const struct shape nono_network_shape[] = {
     {"allow_port", .kinds = PORTS},
     {"listen_port", .kinds = PORTS},
     {"connect_port", PORTS, .lost = "a rule must name its host"},
-    {"upstream_proxy", IS_TEXT, .lost = UPSTREAM},
-    {"external_proxy", IS_TEXT, .lost = UPSTREAM},
+    {"upstream_proxy", IS_TEXT, .lost = UPSTREAM_PROXY},
+    {"external_proxy", IS_TEXT, .lost = UPSTREAM_PROXY},
     {"upstream_bypass", .kinds = TEXTS},
     {"external_proxy_bypass", .kinds = TEXTS},
     {"allow_http2", .kinds = IS_FLAG},
@@ -103,7 +102,8 @@ static void add_lines(struct import *import, struct host_rule *rule, const char 
 
 static void read_domain(struct import *import, const json_t *entry, const char *key)
 {
-    struct place place = read_place(import, json_get_text(entry, "domain", json_string_value(entry)));
+    struct place place =
+        read_place(import, json_get_text(entry, "domain", json_string_value(entry)));
     const json_t *endpoints = json_object_get(entry, "endpoints");
     struct host_rule rule = {place.host, .any_port = true, .origin = key};
     if (!place.host) {
@@ -161,8 +161,8 @@ static void read_credential(struct import *import, const json_t *network, const 
     binding.names_paths = true;
     binding.paths = rule.allow;
     list_add(import->arena, import->policy.keys, binding);
-    import_note(import, LOSS_SOME, key,
-                "its value comes from $%s, or from `ringfort key set %s`", binding.env, binding.env);
+    import_note(import, LOSS_SOME, key, "its value comes from $%s, or from `ringfort key set %s`",
+                binding.env, binding.env);
 }
 
 /* There, one entry with paths limits its host; here, an open rule beside it would undo that. */
@@ -170,8 +170,8 @@ static void drop_overridden(struct import *import)
 {
     list_each (open, import->policy.hosts) {
         list_each (limited, import->policy.hosts) {
-            if (open->access == ACCESS_TCP && limited->access == ACCESS_LISTED &&
-                limited->origin && hosts_overlap(open->host, limited->host)) {
+            if (open->access == ACCESS_TCP && limited->access == ACCESS_LISTED && limited->origin &&
+                hosts_overlap(open->host, limited->host)) {
                 import_note(import, LOSS_SOME, open->origin, "left out: %s limits %s by path",
                             limited->origin, limited->host);
                 open->origin = NULL;
@@ -232,8 +232,8 @@ void nono_read_network(struct import *import, const json_t *network)
     list_each (note, import->notes) {
         closed |= note->loss == LOSS_NETWORK;
     }
-    for (const char *const *name = WORDS("allow_domain", "proxy_allow", "allow_proxy", "credentials",
-                                         "proxy_credentials");
+    for (const char *const *name = WORDS("allow_domain", "proxy_allow", "allow_proxy",
+                                         "credentials", "proxy_credentials");
          *name && !closed; name++) {
         json_each (i, item, json_object_get(network, *name)) {
             const char *key = key_of_item(import, key_of_member(import, "network", *name), i);

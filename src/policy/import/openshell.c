@@ -11,11 +11,11 @@
 #define NO_KEYS "providers are not carried over; bind the key under `keys`"
 
 static const struct shape matcher_shape[] = {
-    {"method", .kinds = IS_TEXT},         {"path", .kinds = IS_TEXT},
-    {"query", .kinds = IS_MAP},           {"command", .kinds = IS_ANY},
-    {"operation_type", .kinds = IS_ANY},  {"operation_name", .kinds = IS_ANY},
-    {"fields", .kinds = IS_ANY},          {"tool", .kinds = IS_ANY},
-    {"params", .kinds = IS_ANY},          {0},
+    {"method", .kinds = IS_TEXT},        {"path", .kinds = IS_TEXT},
+    {"query", .kinds = IS_MAP},          {"command", .kinds = IS_ANY},
+    {"operation_type", .kinds = IS_ANY}, {"operation_name", .kinds = IS_ANY},
+    {"fields", .kinds = IS_ANY},         {"tool", .kinds = IS_ANY},
+    {"params", .kinds = IS_ANY},         {0},
 };
 
 static const struct shape rule_shape[] = {
@@ -36,7 +36,8 @@ static const struct shape endpoint_shape[] = {
     {"access", IS_TEXT, .choices = WORDS("read-only", "read-write", "full")},
     {"rules", MAPS, .inner = rule_shape},
     {"deny_rules", MAPS, .inner = matcher_shape},
-    {"allow_encoded_slash", IS_FLAG, .lost = "a %2F must be allowed both as a slash and as not one"},
+    {"allow_encoded_slash", IS_FLAG,
+     .lost = "a %2F must be allowed both as a slash and as not one"},
     {"request_body_credential_rewrite", IS_FLAG, .lost = NO_KEYS},
     {"websocket_credential_rewrite", IS_FLAG, .lost = NO_KEYS},
     {"allow_uninspected_credentials", IS_FLAG, .lost = NO_KEYS},
@@ -122,7 +123,8 @@ static int read_target(struct import *import, const json_t *json, struct host_ru
     const char *protocol = json_get_text(json, "protocol", "tcp");
     const char *selector = json_get_text(json, "path", "");
     const json_t *ports = json_object_get(json, "ports");
-    struct target target = {json, rule, .exact = parse_host(import->arena, span_of(host), &rule.host, err) == 0};
+    struct target target = {
+        json, rule, .exact = parse_host(import->arena, span_of(host), &rule.host, err) == 0};
     if (!target.exact && !strchr(host, '*') && (*host || !json_object_get(json, "allowed_ips"))) {
         error_prefix(err, "%s: %s", import->file, rule.origin);
         return error_code(err);
@@ -130,8 +132,8 @@ static int read_target(struct import *import, const json_t *json, struct host_ru
     *err = (struct error){0};
     target.rule.host = host_widened(import, host);
     for (size_t i = 0; i < MAX(json_array_size(ports), 1U); i++) {
-        json_int_t port = json_integer_value(json_array_size(ports) ? json_array_get(ports, i)
-                                                                    : json_object_get(json, "port"));
+        json_int_t port = json_integer_value(
+            json_array_size(ports) ? json_array_get(ports, i) : json_object_get(json, "port"));
         if (port < 1 || port > UINT16_MAX) {
             return import_error(import, rule.origin, err, "it needs a port from 1 to 65535");
         }
@@ -142,7 +144,8 @@ static int read_target(struct import *import, const json_t *json, struct host_ru
         }
     }
     if (json_object_get(json, "access") && json_object_get(json, "rules")) {
-        return import_error(import, rule.origin, err, "\"access\" and \"rules\" exclude each other");
+        return import_error(import, rule.origin, err,
+                            "\"access\" and \"rules\" exclude each other");
     }
     if (targets->len >= ENDPOINTS_MAX) {
         return import_error(import, rule.origin, err, "more than %zu endpoints", ENDPOINTS_MAX);
@@ -339,9 +342,14 @@ static void add_target(struct import *import, const struct targets *targets, str
     }
     if (target->protocol && !is_http(target->protocol) && shared) {
         const char *folder = path_parent(import->arena, target->scope);
-        bool plain = *target->scope && !json_get_text(target->json, "path", "")[strlen(target->scope)];
+        bool plain =
+            *target->scope && !json_get_text(target->json, "path", "")[strlen(target->scope)];
         import_deny_requests(import, *rule,
-                             path_join(import->arena, plain ? target->scope : *folder ? folder : "/", "**"));
+                             path_join(import->arena,
+                                       plain     ? target->scope
+                                       : *folder ? folder
+                                                 : "/",
+                                       "**"));
     } else if (target->protocol && is_http(target->protocol)) {
         read_denials(import, target);
     }
@@ -391,8 +399,9 @@ static void read_middlewares(struct import *import, json_t *root)
 static void read_filesystem(struct import *import, const json_t *root)
 {
     const json_t *section = json_object_get(root, "filesystem_policy");
-    enum file_access access =
-        !section || json_is_true(json_object_get(section, "include_workdir")) ? FILE_WRITE : FILE_DENY;
+    enum file_access access = !section || json_is_true(json_object_get(section, "include_workdir"))
+                                  ? FILE_WRITE
+                                  : FILE_DENY;
     for (enum file_access level = FILE_READ; level <= FILE_WRITE; level++) {
         const char *key =
             level == FILE_READ ? "filesystem_policy.read_only" : "filesystem_policy.read_write";

@@ -91,8 +91,8 @@ static void settle_glob(struct marks *marks, const char *pattern, const char *ke
         marks_add(marks, project, before == FILE_WRITE ? ROLE_WRITE : ROLE_READ, key, true);
         hide(import, last);
     }
-    import_note(import, LOSS_SOME, key, "wildcards work only in the project, so all of %s is denied",
-                base);
+    import_note(import, LOSS_SOME, key,
+                "wildcards work only in the project, so all of %s is denied", base);
 }
 
 /* A run refuses a denial of a missing path that the sandbox could create. */
@@ -102,8 +102,12 @@ static void settle_missing(struct marks *marks, const struct mark *mark)
     enum path_kind kind;
     const char *anchor = marks_anchor(marks, mark->path, &kind);
     const char *inner = in_project(marks, mark->path);
-    if (marks_access(marks, anchor) != FILE_WRITE || marks_access(marks, mark->path) == FILE_WRITE) {
+    if (marks_access(marks, anchor) != FILE_WRITE ||
+        marks_access(marks, mark->path) == FILE_WRITE) {
         return;
+    }
+    if (inner && marks_access(marks, mark->path) == FILE_DENY && !(mark->roles & ROLE_FREEZE)) {
+        return; /* workspace.hide covers it in each run that finds it, as the original does */
     }
     if (inner && marks_access(marks, import->machine->project) == FILE_WRITE) {
         import->policy.mode = MODE_COPY;
@@ -197,6 +201,9 @@ static void settle_mark(struct marks *marks, const struct mark *mark)
         }
     } else if (inner && access == FILE_DENY && mark->kind == PATH_MISSING) {
         hide(import, inner);
+    } else if (inner && !in_place && access > above && marks->globs.len > 0) {
+        import_note(import, LOSS_SOME, key_of(mark),
+                    "left out: a denial with wildcards would not hold in %s", mark->path);
     } else if (is_within_any(mark->path, WORDS("/proc", "/dev")) ||
                str_equal(mark->path, "/sandbox") ||
                (access != FILE_DENY && path_is_within_any(mark->path, &import->machine->own)) ||
@@ -205,9 +212,9 @@ static void settle_mark(struct marks *marks, const struct mark *mark)
             import_note(import, LOSS_SOME, mark->key, "left out: %s is ringfort's own inside",
                         mark->path);
         }
-    } else if (access == FILE_DENY ? !is_root && (above != FILE_DENY || mark->key)
-                                   : mark->kind != PATH_MISSING &&
-                                         (access != above || (mark->roles & ROLE_READ))) {
+    } else if (access == FILE_DENY
+                   ? !is_root && (above != FILE_DENY || mark->key)
+                   : mark->kind != PATH_MISSING && (access != above || (mark->roles & ROLE_READ))) {
         add_rule(marks, mark, access);
     }
 }
@@ -229,6 +236,11 @@ int marks_settle(struct marks *marks, struct error *err)
             str_equal(real, *folder)) {
             marks_add_real(marks, real, PATH_FOLDER, ROLE_HIDE, key_of(root));
         }
+    }
+    /* Our grant of / stops at the folders that a sandbox has its own of. */
+    if (is_within_any(machine->home, private_folders) &&
+        marks_access(marks, machine->home) != FILE_DENY) {
+        marks_add_real(marks, machine->home, PATH_FOLDER, ROLE_READ, NULL);
     }
     /* A mark of its own keeps the project as it is when a folder above it is narrowed. */
     enum file_access access = machine->project ? marks_access(marks, machine->project) : FILE_DENY;

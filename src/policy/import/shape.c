@@ -88,8 +88,8 @@ static int check_unknown(const struct checker *checker, const char *key, const c
     }
     const char *nearest = text_nearest(name, known.items);
     if (closed) {
-        return import_error(checker->import, key, checker->err,
-                            "unknown key; did you mean \"%s\"?", nearest);
+        return import_error(checker->import, key, checker->err, "unknown key; did you mean \"%s\"?",
+                            nearest);
     }
     import_note(checker->import, LOSS_NONE, key,
                 "unknown, and ignored there too; the nearest known key is \"%s\"", nearest);

@@ -181,7 +181,8 @@ int import_parse(const char *file, struct span bytes, bool strict, json_t **out_
     /* YAML's flow style starts as JSON does, but its keys seldom have quotes. */
     bool braced = read_literal(&start, "{");
     read_while(&start, is_blank);
-    bool is_json = strict || span_starts(start.rest, "/") || (braced && span_starts(start.rest, "\""));
+    bool is_json =
+        strict || span_starts(start.rest, "/") || (braced && span_starts(start.rest, "\""));
     if ((is_json ? parse_json(file, buf_span(&text), strict, &root, err)
                  : parse_yaml(file, buf_span(&text), &root, err)) < 0) {
         return error_code(err);

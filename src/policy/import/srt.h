@@ -5,6 +5,8 @@
 
 /* Refuses what sandbox-runtime refuses. The others take only settings that have passed. */
 MUST_CHECK int srt_check(struct import *import, json_t *root, struct error *err);
+/* Whether they list any host to allow. */
+bool srt_has_hosts(const json_t *root);
 /* Fills the policy's hosts, denied hosts, host ports and keys. With `only_set`, a key whose
  * variable is not set is left out. */
 MUST_CHECK int srt_read_network(struct import *import, const json_t *root, bool only_set,

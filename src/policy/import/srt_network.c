@@ -83,7 +83,8 @@ static void read_request_rule(struct network *network, const json_t *entry, cons
         return;
     }
     for (size_t i = 0; i < MAX(json_array_size(paths), 1U); i++) {
-        const char *text = json_string_value(json_is_array(paths) ? json_array_get(paths, i) : paths);
+        const char *text =
+            json_string_value(json_is_array(paths) ? json_array_get(paths, i) : paths);
         text = text ? arena_strndup(import->arena, text, strcspn(text, *text == '[' ? "/" : ":/"))
                     : "*";
         const char *host = host_at_any_depth(import, text);
@@ -236,7 +237,8 @@ static void add_loopback(struct network *network, const struct domain *allowed)
             return;
         }
     }
-    list_add(import->arena, import->policy.host_ports, {allowed->port, allowed->port, allowed->key});
+    list_add(import->arena, import->policy.host_ports,
+             {allowed->port, allowed->port, allowed->key});
 }
 
 static struct host_rule rule_for(struct arena *arena, struct domain domain)
@@ -405,6 +407,12 @@ static int read_variables(struct network *network, const json_t *root, bool only
     return spare_excluded(network->import, root, err);
 }
 
+bool srt_has_hosts(const json_t *root)
+{
+    return json_array_size(json_at(root, "network.allowedDomains")) > 0 ||
+           json_array_size(json_at(root, "network.allowWrite")) > 0;
+}
+
 int srt_read_network(struct import *import, const json_t *root, bool only_set, struct error *err)
 {
     struct network network = {.import = import};
@@ -412,11 +420,13 @@ int srt_read_network(struct import *import, const json_t *root, bool only_set, s
     const char *denied_key = "network.deniedDomains";
     if (read_domains(import, json_at(root, allowed_key), allowed_key, false, &network.allowed,
                      err) < 0 ||
-        read_domains(import, json_at(root, denied_key), denied_key, true, &network.denied, err) < 0) {
+        read_domains(import, json_at(root, denied_key), denied_key, true, &network.denied, err) <
+            0) {
         return error_code(err);
     }
     read_request_rules(&network, root);
-    if (read_addresses(&network, root, err) < 0 || read_variables(&network, root, only_set, err) < 0) {
+    if (read_addresses(&network, root, err) < 0 ||
+        read_variables(&network, root, only_set, err) < 0) {
         return error_code(err);
     }
     list_each (note, import->notes) {
@@ -430,7 +440,8 @@ int srt_read_network(struct import *import, const json_t *root, bool only_set, s
         if (host_is_loopback(allowed->host)) {
             add_loopback(&network, allowed);
         } else {
-            add_allowed(&network, allowed, inspected || carries_key(&import->policy, allowed->host));
+            add_allowed(&network, allowed,
+                        inspected || carries_key(&import->policy, allowed->host));
         }
     }
     list_each (denied, network.denied) {

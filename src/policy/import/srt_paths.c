@@ -145,7 +145,9 @@ static int read_path(struct paths *paths, const char *text, bool literal, struct
         return import_error(paths->marks->import, paths->key, err,
                             "a pattern that ends in a slash matches nothing; remove the slash");
     }
-    const char *start = in_home ? paths->machine->home : *text == '/' ? "/" : paths->machine->folder;
+    const char *start = in_home        ? paths->machine->home
+                        : *text == '/' ? "/"
+                                       : paths->machine->folder;
     text = in_home ? path_join(paths->arena, ".", in_home) : text;
     if (!literal && str_ends(text, "/**")) {
         text = arena_strndup(paths->arena, text, strlen(text) - strlen("**"));
@@ -250,8 +252,8 @@ static void add_mandatory(struct paths *paths, const json_t *root)
     bool writes_any = false;
     list_each (each, paths->marks->list) {
         writes_any |= ((*each)->roles & ROLE_WRITE) != 0;
-        writes_here |= ((*each)->roles & ROLE_WRITE) && (*each)->key &&
-                       path_is_within((*each)->path, folder);
+        writes_here |=
+            ((*each)->roles & ROLE_WRITE) && (*each)->key && path_is_within((*each)->path, folder);
     }
     if (!writes_any) {
         return;
@@ -319,6 +321,14 @@ int srt_read_paths(struct marks *marks, const json_t *root, bool for_now, struct
     if (read_list(&paths, root, "filesystem.allowWrite", ROLE_WRITE, err) < 0 ||
         read_list(&paths, root, "filesystem.denyWrite", ROLE_FREEZE, err) < 0) {
         return error_code(err);
+    }
+    list_each (each, marks->list) {
+        if (((*each)->roles & ROLE_WRITE) && (*each)->key &&
+            marks_access(marks, (*each)->path) != FILE_WRITE) {
+            import_note(import, LOSS_NONE, (*each)->key,
+                        "%s is not writable, there either: a denial or an allowRead lies over it",
+                        (*each)->path);
+        }
     }
     if (!open) {
         add_mandatory(&paths, root);

@@ -20,6 +20,13 @@ static const struct shape tls_shape[] = {
     {0},
 };
 
+static const struct shape proxy_shape[] = {
+    {"http", .kinds = IS_TEXT},
+    {"https", .kinds = IS_TEXT},
+    {"noProxy", .kinds = IS_TEXT},
+    {0},
+};
+
 static const struct shape network_shape[] = {
     {"allowedDomains", .kinds = TEXTS | REQUIRED},
     {"deniedDomains", .kinds = TEXTS | REQUIRED},
@@ -41,7 +48,7 @@ static const struct shape network_shape[] = {
     {"httpProxyPort", IS_NUMBER, .lost = OUTSIDE_FILTER},
     {"socksProxyPort", IS_NUMBER, .lost = OUTSIDE_FILTER},
     {"mitmProxy", IS_MAP, .lost = OUTSIDE_FILTER},
-    {"parentProxy", IS_MAP, .lost = OUTSIDE_FILTER},
+    {"parentProxy", IS_MAP, .inner = proxy_shape},
     {"stripResponseHeaders", TEXTS, .lost = OUTSIDE_FILTER},
     {"tlsTerminate", IS_MAP, .inner = tls_shape},
     {"allowPlaintextHeaderSet", IS_FLAG, .lost = "only a library's callback uses it", LOSS_NONE},
@@ -153,6 +160,9 @@ int srt_import(struct import *import, json_t *root, struct error *err)
     }
     if (json_array_size(json_at(root, "git.safeDirectories")) > 0) {
         import_note(import, LOSS_SOME, "git.safeDirectories", "git inside has its own settings");
+    }
+    if (json_object_size(json_at(root, "network.parentProxy")) > 0) {
+        import_note(import, LOSS_SOME, "network.parentProxy", UPSTREAM_PROXY);
     }
     if (json_is_true(json_at(root, "filesystem.allowGitConfig"))) {
         import_note(import, LOSS_SOME, "filesystem.allowGitConfig",

@@ -41,9 +41,9 @@ int machine_describe(struct arena *arena, const struct places *places, struct ma
         error_fill(err, errno_code(), true, "cannot tell the current folder");
         return error_remedy(err, "change to it again");
     }
-    struct machine machine = {places->home,      arena_strdup(arena, current),
-                              .env = environ,    .user = geteuid(),
-                              .look = look,      .list = list,
+    struct machine machine = {places->home,     arena_strdup(arena, current),
+                              .env = environ,   .user = geteuid(),
+                              .look = look,     .list = list,
                               .read = read_file};
     strings_extend(arena, &machine.own, WORDS(places->state, places->config));
     strings_extend(arena, &machine.own, places->unwritable.items);

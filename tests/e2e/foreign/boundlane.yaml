@@ -1,0 +1,13 @@
+version: 1
+workspace: read-write
+paths:
+  read_only: [/opt/tools, /data/références]
+hosts:
+  - host: web.test
+    access: read-only
+  - host: api.github.com
+    access: read-write
+    allow:
+      - "POST /repos/acme/*/issues"
+      - "GET /repos/acme/**"
+approvals: person
