@@ -88,7 +88,6 @@ static void take_field(struct leg *leg, struct http_field field)
     }
 }
 
-/* Also gets the fields that nghttp2 finds fault with, such as a value that ends in a space. */
 static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
                      size_t name_len, const uint8_t *value, size_t value_len, uint8_t flags,
                      void *http2)
@@ -112,6 +111,17 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
         take_field(leg, field);
     }
     return 0;
+}
+
+/* A field that nghttp2 finds fault with, such as a value that ends in a space, is ours to read. But
+ * nghttp2 would not hold the body to such a length, and the rest would be a request of its own. */
+static int on_faulty_header(nghttp2_session *session, const nghttp2_frame *frame,
+                            const uint8_t *name, size_t name_len, const uint8_t *value,
+                            size_t value_len, uint8_t flags, void *http2)
+{
+    return http_field_kind((struct span){(const char *)name, name_len}) == FIELD_HOP
+               ? NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE
+               : on_header(session, frame, name, name_len, value, value_len, flags, http2);
 }
 
 static void write_head(const struct leg *leg, struct buf *out)
@@ -257,7 +267,7 @@ static nghttp2_session *session_new(struct http2 *http2)
     }
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
-    nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_header);
+    nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_faulty_header);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
