@@ -13,6 +13,7 @@
 #include <termios.h>
 
 #define REFRESH_MS 250
+#define DEAF_US 300000
 #define ENTER "\033[?1049h\033[?25l"
 #define LEAVE "\033[?25h\033[?1049l"
 #define KEYS "a approve  s approve and save  d deny  r deny with a reason  j/k move  q quit"
@@ -162,6 +163,7 @@ static void answer_chosen(struct inbox *inbox, enum ruling ruling, const char *r
     }
     strings_add(arena, &inbox->outcomes, outcome);
     /* A key that was pressed twice must not answer the next request too. */
+    usleep(DEAF_US);
     tcflush(STDIN_FILENO, TCIFLUSH);
 }
 

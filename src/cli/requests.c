@@ -35,6 +35,14 @@ struct strings requests_describe(struct arena *arena, const struct filed_request
     if (facts.len > 0) {
         strings_add(arena, &lines, strings_join(arena, &facts, "; "));
     }
+    for (size_t i = 0;
+         filed->book && request->status == REQUEST_PENDING && i < filed->book->requests.len; i++) {
+        if (filed->book->requests.items[i]->folded_into == request) {
+            strings_add(arena, &lines,
+                        "it stands for narrower ones, which `ringfort requests --all` lists");
+            break;
+        }
+    }
     if (request->key) {
         strings_add(arena, &lines,
                     arena_printf(arena, "your key %s is bound to this host", request->key));

@@ -72,6 +72,14 @@ static const char *read_grants(struct arena *arena, const json_t *endpoint, stru
     if (json_object_get(endpoint, "method") || json_object_get(endpoint, "path")) {
         problem = read_route(arena, endpoint, wish);
     }
+    const json_t *lines = json_object_get(endpoint, "allow");
+    if (lines && json_array_size(lines) == 0) {
+        return "allow is a list of lines such as \"POST /v1/search\"";
+    }
+    for (size_t i = 0; i < json_array_size(lines); i++) {
+        const char *line = json_string_value(json_array_get(lines, i));
+        strings_add(arena, &wish->routes, arena_strdup(arena, line ? line : ""));
+    }
     const json_t *rules = json_object_get(endpoint, "rules");
     for (size_t i = 0; !problem && i < json_array_size(rules); i++) {
         json_t *allow = json_object_get(json_array_get(rules, i), "allow");
@@ -90,10 +98,10 @@ static const char *read_grants(struct arena *arena, const json_t *endpoint, stru
 static const char *read_endpoint(struct arena *arena, json_t *endpoint, const json_t *binaries,
                                  struct question *question)
 {
-    if (!has_only(endpoint, WORDS("host", "port", "method", "path", "access", "rules", "protocol",
-                                  "enforcement", "tls", "reason", "intent_summary")) ||
+    if (!has_only(endpoint, WORDS("host", "port", "method", "path", "access", "allow", "rules",
+                                  "protocol", "enforcement", "tls", "reason", "intent_summary")) ||
         !words_contain(WORDS("rest", ""), json_get_text(endpoint, "protocol", ""))) {
-        return "an endpoint has a host, a port, and either access or a method and a path";
+        return "an endpoint has a host, a port, and either access, allow, or a method and a path";
     }
     const json_t *port = json_object_get(endpoint, "port");
     json_int_t number = port ? json_integer_value(port) : HTTPS_PORT;

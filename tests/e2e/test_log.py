@@ -57,10 +57,12 @@ def test_follow_shows_a_refusal_while_the_run_goes_on(world):
     ({"port": 1}, "curl -sf URL/a", "{host: origin.test, port: PORT, a"),
     ({"access": "read-only"}, "curl -sf -X POST 'URL/a?q=1'", 'allow: ["POST /a"]}'),
     ({"access": "read-only"}, "curl -sf -X PUT URL/@scope%2Fname", '"PUT /@scope/name"'),
+    ({"programs": ["/usr/bin/git"]}, "curl -sf URL/a", 'programs: ["/usr/bin/curl"]'),
+    ({"host": "192.0.2.1", "port": 1}, "curl -sf http://192.0.2.1:PORT/", "{host: 192.0.2.1, port: PORT"),
     ({"host": "loopback.test"}, "curl -sf http://loopback.test:PORT/", 'addresses: ["127.0.0.1'),
 ])
 def test_suggested_rule_mends_each_kind_of_refusal(world, listed, call, rule):
-    with Origin("127.0.0.1" if "host" in listed else "192.0.2.1") as server:
+    with Origin("127.0.0.1" if "loopback" in call else "192.0.2.1") as server:
         call, rule = (text.replace("URL", "http://origin.test:PORT").replace("PORT", str(server.port))
                       for text in (call, rule))
         hosts = [{"host": "origin.test", "port": server.port, **listed}] if listed else []

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import signal
+import socket
 import time
 
 import pytest
@@ -111,6 +112,22 @@ def test_denial_reaches_the_held_call_and_its_repeats_ask_nothing(world, origin,
     assert requests(world) == [] and origin.connections == 0
 
 
+def test_held_connection_that_is_not_http_is_asked_for_as_tcp(world):
+    with socket.create_server(("192.0.2.1", 0)) as server:
+        port = server.getsockname()[1]
+        shell = Shell(world, *world.policy(unlisted="ask"))
+        requests(world)
+        shell.send(f"(exec 3<>/dev/tcp/origin.test/{port}; printf '\\1\\2\\r\\n\\r\\n' >&3; head -1 <&3)")
+        asked = request(world, held=1)
+        assert asked["rule"] == f"{{host: origin.test, port: {port}, access: tcp}}"
+        world.ringfort("approve", asked["id"])
+        server.settimeout(20)
+        with server.accept()[0] as peer:
+            assert peer.recv(2) == b"\1\2"
+            peer.sendall(b"hello\n")
+            assert shell.output() == "hello"
+
+
 def test_held_call_is_refused_soon_when_nobody_is_there(world, url):
     done = world.run(f"curl -s {url}/a; curl -s {url}/b", *world.policy(unlisted="ask"))
     assert done.stdout.count("nobody is there") == 2
@@ -121,7 +138,8 @@ def test_no_approval_overrides_a_denial(world, origin, url, listed):
     shell = Shell(world, *world.policy(hosts=[listed], deny_hosts=["other.test"], unlisted="ask"))
     assert shell.status(f"-d x {url}/admin/x") == "403" and shell("getent hosts other.test") == ""
     here = {"host": "origin.test", "port": origin.port}
-    for wish in ({"host": "other.test"}, {**here, "method": "POST", "path": "/admin/x"}):
+    for wish in ({"host": "other.test"}, {**here, "method": "POST", "path": "/admin/x"},
+                 {**here, "allow": ["PUT /admin"]}):
         assert "no approval overrides" in shell.local("/v1/proposals", wish)["rejection_reasons"][0]
     assert requests(world) == []
     [wide] = shell.local("/v1/proposals", {**here, "access": "tcp"})["accepted_chunk_ids"]

@@ -47,6 +47,20 @@ TEST(test_book_folds_under_new_ids)
     assert_int_equal(file(&book, "GET /c", false)->status, REQUEST_DENIED);
 }
 
+TEST(test_book_folds_approved_paths_once)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct book book = {.arena = &arena};
+    for (int i = 0; i < 4; i++) {
+        file(&book, arena_printf(&arena, "GET /a/%d", i), false)->status = REQUEST_APPROVED;
+    }
+    struct request *wide = request_listed(file(&book, "GET /a/4", false));
+    assert_string_equal(pending(&book), "/a/** x1");
+    wide->status = REQUEST_APPROVED;
+    file(&book, "GET /b", false);
+    assert_string_equal(pending(&book), "/b x1");
+}
+
 TEST(test_book_keeps_a_narrow_choice)
 {
     AUTO_ARENA struct arena arena = {0};

@@ -116,7 +116,30 @@ static bool is_kin(const struct request *request, const struct host_rule *rule)
            draft_is_sibling(&request->rule, rule);
 }
 
-/* Paths that were approved one by one count too, or a long download would ask for each file. */
+static bool is_wide(const struct request *request)
+{
+    return request->rule.allow.len > 0 && str_ends(request->rule.allow.items[0].path, "/**");
+}
+
+/* Paths that were approved one by one count too, or a long download would ask for each file. Once
+ * their folder is approved, counting starts afresh. */
+static size_t weigh_for_folding(const struct book *book, const struct request *request)
+{
+    if (request->status == REQUEST_PENDING) {
+        return is_wide(request) ? PATHS_BEFORE_FOLDING : 1;
+    }
+    if (!request_is_granted(request)) {
+        return 0;
+    }
+    list_each (other, book->requests) {
+        if (request_is_granted(*other) && is_wide(*other) &&
+            draft_covers(&(*other)->rule, &request->rule)) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
 static bool plan_fold(const struct book *book, struct arena *arena, const struct host_rule *rule,
                       struct host_rule *out_wide)
 {
@@ -124,9 +147,10 @@ static bool plan_fold(const struct book *book, struct arena *arena, const struct
     size_t kin = 0;
     list_add(arena, routes, rule->allow.items[0]);
     list_each (request, book->requests) {
-        if ((*request)->status != REQUEST_DENIED && is_kin(*request, rule)) {
+        size_t weight = is_kin(*request, rule) ? weigh_for_folding(book, *request) : 0;
+        if (weight > 0) {
             list_add(arena, routes, (*request)->rule.allow.items[0]);
-            kin++;
+            kin += weight;
         }
     }
     struct route route;
