@@ -1,7 +1,16 @@
 agents_sources = files(
   'catalog.c',
   'home.c',
+  'managers/apt.c',
+  'managers/cargo.c',
+  'managers/conda.c',
+  'managers/config.c',
+  'managers/go.c',
+  'managers/maven.c',
+  'managers/npm.c',
+  'managers/pip.c',
   'presets.c',
   'registries.c',
+  'tool_files.c',
   'toolchains.c',
 )

@@ -1,4 +1,5 @@
-/* The package registries that the user's own npm and pip are set up for. */
+/* The package registries that the user's own package managers are set up for. Only the user's and
+ * the system's configuration count, and only addresses are taken from it. */
 #pragma once
 
 #include "policy/policy.h"
@@ -11,6 +12,16 @@ struct registry_search {
     const struct notifier *notifier;
 };
 
-/* Adds a read-only rule for each, and for a mirror the variable that points the tool at it. Only
- * the user's and the system's configuration count, and only the address is taken. */
+/* Adds a read-only rule for each of npm's and pip's, and what points those tools at a mirror. */
 void registries_add(struct policy *layer, const struct registry_search *search);
+
+/* The same for one manager. Each rule gets `origin`, and allows POST to `posts`, which are paths
+ * beneath the registry's own. Returns how many registries there were, or -ENOENT for no such
+ * manager. */
+MUST_CHECK int registries_add_for(struct policy *layer, const struct registry_search *search,
+                                  const char *manager, const struct strings *posts,
+                                  const char *origin);
+
+/* tool_files.c: brings the policy's `tool_files` up to date in a sandbox's home. A file that was
+ * made or taken over inside is left alone. */
+void registries_write_files(const struct policy *policy, int home_fd);

@@ -45,6 +45,7 @@ void policy_merge(struct policy *policy, const struct policy *layer)
     strings_extend(arena, &policy->hide, layer->hide.items);
     strings_extend(arena, &policy->env_pass, layer->env_pass.items);
     variables_merge(arena, &policy->env_set, &layer->env_set);
+    variables_merge(arena, &policy->tool_files, &layer->tool_files);
     list_each (rule, layer->files) {
         list_add(arena, policy->files, *rule);
     }

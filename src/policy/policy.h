@@ -158,6 +158,7 @@ struct policy {
     LIST_OF(struct file_rule) sockets; /* their `access` is FILE_WRITE */
     struct strings env_pass;
     struct variables env_set;
+    struct variables tool_files; /* in the home, pointing tools at mirrors; no file can set these */
     LIST_OF(struct host_rule) hosts;
     LIST_OF(struct denied_host) deny_hosts;
     LIST_OF(struct preset_use) presets;
