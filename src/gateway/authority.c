@@ -4,7 +4,7 @@
 
 #include "base/path.h"
 #include "base/tree.h"
-#include "gateway/protocol.h"
+#include "gateway/published.h"
 #include "gateway/roots.h"
 
 #include <openssl/pem.h>
@@ -159,7 +159,37 @@ static int create(int folder_fd, struct authority *authority, struct error *err)
     return r < 0 ? error_cause(err, r, "cannot store the certificate authority") : 0;
 }
 
-/* The folder stands in for the system's at the same place, so links are copied as they are. */
+static bool is_listed(const struct roots *roots, struct span der)
+{
+    list_each (root, roots->list) {
+        if (span_equal(root->der, der)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Adds the user's own roots that the system lacks. They are written anew, since their file may
+ * hold keys too. */
+static int add_own_roots(struct roots *roots, BIO *pem)
+{
+    AUTO(roots_clear) struct roots own = {0};
+    int r = *published_own_roots() ? roots_add_file(&own, published_own_roots()) : 0;
+    list_each (root, own.list) {
+        const unsigned char *der = (const unsigned char *)root->der.data;
+        X509 *parsed = root->plain && !is_listed(roots, root->der)
+                           ? d2i_X509(NULL, &der, (long)root->der.len)
+                           : NULL;
+        if (parsed && PEM_write_bio_X509(pem, parsed)) {
+            list_add(&roots->arena, roots->list, *root);
+        }
+        X509_free(parsed);
+    }
+    arena_adopt(&roots->arena, &own.arena);
+    return r;
+}
+
+/* The copy stands in for the system's folder at the same place, so links stay as they are. */
 static int publish_hashed(int public_fd, const char *system_folder, X509 *certificate,
                           struct span pem)
 {
@@ -171,35 +201,39 @@ static int publish_hashed(int public_fd, const char *system_folder, X509 *certif
     }
     const char *name =
         arena_printf(&arena, CA_HASHED_FOLDER "/%08lx.0", X509_subject_name_hash(certificate));
-    AUTO_BUF struct buf store = {0};
-    /* Where the JDKs of Debian and Arch look. */
-    best_effort(keystore_write(certificate, &store) == 0 &&
-                replace_file(public_fd, CA_HASHED_FOLDER "/java/cacerts", buf_span(&store), 0644));
     return replace_file(public_fd, name, pem, 0644);
 }
 
 static int publish(int folder_fd, const char *system_bundle, const char *system_folder,
                    X509 *certificate)
 {
+    AUTO(roots_clear) struct roots roots = {0};
+    struct arena *arena = &roots.arena;
+    AUTO_CLOSE int public_fd = mkdirs_beneath(folder_fd, published_folder(arena), 0755);
     AUTO(bio_free) BIO *pem = BIO_new(BIO_s_mem());
-    AUTO_CLOSE int public_fd = mkdirs_beneath(folder_fd, CA_PUBLIC_FOLDER, 0755);
-    if (public_fd < 0 || !pem || !PEM_write_bio_X509(pem, certificate)) {
+    AUTO(bio_free) BIO *der = BIO_new(BIO_s_mem());
+    if (public_fd < 0 || !pem || !der || !PEM_write_bio_X509(pem, certificate) ||
+        !i2d_X509_bio(der, certificate)) {
         return public_fd < 0 ? public_fd : -EIO;
     }
+    list_add(arena, roots.list, {bio_span(der), .plain = true});
     AUTO_BUF struct buf bundle = {0};
+    AUTO_BUF struct buf store = {0};
+    int r = publish_hashed(public_fd, system_folder, certificate, bio_span(pem));
+    r = r < 0 || !*system_bundle ? r : roots_add_file(&roots, system_bundle);
+    r = r < 0 ? r : add_own_roots(&roots, pem);
     buf_add(&bundle, bio_span(pem));
-    int r = *system_bundle ? read_file(system_bundle, ROOTS_BYTES_MAX, &bundle) : 0;
-    if (r == 0) {
-        r = replace_file(public_fd, CA_CERTIFICATE_FILE, bio_span(pem), 0644);
-    }
-    if (r == 0) {
-        r = replace_file(public_fd, CA_BUNDLE_FILE, buf_span(&bundle), 0644);
-    }
-    r = r < 0 ? r : publish_hashed(public_fd, system_folder, certificate, bio_span(pem));
+    r = r < 0 ? r : replace_file(public_fd, CA_CERTIFICATE_FILE, buf_span(&bundle), 0644);
+    r = r < 0 || !*system_bundle ? r : read_file(system_bundle, ROOTS_BYTES_MAX, &bundle);
+    r = r < 0 ? r : replace_file(public_fd, CA_BUNDLE_FILE, buf_span(&bundle), 0644);
+    r = r < 0 ? r : keystore_write(&roots, &store);
+    r = r < 0 ? r : replace_file(public_fd, CA_JAVA_FILE, buf_span(&store), 0644);
+    /* Where the JDKs of Debian and Arch look, even when a program clears their environment. */
+    best_effort(r < 0 ||
+                replace_file(public_fd, CA_HASHED_FOLDER "/java/cacerts", buf_span(&store), 0644));
     const char *in_folder = *system_folder ? path_beneath(system_bundle, system_folder) : NULL;
     if (r == 0 && in_folder) {
-        AUTO_ARENA struct arena arena = {0};
-        r = replace_file(public_fd, path_join(&arena, CA_HASHED_FOLDER, in_folder),
+        r = replace_file(public_fd, path_join(arena, CA_HASHED_FOLDER, in_folder),
                          buf_span(&bundle), 0644);
     }
     return r;

@@ -18,10 +18,11 @@ void authority_clear(struct authority *authority);
 /* A certificate for `host` on authority->leaf_key, good for 30 days; NULL if that failed. */
 X509 *authority_certify(struct authority *authority, const char *host);
 
-/* Makes the authority if it is missing, damaged or near its end, and brings CA_PUBLIC_FOLDER up
+/* Makes the authority if it is missing, damaged or near its end, and brings published_folder up
  * to date from the system's bundle and hashed folder. Either may be "". */
 MUST_CHECK int authority_prepare(int folder_fd, const char *system_bundle,
                                  const char *system_folder, struct error *err);
 
-/* keystore.c: a Java trust store that holds just this certificate. */
-MUST_CHECK int keystore_write(const X509 *certificate, struct buf *out);
+/* keystore.c: a Java trust store that holds the plain ones of these. */
+struct roots;
+MUST_CHECK int keystore_write(const struct roots *roots, struct buf *out);

@@ -9,17 +9,12 @@
 
 #define HASH_DIGITS 8
 
-struct root {
-    struct span der;
-    bool stored;
-};
-
 void roots_clear(struct roots *roots)
 {
     arena_clear(&roots->arena);
 }
 
-static int load_file(struct roots *roots, const char *path)
+int roots_add_file(struct roots *roots, const char *path)
 {
     AUTO_BUF struct buf text = {0};
     int r = read_file(path, ROOTS_BYTES_MAX, &text);
@@ -31,7 +26,8 @@ static int load_file(struct roots *roots, const char *path)
     while (pem && PEM_read_bio(pem, &kind, &header, &der, &len)) {
         if (str_ends(kind, "CERTIFICATE")) {
             const char *copy = arena_strndup(&roots->arena, (char *)der, (size_t)len);
-            list_add(&roots->arena, roots->list, {.der = {copy, (size_t)len}});
+            list_add(&roots->arena, roots->list,
+                     {{copy, (size_t)len}, .plain = str_equal(kind, PEM_STRING_X509)});
         }
         OPENSSL_free(kind);
         OPENSSL_free(header);
@@ -54,7 +50,7 @@ static void load_folder(struct roots *roots, const char *folder)
         uint64_t number;
         if (strspn(name, "0123456789abcdef") == HASH_DIGITS && name[HASH_DIGITS] == '.' &&
             span_to_u64(span_of(&name[HASH_DIGITS + 1]), UINT16_MAX, &number)) {
-            best_effort(load_file(roots, path_join(&arena, folder, name)));
+            best_effort(roots_add_file(roots, path_join(&arena, folder, name)));
         }
     }
 }
@@ -69,7 +65,7 @@ int roots_load(struct roots *roots, const char *system_bundle, struct error *err
         file = system_bundle;
         folders = *system_bundle ? "" : X509_get_default_cert_dir();
     }
-    int r = *file ? load_file(roots, file) : 0;
+    int r = *file ? roots_add_file(roots, file) : 0;
     if (r < 0) {
         error_fill(err, r, true, "cannot read the trusted certificates in %s", file);
         return error_remedy(err, "correct or unset SSL_CERT_FILE");

@@ -5,10 +5,17 @@
 
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/span.h"
 
 #include <openssl/x509.h>
 
 #define ROOTS_BYTES_MAX (32 * MIB)
+
+struct root {
+    struct span der;
+    bool plain; /* else OpenSSL's trust settings follow the certificate */
+    bool stored;
+};
 
 struct roots {
     struct arena arena;
@@ -18,6 +25,8 @@ struct roots {
 /* From SSL_CERT_FILE and SSL_CERT_DIR; with neither set, from `system_bundle`, or if that is ""
  * from OpenSSL's own folder. */
 MUST_CHECK int roots_load(struct roots *roots, const char *system_bundle, struct error *err);
+/* The certificates of a PEM file, and nothing else that it holds. */
+MUST_CHECK int roots_add_file(struct roots *roots, const char *path);
 void roots_clear(struct roots *roots);
 /* For SSL_CTX_set_cert_verify_callback: X509_verify_cert, once the store has what it needs. */
 int roots_verify(X509_STORE_CTX *chain, void *roots);

@@ -1,6 +1,7 @@
 /* Decides what a sandbox holds. Runs in the supervisor, before init exists. */
 #include "supervisor/run.h"
 
+#include "agents/registries.h"
 #include "agents/toolchains.h"
 #include "base/path.h"
 #include "base/process.h"
@@ -372,6 +373,7 @@ int run_furnish(struct run *run, struct error *err)
          home_seed_agent(run->home_fd, &run->agent, run->project_inside, err) < 0)) {
         return error_code(err);
     }
+    registries_write_files(&run->policy, run->home_fd);
     run->job.cwd = start_folder(run);
     variables_set(arena, &env, "HOME", SANDBOX_HOME);
     variables_set(arena, &env, "PWD", run->job.cwd);
@@ -391,6 +393,7 @@ int run_furnish(struct run *run, struct error *err)
         }
     }
     variables_merge(arena, &env, &run->policy.env_set);
+    trust_add_java_options(arena, &env);
     variables_merge(arena, &env, &run->keyring.env);
     /* Last, so that no rule can put the real key in its place. */
     list_each (key, run->policy.keys) {

@@ -6,13 +6,14 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/process.h"
-#include "gateway/protocol.h"
+#include "gateway/published.h"
 
 #include <sys/file.h>
 #include <time.h>
 
 #define INSIDE SANDBOX_OWN "/ca"
-#define STAMP_FILE "stamp"
+#define JAVA_VARIABLE "JAVA_TOOL_OPTIONS"
+#define JAVA_PROPERTY "-Djavax.net.ssl.trustStore="
 #define RECHECK_SECONDS ((time_t)30 * 24 * 60 * 60)
 
 /* Debian and Arch; Fedora; openSUSE; Alpine. The rest of their names are links to these. */
@@ -40,16 +41,24 @@ static const char *const bundle_variables[] = {
     "HEX_CACERTS_PATH",
 };
 
+static const char *stamp_file(struct arena *arena)
+{
+    return arena_printf(arena, "%s.stamp", published_folder(arena));
+}
+
 /* The month is part of it, so that an authority near its end is noticed. */
 static const char *stamp_of_sources(struct arena *arena, const struct trust *trust, int folder_fd)
 {
     struct stat bundle = {0};
     struct stat authority = {0};
     struct stat published = {0};
+    struct stat own = {0};
     stat(trust->system_bundle, &bundle);
+    best_effort(*published_own_roots() && stat(published_own_roots(), &own));
     fstatat(folder_fd, CA_FILE, &authority, 0);
-    fstatat(folder_fd, CA_PUBLIC_FOLDER "/" CA_BUNDLE_FILE, &published, 0);
-    return arena_printf(arena, "1 %s %jd %jd %jd.%ld %jd %jd\n", trust->system_bundle,
+    fstatat(folder_fd, path_join(arena, published_folder(arena), CA_BUNDLE_FILE), &published, 0);
+    return arena_printf(arena, "2 %s %ju %jd.%ld %jd %jd %jd.%ld %jd %jd\n", trust->system_bundle,
+                        (uintmax_t)own.st_ino, (intmax_t)own.st_ctime, own.st_ctim.tv_nsec,
                         (intmax_t)bundle.st_ctime, (intmax_t)bundle.st_size,
                         (intmax_t)authority.st_ctime, authority.st_ctim.tv_nsec,
                         (intmax_t)published.st_size, (intmax_t)(time(NULL) / RECHECK_SECONDS));
@@ -58,7 +67,7 @@ static const char *stamp_of_sources(struct arena *arena, const struct trust *tru
 static bool is_current(struct arena *arena, const struct trust *trust, int folder_fd)
 {
     AUTO_BUF struct buf stamp = {0};
-    return read_file_beneath(folder_fd, STAMP_FILE, 8 * KIB, &stamp) == 0 &&
+    return read_file_beneath(folder_fd, stamp_file(arena), 8 * KIB, &stamp) == 0 &&
            str_equal(buf_string(&stamp), stamp_of_sources(arena, trust, folder_fd));
 }
 
@@ -66,10 +75,11 @@ static int run_prepare(const struct places *places, const struct trust *trust, i
                        struct error *err)
 {
     AUTO_CLOSE int complaints_fd = memory_file(span_of(""));
+    AUTO_ARENA struct arena arena = {0};
     int pid = process_spawn(&(struct process_spec){
         .path = places->gateway,
         .argv = WORDS("ringfort-gateway", "prepare", trust->system_bundle, trust->system_folder),
-        .env = (const char *[]){NULL},
+        .env = WORDS(arena_printf(&arena, "SSL_CERT_FILE=%s", published_own_roots())),
         .fds = {-1, -1, complaints_fd, folder_fd},
         .fd_count = 4,
     });
@@ -91,8 +101,8 @@ int trust_prepare(struct arena *arena, const struct places *places, struct trust
 {
     struct trust trust = {path_join(arena, places->state, "ca"), "", ""};
     const char *real;
-    const char *roots = getenv("SSL_CERT_FILE");
-    if (roots && *roots && access(roots, R_OK) < 0) {
+    const char *roots = published_own_roots();
+    if (*roots && access(roots, R_OK) < 0) {
         error_fill(err, errno_code(), true, "cannot read the trusted certificates in %s", roots);
         return error_remedy(err, "correct or unset SSL_CERT_FILE");
     }
@@ -113,7 +123,7 @@ int trust_prepare(struct arena *arena, const struct places *places, struct trust
             if (run_prepare(places, &trust, folder_fd, err) < 0) {
                 return error_code(err);
             }
-            best_effort(replace_file(folder_fd, STAMP_FILE,
+            best_effort(replace_file(folder_fd, stamp_file(arena),
                                      span_of(stamp_of_sources(arena, &trust, folder_fd)), 0600));
         }
     }
@@ -124,7 +134,7 @@ int trust_prepare(struct arena *arena, const struct places *places, struct trust
 void trust_add_mounts(const struct trust *trust, struct layout *layout)
 {
     struct arena *arena = layout->arena;
-    const char *public = path_join(arena, trust->folder, CA_PUBLIC_FOLDER);
+    const char *public = path_join(arena, trust->folder, published_folder(arena));
     layout_add(layout, (struct mount){MOUNT_READ, INSIDE, .source = public});
     bool has_folder = *trust->system_folder && layout_shown_by(layout, trust->system_folder);
     bool has_bundle = *trust->system_bundle && layout_shown_by(layout, trust->system_bundle);
@@ -145,4 +155,19 @@ void trust_add_variables(struct arena *arena, struct variables *env)
     for (size_t i = 0; i < ARRAY_LEN(bundle_variables); i++) {
         variables_set(arena, env, bundle_variables[i], INSIDE "/" CA_BUNDLE_FILE);
     }
+}
+
+/* The only way to reach every JVM, also one that a build downloads. */
+void trust_add_java_options(struct arena *arena, struct variables *env)
+{
+    const char *ours = JAVA_PROPERTY INSIDE "/" CA_JAVA_FILE;
+    list_each (variable, *env) {
+        if (str_equal(variable->name, JAVA_VARIABLE)) {
+            if (*variable->value && !strstr(variable->value, JAVA_PROPERTY)) {
+                variable->value = arena_printf(arena, "%s %s", ours, variable->value);
+            }
+            return;
+        }
+    }
+    variables_set(arena, env, JAVA_VARIABLE, ours);
 }

@@ -16,3 +16,5 @@ MUST_CHECK int trust_prepare(struct arena *arena, const struct places *places,
                              struct trust *out_trust, struct error *err);
 void trust_add_mounts(const struct trust *trust, struct layout *layout);
 void trust_add_variables(struct arena *arena, struct variables *env);
+/* After the policy's variables: it adds to the person's own options, unless those are empty. */
+void trust_add_java_options(struct arena *arena, struct variables *env);
