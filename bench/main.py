@@ -32,6 +32,7 @@ def start() -> None:
     }, 300)
     compare("The same, for sandbox-runtime", {
         "bubblewrap, same namespaces": bubblewrap,
+        "ringfort srt": bench.action(RINGFORT, "srt", "true"),
         "sandbox-runtime": bench.action(
             os.environ["TRIAL_NPM"] + "/sandbox-runtime/node_modules/.bin/srt", "true"),
     }, 15)

@@ -1,5 +1,6 @@
 """`ringfort policy import`: what the result allows when it is run."""
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -12,9 +13,12 @@ SAMPLES = Path(__file__).parent / "foreign"
 
 
 class Imported:
-    def __init__(self, world, source, *flags, **options):
-        if not isinstance(source, Path):
-            source = write(world.root / "foreign", json.dumps(source))
+    def __init__(self, world, source, *flags, port=None, **options):
+        """With a port, that stands for 443 in the file and in each URL."""
+        self.port = port
+        if port or not isinstance(source, Path):
+            text = source.read_text() if isinstance(source, Path) else json.dumps(source)
+            source = write(world.root / "foreign", re.sub(r"\b443\b", str(port or 443), text))
         done = world.ringfort("policy", "import", source, *flags, **options)
         self.world, self.text, self.said = world, done.stdout, done.stderr
         self.file = write(world.root / "imported.yaml", done.stdout)
@@ -25,6 +29,8 @@ class Imported:
         return json.loads(self.world.ringfort("policy", "compile", "--json", "--policy", self.file).stdout)
 
     def check_urls(self, expected):
+        expected = {re.sub(r"https://[^/]+", rf"\g<0>:{self.port}", url): verdict
+                    for url, verdict in expected.items()}
         assert url_verdicts(self.world, self.shell, expected) == expected
 
     def check_files(self, expected):
@@ -33,7 +39,7 @@ class Imported:
 
 @pytest.fixture
 def secure(authority):
-    with Origin("0.0.0.0", 443, tls=authority.context()) as server:
+    with Origin("0.0.0.0", tls=authority.context()) as server:
         yield server
 
 
@@ -91,19 +97,28 @@ def test_srt_denied_addresses_are_cut_out(world):
 
 
 def test_boundlane(world, secure):
-    imported = Imported(world, SAMPLES / "boundlane.yaml")
+    imported = Imported(world, SAMPLES / "boundlane.yaml", port=secure.port)
     assert imported.noted == {"paths.read_only[1]"}
     imported.check_urls({
-        "https://web.test/": True, "-d x https://web.test/": False, "https://pypi.org/": True,
+        "https://web.test/": True, "-d x https://web.test/": False,
         "-d x https://api.github.com/repos/acme/app/issues": True,
         "https://api.github.com/repos/acme/app": True, "https://api.github.com/repos/acme": False,
         "https://api.github.com/user": False})
-    Imported(world, {"version": 1}, "--from", "boundlane").check_urls({"https://api.github.com/user": True})
-    Imported(world, {"version": 1, "name": "base"}).check_urls({"https://api.github.com/user": False})
+
+
+def test_boundlanes_default_hosts(world):
+    def readable(source, *flags):
+        hosts = Imported(world, source, *flags).compiled()["hosts"]
+        return {rule["host"] for rule in hosts if rule.get("access") == "read-only"}
+
+    others = {"pypi.org", "files.pythonhosted.org", "mirror.test"}
+    assert readable({"version": 1}, "--from", "boundlane") == others | {"api.github.com"}
+    assert readable(SAMPLES / "boundlane.yaml") == others | {"web.test"}
+    assert readable({"version": 1, "name": "base"}) == set()
 
 
 def test_openshell(world, secure):
-    imported = Imported(world, SAMPLES / "openshell.yaml")
+    imported = Imported(world, SAMPLES / "openshell.yaml", port=secure.port)
     assert imported.noted == {
         "landlock", "filesystem_policy.read_only[4]", "network_policies.forge.endpoints[0].deny_rules[1]",
         "network_policies.forge.endpoints[1].rules[1]", "network_policies.watched.endpoints[0]",
@@ -115,8 +130,8 @@ def test_openshell(world, secure):
         "https://a.wild.test/repos/x": True, "https://a.wild.test/repos": False,
         "https://b.a.wild.test/repos/x": False, "https://a.wild.test/find?q=b": False,
         "-X DELETE https://web.test/": True, "https://other.test/": False, "https://pypi.org/": False})
-    fetch = "python3 -c 'import urllib.request as r; r.urlopen(\"https://api.github.com/\")'"
-    world.call([*imported.shell, fetch], status=1)
+    fetch = f"import urllib.request as r; r.urlopen('https://api.github.com:{secure.port}/')"
+    world.call([*imported.shell, f'python3 -c "{fetch}"'], status=1)
 
 
 def openshell(*endpoints, **rest):
@@ -141,14 +156,15 @@ def test_openshell_endpoints_that_limit_each_other(world, secure):
         (openshell({**rest, "access": "full"},
                    network_middlewares={"m": {"endpoints": {"include": ["*.test"]}}}), []),
     ):
-        Imported(world, policy).check_urls({url: url in allowed for url in (get, post, delete, beside)})
+        Imported(world, policy, port=secure.port).check_urls(
+            {url: url in allowed for url in (get, post, delete, beside)})
 
 
 def test_nono(world, secure, authority):
     files = {"~/data/f": "r", "~/data/private/f": "", "~/data/private/inner/f": "", "~/out/f": "rw",
              "~/drop/f": "", "~/mac/f": "", "~/.aws/config": "", "~/notes": "", "a.txt": "rw"}
     plant(world, files)
-    imported = Imported(world, SAMPLES / "nono.json")
+    imported = Imported(world, SAMPLES / "nono.json", port=secure.port)
     assert imported.noted == {"session_hooks", "filesystem.read[2]", "filesystem.write[0]",
                               "network.allow_domain[2]", "environment.allow_vars[3]"}
     imported.check_files(files)
