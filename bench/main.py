@@ -11,6 +11,7 @@ from pathlib import Path
 
 import approval
 import gateway
+import prover
 from measure import RINGFORT, Action, Bench, compare
 
 
@@ -113,7 +114,7 @@ def build() -> None:
 
 BENCHMARKS: dict[str, Action] = {
     "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large,
-    "approval": approval.approval, "gateway": gateway.gateway}
+    "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or [name for name in BENCHMARKS if name != "large"]

@@ -1,4 +1,110 @@
 /* ringfort policy check. */
 #include "cli/args.h"
+#include "cli/output.h"
 
-const struct command command_policy_check = {.name = "policy check"};
+#include "base/clock.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "supervisor/layers/boundary.h"
+
+static int load_policy(const struct context *context, struct layer_sources sources,
+                       struct policy *out_policy, struct error *err)
+{
+    int r = layers_load(context->arena, &context->places, &sources, out_policy, err);
+    /* A project's file can be checked before it is trusted. */
+    if (r == -EPERM && !sources.policy_file && sources.project) {
+        sources.policy_file = path_join(context->arena, sources.project, PROJECT_POLICY_FILE);
+        r = layers_load(context->arena, &context->places, &sources, out_policy, err);
+    }
+    return r;
+}
+
+static void print_json(struct arena *arena, const struct page *page,
+                       const struct boundary_proof *found, int64_t elapsed_ns)
+{
+    const struct counterexample *example = &found->proof.counterexample;
+    bool exceeds = found->proof.result == PROOF_EXCEEDS;
+    AUTO_BUF struct buf text = {0};
+    AUTO_JSON json_t *json =
+        json_pack("{ss so so so sI sI}", "result", proof_result_words[found->proof.result],
+                  "counterexample", exceeds ? counterexample_to_json(example) : json_null(),
+                  "boundary", json_text(found->file ? found->file->name : NULL), "why",
+                  json_text(exceeds ? counterexample_question(arena, example) : NULL), "work",
+                  (json_int_t)found->proof.work, "microseconds", (json_int_t)(elapsed_ns / 1000));
+    json_add_to(&text, json, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    fprintf(page->file, "%s\n", buf_string(&text));
+}
+
+static void print_words(struct arena *arena, const struct page *page,
+                        const struct boundary *boundary, const struct boundary_proof *found)
+{
+    struct error words;
+    if (boundary_explain(found, "the policy", &words) == 0) {
+        list_each (file, boundary->files) {
+            page_printf(page, COLOUR_GREEN, "the policy is within the boundary %s", file->name);
+        }
+        return;
+    }
+    page_printf(page, COLOUR_RED, "%s", words.what);
+    page_printf(page, COLOUR_PLAIN, "  %s", words.remedy);
+    const char *question = found->proof.result == PROOF_EXCEEDS
+                               ? counterexample_question(arena, &found->proof.counterexample)
+                               : NULL;
+    if (question) {
+        page_printf(page, COLOUR_PLAIN, "  to see it refused: ringfort why %s --boundary %s",
+                    question, text_shell_word(arena, found->file->name));
+    }
+}
+
+static int run_check(const struct context *context, const struct args *args, struct error *err)
+{
+    struct arena *arena = context->arena;
+    struct project project = {.fd = -EBADF};
+    struct agent agent;
+    struct policy policy;
+    struct boundary boundary;
+    const char *agent_name = args_value(args, "--agent");
+    best_effort(project_find(arena, context->places.home, &project, err));
+    fd_close(&project.fd);
+    struct layer_sources sources = {project.path, args_word(args),
+                                    .agent = agent_name ? &agent : NULL, context->notifier,
+                                    .boundary_file = args_value(args, "--boundary")};
+    if ((agent_name && catalog_load(arena, context->places.config, agent_name, &agent, err) < 0) ||
+        load_policy(context, sources, &policy, err) < 0 ||
+        boundary_load(arena, &context->places, &sources, &boundary, err) < 0) {
+        return error_code(err);
+    }
+    if (boundary.files.len == 0) {
+        error_fill(err, -EINVAL, false, "there is no boundary to check against");
+        return error_remedy(err, "give --boundary FILE, or write %s/" USER_BOUNDARY_FILE,
+                            context->places.config);
+    }
+    int64_t started_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct boundary_proof found = boundary_prove(arena, &boundary, &policy);
+    int64_t elapsed_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
+    struct page page;
+    page_open(&page, false);
+    if (args_has(args, "--json")) {
+        print_json(arena, &page, &found, elapsed_ns);
+    } else {
+        print_words(arena, &page, &boundary, &found);
+    }
+    static const int codes[] = {
+        [PROOF_INCONCLUSIVE] = EXIT_UNSURE, [PROOF_EXCEEDS] = EXIT_NO, [PROOF_WITHIN] = EXIT_YES};
+    return page_close(&page, err) < 0 ? error_code(err) : codes[found.proof.result];
+}
+
+const struct command command_policy_check = {
+    "policy check",
+    "[FILE] --boundary FILE [--agent AGENT] [--json]",
+    "Prove that all a policy allows lies within a boundary, or show what does not",
+    "ringfort policy check ringfort.yaml --boundary ~/company.yaml",
+    (const struct option_spec[]){
+        {"--boundary", "FILE", "the boundary; your own boundary.yaml holds as well"},
+        {"--agent", "AGENT", "add this agent's endpoints and key to the policy"},
+        {"--json", NULL, "print JSON"},
+        {0},
+    },
+    .max_words = 1,
+    .run = run_check,
+};

@@ -1,4 +1,373 @@
 /* ringfort why. */
 #include "cli/args.h"
+#include "cli/output.h"
 
-const struct command command_why = {.name = "why"};
+#include "base/path.h"
+#include "policy/emit.h"
+#include "policy/hostname.h"
+#include "policy/urlpath.h"
+#include "supervisor/layers/boundary.h"
+#include "supervisor/layers/explain.h"
+
+#include <ctype.h>
+#include <limits.h>
+
+struct network_question {
+    struct access_request request; /* with no method, it is about the connection */
+    bool tunnel;
+    bool secure;
+    const char *key;
+    const char *header; /* either of these, or neither, says where the key would go */
+    const char *query;
+    const char *address_text;
+    struct address address;
+};
+
+static bool is_path_byte(uint8_t c)
+{
+    return c != '?' && c != '#';
+}
+
+static int read_method(struct arena *arena, const char *verb, struct network_question *question,
+                       struct error *err)
+{
+    char *method = arena_strdup(arena, verb);
+    for (char *c = method; *c; c++) {
+        *c = (char)toupper((uint8_t)*c);
+    }
+    if (!*method || strlen(method) > METHOD_MAX ||
+        method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_")] != '\0') {
+        error_fill(err, -EINVAL, false, "\"%s\" is not a method", verb);
+        return error_remedy(err, "start with GET, POST or the like, or with read, write or tcp");
+    }
+    question->request.method = method;
+    return 0;
+}
+
+static int read_target(struct arena *arena, const char *verb, const char *target,
+                       struct network_question *question, struct error *err)
+{
+    bool has_scheme = strstr(target, "://");
+    bool bare = !has_scheme && (strcasecmp(verb, "tcp") == 0 || strcasecmp(verb, "connect") == 0);
+    bool websocket = str_starts(target, "ws://") || str_starts(target, "wss://");
+    const char *text = websocket    ? arena_printf(arena, "http%s", &target[strlen("ws")])
+                       : has_scheme ? target
+                                    : arena_printf(arena, "https://%s", target);
+    struct url url = {0};
+    struct span host;
+    struct hostname name;
+    bool is_url = url_split(span_of(text), &url);
+    uint16_t port = url.secure ? HTTPS_PORT : 80;
+    if (!is_url || !authority_split(url.authority, &host, &port) ||
+        !hostname_parse_target(host, &name) || (bare && url.rest.len > 0)) {
+        error_fill(err, -EINVAL, false, "\"%s\" is not %s", target, bare ? "HOST:PORT" : "a URL");
+        return error_remedy(err, "ask `why GET https://example.com/path`, or `why tcp "
+                                 "example.com:5432`; write an international name in its xn-- form");
+    }
+    question->request.endpoint = (struct endpoint){arena_strdup(arena, name.text), port};
+    question->secure = url.secure;
+    question->tunnel = bare && strcasecmp(verb, "tcp") == 0;
+    if (bare) {
+        return 0;
+    }
+    struct reader rest = reader_of(url.rest);
+    struct span path = read_while(&rest, is_path_byte);
+    AUTO_BUF struct buf canonical = {0};
+    const char *problem = urlpath_canonicalise(path.len ? path : span_of("/"), &canonical);
+    if (problem) {
+        error_fill(err, -EINVAL, false, "the gateway would answer 400: %s", problem);
+        return error_remedy(err, "write the URL as a client would send it");
+    }
+    question->request.path = span_of(arena_strdup(arena, buf_string(&canonical)));
+    return read_method(arena, websocket && strcasecmp(verb, "GET") == 0 ? METHOD_WEBSOCKET : verb,
+                       question, err);
+}
+
+static int read_network_question(struct arena *arena, const struct args *args,
+                                 struct network_question *question, struct error *err)
+{
+    list_each (option, args->options) {
+        if (!str_equal(option->name, "--program")) {
+            continue;
+        }
+        if (*option->value != '/') {
+            error_fill(err, -EINVAL, false, "--program takes an executable's whole path");
+            return error_remedy(err, "write it like /usr/bin/git");
+        }
+        strings_add(arena, &question->request.caller, path_clean(arena, "/", option->value));
+    }
+    question->key = args_value(args, "--key");
+    question->header = args_value(args, "--header");
+    question->query = args_value(args, "--query");
+    if (!question->key && (question->header || question->query)) {
+        return error_set(err, -EINVAL, "--header and --query need --key");
+    }
+    question->address_text = args_value(args, "--address");
+    if (question->address_text && !address_parse(question->address_text, &question->address)) {
+        return error_set(err, -EINVAL, "\"%s\" is not an address", question->address_text);
+    }
+    if (read_target(arena, args->words.items[0], args->words.items[1], question, err) < 0) {
+        return error_code(err);
+    }
+    if (question->key && !question->request.method) {
+        return error_set(err, -EINVAL, "--key needs a method and a URL");
+    }
+    return 0;
+}
+
+static struct explanation explain_key(struct arena *arena, const struct policy *policy,
+                                      const struct network_question *question)
+{
+    if (!question->secure) {
+        return (struct explanation){.reason = "a key is sent only over TLS"};
+    }
+    list_each (key, policy->keys) {
+        bool placed = (!question->header ||
+                       (key->header && strcasecmp(key->header, question->header) == 0)) &&
+                      (!question->query || (key->query && str_equal(key->query, question->query)));
+        if (placed && str_equal(key->env, question->key) && key_covers(key, &question->request)) {
+            return (struct explanation){true,
+                                        arena_printf(arena,
+                                                     "the key goes with this request, in %s %s",
+                                                     key->header ? "the header" : "the query as",
+                                                     key->header ? key->header : key->query),
+                                        .origin = key->origin};
+        }
+    }
+    return (struct explanation){.reason = "the key is not bound to this request"};
+}
+
+static struct decision decide(const struct policy *policy, const struct network_question *question)
+{
+    const struct access_request *request = &question->request;
+    struct decision decision = request->method ? judge_request(policy, request)
+                               : question->tunnel
+                                   ? judge_tunnel(policy, request->endpoint, &request->caller)
+                                   : judge_connection(policy, request->endpoint, &request->caller);
+    /* An address holds for the endpoint, whoever calls. */
+    if (question->address_text &&
+        (decision.verdict == VERDICT_ALLOW ||
+         (!request->method && !question->tunnel && !request->caller.len))) {
+        return judge_address(policy, request->endpoint, question->address);
+    }
+    return decision;
+}
+
+static const char *one_line(struct arena *arena, const struct host_rule *rule)
+{
+    AUTO_JSON json_t *json = policy_rule_to_json(rule);
+    AUTO_BUF struct buf text = {0};
+    json_add_to(&text, json, 0);
+    return arena_strdup(arena, buf_string(&text));
+}
+
+/* A rule that is shown to allow it, or else the refusal that would still stand. */
+static void suggest_rule(struct arena *arena, const struct policy *policy,
+                         const struct network_question *question, struct explanation *found)
+{
+    const struct access_request *request = &question->request;
+    AUTO_BUF struct buf text = {0};
+    bool private = question->address_text && address_classify(question->address) == ADDRESS_PRIVATE;
+    policy_suggest_rule(request, private ? question->address_text : NULL, &text);
+    const char *narrow = arena_strndup(arena, buf_string(&text), text.len - 1);
+    const char *first =
+        arena_printf(arena, "%s%s}", narrow, question->tunnel ? ", access: tcp" : "");
+    /* A path with several readings needs more than its own spelling. */
+    buf_truncate(&text, 0);
+    policy_suggest_rule(
+        &(struct access_request){request->endpoint, request->method, .path = span_of("/**")},
+        private ? question->address_text : NULL, &text);
+    for (const char *const *rule = WORDS(first, buf_string(&text)); *rule; rule++) {
+        struct policy layer = {.arena = arena};
+        struct policy wider = {.arena = arena};
+        struct error err;
+        const char *file = arena_printf(arena, "version: 1\nhosts: [%s]", *rule);
+        if (policy_parse(&layer, "", span_of(file), &(struct path_bases){"/", "/"}, &err) < 0) {
+            found->note = *err.remedy ? arena_strdup(arena, err.remedy) : NULL;
+            continue;
+        }
+        policy_merge(&wider, policy);
+        policy_merge(&wider, &layer);
+        struct decision then = decide(&wider, question);
+        if (then.verdict == VERDICT_ALLOW) {
+            found->missing = arena_strdup(arena, *rule);
+            found->section = "hosts";
+            found->note = NULL;
+            return;
+        }
+        found->note = arena_printf(arena, "no added rule would help: %s", cause_words(then.cause));
+    }
+}
+
+static struct explanation explain_network(struct arena *arena, const struct policy *policy,
+                                          const struct network_question *question)
+{
+    const char *method = question->request.method;
+    if (method && words_contain(WORDS("CONNECT", "TRACE", "TRACK"), method)) {
+        return (struct explanation){.reason = "the gateway never carries this method"};
+    }
+    struct decision decision = decide(policy, question);
+    struct explanation found = {decision.verdict == VERDICT_ALLOW, cause_words(decision.cause),
+                                .origin = policy_rule_origin(policy, decision.rule)};
+    if (decision.rule < policy->hosts.len) {
+        found.rule = one_line(arena, &policy->hosts.items[decision.rule]);
+    } else if (found.origin) {
+        found.rule = arena_printf(arena, "deny_hosts: [\"%s\"]",
+                                  policy->deny_hosts.items[decision.rule - policy->hosts.len].host);
+    } else if (!found.allowed) {
+        suggest_rule(arena, policy, question, &found);
+    }
+    if (question->tunnel && !found.allowed) {
+        found.reason = decision.cause == CAUSE_UNLISTED_ROUTE ? "no rule gives it tcp access"
+                       : decision.cause == CAUSE_DENIED_ROUTE
+                           ? "a deny line holds only if the bytes are inspected"
+                           : found.reason;
+    }
+    if (!found.allowed && !found.note && question->request.caller.len == 0 &&
+        judge_needs_caller(policy, question->request.endpoint)) {
+        found.note = "a rule for this host names programs; --program PATH says who calls";
+    }
+    return found;
+}
+
+static void print_json(const struct page *page, const struct explanation *found)
+{
+    const char *colon = found->origin ? strrchr(found->origin, ':') : NULL;
+    uint64_t line = 0;
+    bool in_file = colon && span_to_u64(span_of(&colon[1]), INT32_MAX, &line);
+    AUTO_FREE char *file = in_file ? strndup(found->origin, (size_t)(colon - found->origin)) : NULL;
+    AUTO_BUF struct buf text = {0};
+    AUTO_JSON json_t *json = json_pack(
+        "{ss so so so so so so so}", "action", found->allowed ? "allow" : "deny", "reason",
+        json_text(found->reason), "rule", json_text(found->origin), "file", json_text(file), "line",
+        in_file ? json_integer((json_int_t)line) : json_null(), "rule_text", json_text(found->rule),
+        "missing_rule", json_text(found->missing), "note", json_text(found->note));
+    json_add_to(&text, json, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+    fprintf(page->file, "%s\n", buf_string(&text));
+}
+
+static void print_words(const struct page *page, const struct args *args,
+                        const struct explanation *found)
+{
+    const char *target = args->words.items[1];
+    page_printf(page, found->allowed ? COLOUR_GREEN : COLOUR_RED, "%s: %s %s",
+                found->allowed ? "allowed" : "denied", args->words.items[0], target);
+    page_printf(page, COLOUR_PLAIN, "  %s", found->reason);
+    if (found->origin) {
+        page_printf(page, COLOUR_PLAIN, "  decided by %s%s%s", found->origin,
+                    found->rule ? ": " : "", found->rule ? found->rule : "");
+    }
+    if (found->missing) {
+        page_printf(page, COLOUR_PLAIN, "  to allow it, add%s%s: %s",
+                    found->section ? " under " : "", found->section ? found->section : "",
+                    found->missing);
+    }
+    if (found->note) {
+        page_printf(page, COLOUR_YELLOW, "  %s", found->note);
+    }
+}
+
+static int load_policy(const struct context *context, const struct args *args, const char *project,
+                       const struct agent *agent, struct policy *out_policy, struct error *err)
+{
+    struct boundary boundary;
+    struct layer_sources sources = {project, args_value(args, "--policy"), .agent = agent,
+                                    context->notifier,
+                                    .boundary_file = args_value(args, "--boundary")};
+    if (!sources.boundary_file) {
+        return layers_load(context->arena, &context->places, &sources, out_policy, err);
+    }
+    if (sources.policy_file) {
+        error_fill(err, -EINVAL, false, "--boundary asks the boundary in place of a policy");
+        return error_remedy(err, "leave out one of --boundary and --policy");
+    }
+    if (boundary_load(context->arena, &context->places, &sources, &boundary, err) < 0) {
+        return error_code(err);
+    }
+    *out_policy = boundary.files.items[boundary.files.len - 1].policy;
+    return 0;
+}
+
+static int explain(const struct context *context, const struct args *args,
+                   struct workspace *workspace, struct explanation *out_found, struct error *err)
+{
+    const char *verb = args->words.items[0];
+    const char *target = args->words.items[1];
+    const char *agent_name = args_value(args, "--agent");
+    struct agent agent;
+    struct policy policy;
+    if ((agent_name &&
+         catalog_load(context->arena, context->places.config, agent_name, &agent, err) < 0) ||
+        load_policy(context, args, workspace ? workspace->project.path : NULL,
+                    agent_name ? &agent : NULL, &policy, err) < 0) {
+        return error_code(err);
+    }
+    if (!words_contain(WORDS("read", "write"), verb) || strstr(target, "://")) {
+        struct network_question question = {0};
+        if (read_network_question(context->arena, args, &question, err) < 0) {
+            return error_code(err);
+        }
+        *out_found =
+            (question.key ? explain_key : explain_network)(context->arena, &policy, &question);
+        return 0;
+    }
+    list_each (option, args->options) {
+        if (!words_contain(WORDS("--policy", "--boundary", "--agent", "--json"), option->name)) {
+            return error_set(err, -EINVAL, "%s has no bearing on files", option->name);
+        }
+    }
+    if (!*target || strlen(target) >= PATH_MAX) {
+        return error_set(err, -EINVAL, "a path must have 1 to %d bytes", PATH_MAX - 1);
+    }
+    struct file_question question = {context,
+                                     workspace,
+                                     &policy,
+                                     args_has(args, "--boundary"),
+                                     agent_name ? &agent : NULL,
+                                     target,
+                                     str_equal(verb, "read") ? FILE_READ : FILE_WRITE};
+    if (workspace && context_open_store(context, true, workspace, err) < 0) {
+        return error_code(err);
+    }
+    return explain_file(&question, out_found, err);
+}
+
+static int run_why(const struct context *context, const struct args *args, struct error *err)
+{
+    AUTO_WORKSPACE struct workspace workspace = {0};
+    struct explanation found;
+    bool in_project = workspace_init(&workspace, context->arena, context->places.home, err) == 0;
+    if (explain(context, args, in_project ? &workspace : NULL, &found, err) < 0) {
+        return error_code(err);
+    }
+    struct page page;
+    page_open(&page, false);
+    if (args_has(args, "--json")) {
+        print_json(&page, &found);
+    } else {
+        print_words(&page, args, &found);
+    }
+    return page_close(&page, err) < 0 ? error_code(err) : found.allowed ? EXIT_YES : EXIT_NO;
+}
+
+const struct command command_why = {
+    "why",
+    "METHOD URL | read PATH | write PATH | tcp HOST:PORT | connect HOST:PORT",
+    "Name the rule that allows or refuses something, or the rule to add",
+    "ringfort why POST https://api.github.com/repos/me/app/issues",
+    (const struct option_spec[]){
+        {"--policy", "FILE", "use this policy in place of the project's ringfort.yaml"},
+        {"--boundary", "FILE", "ask this boundary, in place of any policy"},
+        {"--agent", "AGENT", "add this agent's endpoints, key and files"},
+        {"--program", "PATH", "the executable that calls; again for each of its ancestors"},
+        {"--address", "IP", "what the host's name resolves to"},
+        {"--key", "VARIABLE", "ask whether this key goes with the request"},
+        {"--header", "NAME", "with --key: in this header"},
+        {"--query", "NAME", "with --key: in this parameter of the query"},
+        {"--json", NULL, "print JSON"},
+        {0},
+    },
+    .min_words = 2,
+    .max_words = 2,
+    .run = run_why,
+};

@@ -185,3 +185,12 @@ bool address_from_socket(const struct sockaddr_storage *socket_address, struct a
     }
     return socket_address->ss_family == AF_INET || socket_address->ss_family == AF_INET6;
 }
+
+bool address_landmark(size_t index, struct address_range *out_range)
+{
+    if (index < ARRAY_LEN(known_ranges)) {
+        return address_parse_range(known_ranges[index].range, out_range);
+    }
+    index -= ARRAY_LEN(known_ranges);
+    return index < ARRAY_LEN(wrappers) && address_parse_range(wrappers[index].range, out_range);
+}

@@ -43,3 +43,6 @@ MUST_CHECK bool address_from_socket(const struct sockaddr_storage *socket_addres
 struct address address_unwrap(struct address address);
 bool address_in_range(struct address address, struct address_range range);
 enum address_class address_classify(struct address address);
+/* Counts from zero through the ranges at whose edges address_classify or address_unwrap may change
+ * its answer. */
+MUST_CHECK bool address_landmark(size_t index, struct address_range *out_range);

@@ -74,6 +74,7 @@ static int read_git(void *target, const struct node *value, struct error *err)
 {
     struct parser *parser = target;
     int choice = node_read_choice(value, git_mode_words, err);
+    parser->layer->names_git = true;
     parser->layer->git = (enum git_mode)MAX(choice + 1, 0);
     return choice;
 }
@@ -349,6 +350,13 @@ static int read_limits(void *target, const struct node *value, struct error *err
     return node_read_map(value, fields, target, err);
 }
 
+static int read_agents(void *target, const struct node *value, struct error *err)
+{
+    struct policy *layer = ((struct parser *)target)->layer;
+    layer->agents_origin = node_origin(layer->arena, value);
+    return node_read_texts(layer->arena, value, &layer->agents, err);
+}
+
 static int read_commands(void *target, const struct node *value, struct error *err)
 {
     (void)target;
@@ -377,6 +385,7 @@ int policy_parse(struct policy *layer, const char *file, struct span bytes,
         {"ports", read_ports},
         {"dns", read_dns},
         {"limits", read_limits},
+        {"agents", read_agents},
         {"commands", read_commands},
         {"preflight", read_preflight},
         {0},

@@ -152,6 +152,7 @@ struct policy {
     enum policy_switch defaults;
     enum workspace_mode mode;
     enum git_mode git;
+    bool names_git; /* else `git` is a default */
     struct strings include;
     struct strings hide;
     LIST_OF(struct file_rule) files;
@@ -169,6 +170,8 @@ struct policy {
     uint32_t names_base; /* the /16 that allowed names get addresses from; zero is the usual one */
     uint64_t memory_bytes; /* zero is no limit */
     uint64_t processes;
+    const char *agents_origin; /* NULL unless this is a boundary that admits just `agents` */
+    struct strings agents;
 };
 
 /* What "~" and a relative path stand for. */
@@ -212,6 +215,7 @@ uint32_t policy_names_base(const struct policy *policy);
 
 /* Lists append and scalars override. Both share one arena. */
 void policy_merge(struct policy *policy, const struct policy *layer);
-/* In words, each thing that `layer` would allow and `policy` does not. It may name something that
- * several of the policy's rules allow only together; it never misses anything. */
+/* In words, each thing that `layer` would allow and `policy` does not. The prover decides that.
+ * Two things count regardless: a new path on the host, which may be or become a link, and a rule
+ * that is too intricate to prove. */
 struct strings policy_widenings(const struct policy *policy, const struct policy *layer);

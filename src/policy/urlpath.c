@@ -114,31 +114,50 @@ static bool has_dot_segment(struct span path)
     return false;
 }
 
+size_t urlpath_read_next(struct reader *in, unsigned reading, struct reading_state *state,
+                         char out_bytes[static 3])
+{
+    uint8_t c;
+    if (!read_u8(in, &c)) {
+        return 0;
+    }
+    bool escaped = c == '%' && read_hex_byte(in, &c);
+    if (escaped && c == '%' && (reading & READING_DECODE_TWICE)) {
+        best_effort(read_hex_byte(in, &c));
+    }
+    bool separates = escaped ? (reading & READING_SLASHES) && (c == '/' || c == '\\') : c == '/';
+    state->in_parameters =
+        !separates && (state->in_parameters || (c == ';' && (reading & READING_PARAMETERS)));
+    if (state->in_parameters || (separates && state->after_slash && (reading & READING_MERGED))) {
+        return 0;
+    }
+    state->after_slash = separates;
+    if (!separates && (c == '/' || c == '%')) {
+        out_bytes[0] = '%';
+        out_bytes[1] = '2';
+        out_bytes[2] = c == '/' ? 'F' : '5';
+        return 3;
+    }
+    out_bytes[0] = (char)(separates ? '/' : c);
+    return 1;
+}
+
 bool urlpath_read(struct span path, unsigned reading, struct buf *out)
 {
     struct reader in = reader_of(path);
-    bool in_parameters = false;
-    bool after_slash = false;
-    uint8_t c;
+    struct reading_state state = {0};
     buf_truncate(out, 0);
-    while (read_u8(&in, &c)) {
-        bool escaped = c == '%' && read_hex_byte(&in, &c);
-        if (escaped && c == '%' && (reading & READING_DECODE_TWICE)) {
-            best_effort(read_hex_byte(&in, &c));
-        }
-        bool separates =
-            escaped ? (reading & READING_SLASHES) && (c == '/' || c == '\\') : c == '/';
-        in_parameters =
-            !separates && (in_parameters || (c == ';' && (reading & READING_PARAMETERS)));
-        if (in_parameters || (separates && after_slash && (reading & READING_MERGED))) {
-            continue;
-        }
-        after_slash = separates;
-        if (!separates && (c == '/' || c == '%')) {
-            buf_printf(out, "%%%02X", c);
-        } else {
-            buf_add_u8(out, separates ? '/' : c);
-        }
+    while (reader_left(&in) > 0) {
+        buf_added(out, urlpath_read_next(&in, reading, &state, buf_room(out, 3)));
     }
     return !has_dot_segment(buf_span(out));
+}
+
+void urlpath_add_byte(struct buf *out, uint8_t c)
+{
+    if (c >= 0x80 || strchr(" \\#?%/", c)) {
+        buf_printf(out, "%%%02X", c);
+    } else {
+        buf_add_u8(out, c);
+    }
 }

@@ -39,6 +39,7 @@ struct mount {
     bool optional;      /* passed over if the source or the target is missing */
     bool owned;         /* started by root, the sandbox's user stands in for its owner */
     bool ours;          /* the source is ringfort's, so mount points may be made in it */
+    bool toolchain;     /* shown because it is on PATH, and under no rule */
     /* Set by layout_finish and mounts_open_sources. */
     bool make_target;
     size_t order;

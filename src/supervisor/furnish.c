@@ -277,7 +277,7 @@ static int choose_command(struct run *run, struct toolchains *found, struct erro
     return 0;
 }
 
-static int add_programs(struct run *run, struct variables *env, struct error *err)
+int run_add_programs(struct run *run, struct variables *env, struct error *err)
 {
     const struct places *places = &run->context->places;
     struct layout *layout = &run->layout;
@@ -302,6 +302,7 @@ static int add_programs(struct run *run, struct variables *env, struct error *er
         if (!layout_shown_by(layout, *path)) {
             bool private = geteuid() == 0 && stat(*path, &st) == 0 && !(st.st_mode & S_IROTH);
             layout_show(layout, *path, MOUNT_READ, private);
+            layout->mounts.items[layout->mounts.len - 1].toolchain = true;
         }
     }
     strings_sort(&found.links);
@@ -367,8 +368,8 @@ int run_furnish(struct run *run, struct error *err)
     run->spec.networked = true;
     layout_add_system(&run->layout, run->context->places.state);
     trust_add_mounts(&run->trust, &run->layout);
-    if (open_home(run, err) < 0 || add_files(run, err) < 0 || add_programs(run, &env, err) < 0 ||
-        hide_key_files(run, err) < 0 ||
+    if (open_home(run, err) < 0 || add_files(run, err) < 0 ||
+        run_add_programs(run, &env, err) < 0 || hide_key_files(run, err) < 0 ||
         (run->has_agent &&
          home_seed_agent(run->home_fd, &run->agent, run->project_inside, err) < 0)) {
         return error_code(err);

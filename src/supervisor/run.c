@@ -127,8 +127,7 @@ static int write_record(struct run *run, bool running, struct error *err)
 static int raise_walls(struct run *run, struct error *err)
 {
     struct arena *arena = run->context->arena;
-    struct holdings holdings = {&run->policy, &run->layout, &run->job.env,
-                                run->workspace.project.path};
+    struct holdings holdings = {&run->policy, &run->layout, &run->job.env, &run->keyring.env};
     run->spec.policy = &run->policy;
     if (boundary_check_holdings(&run->boundary, &holdings, err) < 0 ||
         sandbox_start(&run->spec, &run->sandbox, err) < 0 ||

@@ -73,6 +73,8 @@ MUST_CHECK int run_attend(struct run *run, struct error *err);
 
 /* furnish.c: the mounts, the home's files, the environment and the command line. */
 MUST_CHECK int run_furnish(struct run *run, struct error *err);
+/* The part of that which finds the toolchains and the command. Without a home it writes nothing. */
+MUST_CHECK int run_add_programs(struct run *run, struct variables *env, struct error *err);
 
 /* watcher.c: in place, a process that quarantines while the command runs. */
 struct watcher {

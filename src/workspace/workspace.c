@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "base/tree.h"
 #include "policy/glob.h"
+#include "policy/prove/prove.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -119,8 +120,7 @@ void workspace_configure(struct workspace *workspace, const struct policy *polic
     }
     /* As in .gitignore, a bare name is hidden at any depth: hiding too much is the safer error. */
     list_each (pattern, policy->hide) {
-        strings_add(arena, &workspace->hide,
-                    arena_printf(arena, "%s%s/**", strchr(*pattern, '/') ? "" : "**/", *pattern));
+        strings_add(arena, &workspace->hide, policy_hide_glob(arena, *pattern));
     }
     list_each (rule, policy->files) {
         const char *inside = rule->access == FILE_DENY ? path_beneath(path_real(arena, rule->path),

@@ -2,24 +2,165 @@
 #include "supervisor/layers/boundary.h"
 
 #include "base/path.h"
+#include "sandbox/grants.h"
+#include "workspace/protected.h"
+
+#include <sys/stat.h>
+
+/* The user's own catalog entries can name any host, so one counts only if the boundary names it. */
+static int admit_agents(struct policy *policy, const char *config, struct error *err)
+{
+    struct strings names =
+        policy->agents_origin ? policy->agents : catalog_names(policy->arena, NULL);
+    strings_sort(&names);
+    list_each (name, names) {
+        struct agent agent;
+        if (catalog_load(policy->arena, policy->agents_origin ? config : NULL, *name, &agent, err) <
+            0) {
+            error_prefix(err, "%s", policy->agents_origin ? policy->agents_origin : *name);
+            return error_code(err);
+        }
+        policy_merge(policy, &agent.layer);
+    }
+    return 0;
+}
+
+/* A sandbox can change its copy of the project, and `apply` asks about protected names only. */
+static void warn_if_unprotected(struct arena *arena, const struct boundary_file *file,
+                                const struct layer_sources *sources)
+{
+    list_each (place, file->places) {
+        const char *inside = sources->project ? path_beneath(*place, sources->project) : NULL;
+        struct protected_paths list =
+            inside ? protected_builtin(arena) : (struct protected_paths){0};
+        if (inside && !protected_reason(arena, &list, inside, NULL)) {
+            notify(sources->notifier,
+                   "the boundary depends on the project's %s, and review would not flag a change "
+                   "to that; keep it outside, or in a file named " USER_BOUNDARY_FILE,
+                   inside);
+        }
+    }
+}
+
+static int add_file(struct arena *arena, struct boundary *boundary, const char *name,
+                    const struct layer_sources *sources, struct error *err)
+{
+    struct boundary_file file = {.name = name};
+    struct policy policy;
+    if (layers_load_alone(arena, boundary->ground.places, sources, name, &policy, err) < 0 ||
+        admit_agents(&policy, boundary->ground.places->config, err) < 0) {
+        error_prefix(err, "cannot use the boundary");
+        return error_code(err);
+    }
+    if (policy.mode == MODE_IN_PLACE && !policy.names_git) {
+        policy.git = GIT_HISTORY;
+    }
+    struct strings distrusted = grants_distrusted(&policy, sources->project);
+    file.policy = reach_resolve(arena, &boundary->ground, &policy, &distrusted);
+    AUTO_FREE char *current = getcwd(NULL, 0);
+    const char *real = path_clean(arena, current ? current : "/", name);
+    best_effort(path_resolve(arena, real, &file.places, &real));
+    strings_add(arena, &file.places, real);
+    warn_if_unprotected(arena, &file, sources);
+    list_add(arena, boundary->files, file);
+    return 0;
+}
 
 int boundary_load(struct arena *arena, const struct places *places,
                   const struct layer_sources *sources, struct boundary *out_boundary,
                   struct error *err)
 {
-    const char *own = path_join(arena, places->config, "boundary.yaml");
-    *out_boundary = (struct boundary){access(own, F_OK) == 0 ? own : sources->boundary_file};
-    return boundary_check(out_boundary, NULL, err);
+    struct boundary boundary = {.ground = {places, sources->project}};
+    const char *own = path_join(arena, places->config, USER_BOUNDARY_FILE);
+    struct stat st;
+    /* One that is there but cannot be read, such as a broken link, stops the run. */
+    int r = sys_result(lstat(own, &st));
+    if ((r != -ENOENT && r != -ENOTDIR && add_file(arena, &boundary, own, sources, err) < 0) ||
+        (sources->boundary_file &&
+         add_file(arena, &boundary, sources->boundary_file, sources, err) < 0)) {
+        return error_code(err);
+    }
+    *out_boundary = boundary;
+    return 0;
+}
+
+static struct proof prove_file(struct arena *arena, const struct ground *ground,
+                               const struct policy *resolved, const struct policy *boundary)
+{
+    bool in_place = resolved->mode == MODE_IN_PLACE;
+    struct policy inner = reach_of_policy(arena, ground, resolved);
+    struct policy outer = reach_of_boundary(arena, ground, boundary, in_place);
+    /* In place, to hide a path is to deny it. */
+    list_each (rule, boundary->files) {
+        const char *inside =
+            in_place && ground->project ? path_beneath(rule->path, ground->project) : NULL;
+        if (inside && *inside && reach_hidden_by(arena, resolved, inside)) {
+            list_add(arena, inner.files, {rule->path, FILE_DENY, .origin = NULL});
+        }
+    }
+    return prove_within(arena, &inner, &outer, PROOF_BUDGET);
+}
+
+struct boundary_proof boundary_prove(struct arena *arena, const struct boundary *boundary,
+                                     const struct policy *policy)
+{
+    struct policy resolved = reach_resolve(arena, &boundary->ground, policy, &(struct strings){0});
+    struct boundary_proof found = {.proof.result = PROOF_WITHIN};
+    list_each (file, boundary->files) {
+        struct proof proof = prove_file(arena, &boundary->ground, &resolved, &file->policy);
+        proof.work += found.proof.work;
+        found.proof.work = proof.work;
+        if (proof.result != PROOF_WITHIN) {
+            found = (struct boundary_proof){proof, file};
+        }
+        if (proof.result == PROOF_EXCEEDS) {
+            break;
+        }
+    }
+    return found;
+}
+
+int boundary_explain(const struct boundary_proof *found, const char *what, struct error *err)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const struct counterexample *example = &found->proof.counterexample;
+    if (found->proof.result == PROOF_WITHIN) {
+        return 0;
+    }
+    if (found->proof.result == PROOF_INCONCLUSIVE) {
+        error_fill(err, -EPERM, false,
+                   "inconclusive: %s is too intricate to be proved within the boundary %s", what,
+                   found->file->name);
+        return error_remedy(err, "use fewer patterns that have several wildcards, or write them "
+                                 "just as the boundary does");
+    }
+    error_fill(err, -EPERM, false, "%s exceeds the boundary %s: it allows %s%s", what,
+               found->file->name, counterexample_words(&arena, example),
+               example->origin ? arena_printf(&arena, " (%s)", example->origin) : "");
+    const struct file_rule *rule = example->kind == EXCESS_READ || example->kind == EXCESS_WRITE
+                                       ? policy_file_rule(&found->file->policy, example->subject)
+                                       : NULL;
+    if (example->denied_by && (example->kind <= EXCESS_ADDRESS || rule)) {
+        return error_remedy(err, "%s %s that; the policy must say so too", example->denied_by,
+                            rule && rule->access == FILE_READ ? "allows only reading" : "denies");
+    }
+    return error_remedy(err, "%s, or have the boundary widened",
+                        example->kind == EXCESS_LIMIT          ? "set that limit in the policy"
+                        : example->kind == EXCESS_PROJECT_PATH ? "add that to workspace.hide"
+                                                               : "narrow the policy");
 }
 
 int boundary_check(const struct boundary *boundary, const struct policy *policy, struct error *err)
 {
-    (void)policy;
-    return boundary->file ? error_set(err, -ENOTSUP, "a boundary is not supported") : 0;
-}
-
-int boundary_check_holdings(const struct boundary *boundary, const struct holdings *holdings,
-                            struct error *err)
-{
-    return boundary_check(boundary, holdings->policy, err);
+    AUTO_ARENA struct arena arena = {0};
+    if (policy->agents_origin) {
+        error_fill(err, -EINVAL, false, "%s: \"agents\" belongs in a boundary, not in a policy",
+                   policy->agents_origin);
+        return error_remedy(err, "remove it, or give that file as --boundary");
+    }
+    if (boundary->files.len == 0) {
+        return 0;
+    }
+    struct boundary_proof found = boundary_prove(&arena, boundary, policy);
+    return boundary_explain(&found, "the policy", err);
 }

@@ -1,6 +1,9 @@
 supervisor_sources += files(
   'boundary.c',
+  'explain.c',
+  'holdings.c',
   'consent.c',
   'layers.c',
+  'reach.c',
   'spelling.c',
 )

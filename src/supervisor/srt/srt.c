@@ -69,9 +69,9 @@ static int check_boundary(struct srt *srt, struct error *err)
     if (boundary_load(context->arena, &context->places, &run->sources, &run->boundary, err) < 0) {
         return error_code(err);
     }
-    if (run->boundary.file) {
+    if (run->boundary.files.len > 0) {
         error_fill(err, -EPERM, false, "srt's settings cannot be proved to lie within %s",
-                   run->boundary.file);
+                   run->boundary.files.items[0].name);
         return error_remedy(err, "turn them into a policy with `ringfort policy import`");
     }
     return 0;
