@@ -44,9 +44,9 @@ static int check_late_settings(const struct args *args, struct error *err)
     }
     for (size_t i = 1; i < args->words.len && !str_equal(args->words.items[i], "--"); i++) {
         const char *word = args->words.items[i];
-        const char *next = args->words.items[i + 1];
+        const char *next = i + 1 < args->words.len ? args->words.items[i + 1] : "";
         if (str_equal(word, "--settings") || str_starts(word, "--settings=") ||
-            (str_equal(word, "-s") && next && str_ends(next, ".json") && !strstr(next, "://"))) {
+            (str_equal(word, "-s") && str_ends(next, ".json") && !strstr(next, "://"))) {
             error_fill(err, -EINVAL, false, "cannot tell whether %s is srt's or the command's",
                        word);
             return error_remedy(err, "put srt's options first, and -- before the command");

@@ -7,7 +7,8 @@
 #include "policy/judge.h"
 #include "policy/parse.h"
 
-#define ENDPOINTS_MAX ((size_t)4096)
+#define ENDPOINTS_MAX ((size_t)4096) /* with each port counted as one */
+#define BINARIES_MAX ((size_t)256)
 #define NO_KEYS "providers are not carried over; bind the key under `keys`"
 
 static const struct shape matcher_shape[] = {
@@ -95,6 +96,7 @@ struct targets {
     struct target *items;
     size_t len;
     size_t cap;
+    size_t port_count;
 };
 
 static void read_programs(struct import *import, const json_t *entry, const char *key,
@@ -147,7 +149,8 @@ static int read_target(struct import *import, const json_t *json, struct host_ru
         return import_error(import, rule.origin, err,
                             "\"access\" and \"rules\" exclude each other");
     }
-    if (targets->len >= ENDPOINTS_MAX) {
+    targets->port_count += MAX(json_array_size(ports), 1U);
+    if (targets->port_count > ENDPOINTS_MAX) {
         return import_error(import, rule.origin, err, "more than %zu endpoints", ENDPOINTS_MAX);
     }
     bool enforced = !str_equal(protocol, "tcp") &&
@@ -440,6 +443,9 @@ int openshell_import(struct import *import, json_t *root, struct error *err)
         const json_t *endpoint;
         if (shape_check(import, key, entry, entry_shape, false, err) < 0) {
             return error_code(err);
+        }
+        if (json_array_size(json_object_get(entry, "binaries")) > BINARIES_MAX) {
+            return import_error(import, key, err, "more than %zu binaries", BINARIES_MAX);
         }
         read_programs(import, entry, key, &rule);
         json_each (i, endpoint, json_object_get(entry, "endpoints")) {
