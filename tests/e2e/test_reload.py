@@ -53,6 +53,17 @@ def test_approvals_outlive_a_reload_but_not_a_new_denial(world):
     assert "deny_hosts" in world.ringfort("approve", late["id"], status=1).stderr
 
 
+def test_reload_stays_within_the_boundary(world):
+    boundary = write(world.root / "boundary.yaml", "version: 1\nhosts: [{host: origin.test}]\n")
+    shell = Shell(world, "--boundary", boundary, *world.policy())
+    world.policy(hosts=[{"host": "origin.test"}, {"host": "other.test"}])
+    assert "other.test" in world.ringfort("policy", "reload", status=1).stderr
+    assert not shell("getent hosts origin.test")
+    world.policy(hosts=[{"host": "origin.test"}])
+    world.ringfort("policy", "reload")
+    assert shell("getent hosts origin.test")
+
+
 def test_file_that_the_sandbox_can_write_is_not_reloaded(world):
     path = write(world.home / "shared/p.yaml", "version: 1\n")
     shell = Shell(world, "--policy", path, "--write", path.parent)

@@ -147,6 +147,21 @@ def test_no_approval_overrides_a_denial(world, origin, url, listed):
     assert [shell.status(f"-d x {url}{path}") for path in ("/admin/x", "/x")] == ["403", "200"]
 
 
+@pytest.mark.parametrize("ended", [False, True])
+def test_no_approval_passes_the_boundary(world, ended):
+    boundary = write(world.root / "boundary.yaml", "version: 1\nhosts: [{host: origin.test}]\n")
+    shell = Shell(world, "--boundary", boundary)
+    shell("getent hosts origin.test; getent hosts other.test")
+    within, beyond = request(world, host="origin.test"), request(world, host="other.test")
+    if ended:
+        shell.finish()
+    assert "other.test" in world.ringfort("approve", beyond["id"], "--save", status=1).stderr
+    world.ringfort("approve", within["id"])
+    assert [action for action, _ in events(world)] == ["deny", "allow"]
+    shell = Shell(world) if ended else shell
+    assert shell("getent hosts origin.test") and not shell("getent hosts other.test")
+
+
 def test_agent_reads_proposes_and_waits_on_openshells_routes(world, origin, url, listed):
     shell = Shell(world, *world.policy(hosts=[listed], files={"deny": ["~/other-repository"]}))
     assert "/v1/proposals" in shell.local("/")["guide"]

@@ -121,3 +121,13 @@ def test_init_writes_a_file_that_runs_and_never_replaces_one(world):
     policy = json.loads(world.ringfort("policy", "compile", "--json", "--policy",
                                        write(world.root / "all.yaml", examples)).stdout)
     assert policy["unlisted"] == "ask" and policy["ports"]["publish"] == [3000]
+
+
+def test_init_trusts_the_presets_that_it_chose_and_says_what_they_add(world):
+    for name in ("package.json", "setup.py", "Cargo.toml", "go.mod", "pom.xml", "environment.yml"):
+        write(world.project / name, "")
+    write(world.project / ".gitmodules", "url = https://github.com/a/b\nurl = https://gitlab.com/a/b\n")
+    world.run("! getent hosts proxy.golang.org")
+    said = world.ringfort("init").stderr
+    assert "and trusted it" in said and "proxy.golang.org" in said
+    world.run("getent hosts proxy.golang.org")
