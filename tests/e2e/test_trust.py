@@ -69,6 +69,13 @@ def test_files_text_cannot_steer_the_terminal(world):
     assert "/srv/" in shown and "\x1b" not in shown
 
 
+def test_long_rule_hides_none_of_its_lines(world):
+    lines = [f"GET /docs/{number}" for number in range(30)] + ["DELETE /**"]
+    write(world.project / "ringfort.yaml",
+          json.dumps({"version": 1, "hosts": [{"host": "origin.test", "allow": lines}]}))
+    assert "DELETE /**" in world.ringfort("trust", status=1).stdout
+
+
 def test_nothing_to_trust(world):
     assert "ringfort init" in world.ringfort("trust").stderr
     write(world.project / "ringfort.yaml", "version: 1\ndeny_hosts: [pypi.org]\n")
