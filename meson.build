@@ -88,3 +88,4 @@ cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   subdir('tests/unit')
 endif
+subdir('tests/fuzz')

@@ -1,0 +1,29 @@
+# Debian 12 has llhttp as source only.
+llhttp = dependency('libllhttp', required: false)
+if not llhttp.found() and import('fs').exists('/usr/share/llhttp/llhttp.c')
+  llhttp_include = include_directories('/usr/share/include/llhttp', is_system: true)
+  llhttp = declare_dependency(include_directories: llhttp_include, link_with: static_library(
+    'llhttp', '/usr/share/llhttp/api.c', '/usr/share/llhttp/http.c', '/usr/share/llhttp/llhttp.c',
+    include_directories: llhttp_include, c_args: ['-w', '-O0', '-fno-sanitize=all'],
+    build_by_default: false,
+  ))
+endif
+assert(llhttp.found() or not get_option('fuzzer'), 'the fuzzer needs llhttp')
+
+wrapped = []
+foreach name : ['_exit', 'accept4', 'getsockopt', 'loop_share_memory',
+                'tls_new_inner', 'tls_new_outer',
+                'tls_chose_http2', 'SSL_do_handshake', 'SSL_read', 'SSL_write', 'SSL_get_error',
+                'SSL_shutdown']
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+
+# Other builds know of it too, so that clang-tidy does.
+executable(
+  'fuzzer', 'main.c', 'mutate.c', 'oracle.c', 'rig.c', 'stand_ins.c', 'witness.c',
+  'fuzz_files.c', 'fuzz_gateway.c', 'fuzz_http.c', 'fuzz_import.c', 'fuzz_job.c',
+  'fuzz_names.c', 'fuzz_supervisor.c', 'fuzz_wire.c',
+  include_directories: include, link_with: [supervisor, gateway, common],
+  dependencies: [llhttp, common_deps, gateway_deps, supervisor_deps, cc.find_library('resolv')],
+  link_args: ['-fsanitize=fuzzer', wrapped], build_by_default: get_option('fuzzer'),
+)
