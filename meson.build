@@ -38,7 +38,7 @@ gateway_deps = [dependency('openssl', version: '>=3.0'), dependency('libnghttp2'
 include = include_directories('src')
 
 foreach component : ['base', 'policy', 'sandbox', 'workspace', 'gateway', 'journal', 'agents',
-                     'supervisor', 'cli']
+                     'supervisor', 'cli', 'inside']
   subdir('src' / component)
 endforeach
 
@@ -83,6 +83,13 @@ executable(
   include_directories: include, link_with: [gateway, common],
   install: true, install_dir: gateway_folder,
 )
+
+foreach name, sources : inside_programs
+  executable(
+    name, sources,
+    include_directories: include, link_with: common, install: true, install_dir: gateway_folder,
+  )
+endforeach
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -12,6 +12,7 @@ from pathlib import Path
 import approval
 import gateway
 import prover
+import split
 from measure import RINGFORT, Action, Bench, compare
 
 
@@ -114,7 +115,8 @@ def build() -> None:
 
 BENCHMARKS: dict[str, Action] = {
     "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large,
-    "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover}
+    "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
+    "split": split.split}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or [name for name in BENCHMARKS if name != "large"]

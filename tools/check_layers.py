@@ -8,7 +8,7 @@ LAYERS = [
     ["base"],
     ["policy"],
     ["sandbox", "workspace", "gateway", "journal", "agents"],
-    ["supervisor"],
+    ["supervisor", "inside"],
     ["cli"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}

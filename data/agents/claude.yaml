@@ -34,6 +34,25 @@ key:
 # With one of these set, the user's key is meant for somewhere other than the endpoint.
 redirected_by: [ANTHROPIC_BASE_URL, CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_VERTEX]
 
+# For --split. A project's settings could name another shell or switch hooks off, so the variables
+# and the hook are given in --settings, which outranks them.
+split:
+  shell_variable: CLAUDE_CODE_SHELL
+  settings_option: --settings
+  settings: >
+    {"disableAllHooks": false,
+     "hooks": {"PreToolUse": [{"matcher": "Bash|Monitor",
+                               "hooks": [{"type": "command", "command": "{hook}"}]}]}}
+  env:
+    CLAUDE_CODE_TMPDIR: /tmp  # where each command leaves its last working folder
+    CLAUDE_CODE_SHELL_PREFIX: ""
+    CLAUDE_CODE_USE_POWERSHELL_TOOL: "0"
+  commands_env: {CLAUDECODE: "1", GIT_EDITOR: "true"}
+  refused: [--settings, --bare]
+  private_tmp: [cc-socks]
+  guarded: [.claude/, .mcp.json]
+  list_plugins: [plugin, list, --json]
+
 # Reached at start-up, without the key.
 hosts:
   - host: platform.claude.com

@@ -139,6 +139,7 @@ static const struct field fields[] = {
     {"key", node_read_later},
     {"redirected_by", read_redirected_by},
     {"hosts", read_hosts},
+    {"split", agent_read_split},
     {"home", read_home},
     {0},
 };

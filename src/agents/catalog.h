@@ -1,6 +1,7 @@
 /* The agents that ringfort knows, from data/agents/ and the user's own files. */
 #pragma once
 
+#include "agents/split.h"
 #include "policy/policy.h"
 
 /* In the configuration folder, as under data/. */
@@ -19,6 +20,7 @@ struct agent {
     struct strings args;
     struct variables env;
     struct strings redirected_by;
+    struct agent_split split;
     struct variables home; /* file names, and the JSON to merge into each */
     struct policy layer;   /* its hosts, the endpoint first, and its key's binding */
 };

@@ -11,6 +11,7 @@ agents_sources = files(
   'managers/pip.c',
   'presets.c',
   'registries.c',
+  'split.c',
   'tool_files.c',
   'toolchains.c',
 )

@@ -51,6 +51,9 @@ static void show_words(const struct viewer *viewer, const struct journal_line *l
     if (entry->program) {
         buf_printf(&text, " by %s", entry->program);
     }
+    if (line->side) {
+        buf_printf(&text, " (%s)", line->side);
+    }
     if (!plain && entry->reason) {
         buf_printf(&text, "%s%s", *target ? ": " : "", entry->reason);
     }

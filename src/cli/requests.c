@@ -21,6 +21,9 @@ struct strings requests_describe(struct arena *arena, const struct filed_request
                                  request->program && !request->proposed ? " by " : "",
                                  request->program && !request->proposed ? request->program : ""));
     }
+    if (request->for_commands) {
+        strings_add(arena, &facts, "for the commands of a split run");
+    }
     if (request->held > 0) {
         strings_add(arena, &facts, arena_printf(arena, "%zu waiting now", request->held));
     }

@@ -146,6 +146,8 @@ static int run_run(const struct context *context, const struct args *args, struc
         .boundary_file = args_value(args, "--boundary"),
         .flags.arena = context->arena,
         .quiet = args_has(args, "--quiet"),
+        .split = args_has(args, "--split") || args_has(args, "--context-mode"),
+        .context_mode = args_has(args, "--context-mode"),
     };
     list_each (option, args->options) {
         if (str_equal(option->name, "--env-file")) {
@@ -186,8 +188,8 @@ const struct command command_run = {
         {"--host-port", "PORT", "let the sandbox reach a port on the host's loopback"},
         {"--env-file", "FILE", "set variables, and give keys their values, from a dotenv file"},
         {"--boundary", "FILE", "run only if the policy lies within this one"},
-        {.name = "--split"},
-        {.name = "--context-mode"},
+        {"--split", NULL, "run the agent's shell commands in a sandbox of their own"},
+        {"--context-mode", NULL, "--split, for the code that the context-mode plugin runs too"},
         {.name = "--image"},
         {.name = "--dry-run"},
         {0},

@@ -70,6 +70,18 @@ void journal_begin(struct journal *journal, struct arena *arena, int sandbox_fd,
     set_aside(sandbox_fd, ENDED);
 }
 
+void journal_branch(struct journal *branch, struct journal *trunk, const char *side)
+{
+    journal_resume(branch, trunk->arena, trunk->sandbox_fd, trunk->sandbox);
+    branch->trunk = trunk;
+    branch->side = side;
+}
+
+static struct journal *trunk_of(struct journal *journal)
+{
+    return journal->trunk ? journal->trunk : journal;
+}
+
 const char *journal_time(struct arena *arena, int64_t time_ms)
 {
     struct tm parts = {0};
@@ -134,7 +146,7 @@ static void add_member(struct buf *out, const char *opening, const char *text)
 
 static void add_line(struct journal *journal, const struct journal_entry *entry)
 {
-    struct buf *out = &journal->pending;
+    struct buf *out = &trunk_of(journal)->pending;
     int64_t now_ms = clock_now_ms();
     if (now_ms != journal->stamped_ms) {
         AUTO_ARENA struct arena arena = {0};
@@ -143,6 +155,9 @@ static void add_line(struct journal *journal, const struct journal_entry *entry)
     }
     add_member(out, "{\"time\":", journal->stamp);
     add_member(out, ",\"sandbox\":", journal->sandbox);
+    if (journal->side) {
+        add_member(out, ",\"side\":", journal->side);
+    }
     add_member(out, ",\"action\":", entry->allowed ? "allow" : "deny");
     add_member(out, ",\"kind\":", entry->kind);
     add_member(out, ",\"program\":", entry->program);
@@ -163,7 +178,7 @@ void journal_add(struct journal *journal, const struct journal_entry *entry, boo
 {
     add_line(journal, entry);
     if (!entry->allowed || notable) {
-        count(journal, entry);
+        count(trunk_of(journal), entry);
     }
 }
 
@@ -179,12 +194,15 @@ void journal_add_event(struct journal *journal, const struct journal_entry *entr
 
 void journal_add_fault(struct journal *journal, const char *reason)
 {
-    journal->fault = arena_strdup(journal->arena, reason);
+    trunk_of(journal)->fault = arena_strdup(journal->arena, reason);
     add_line(journal, &(struct journal_entry){false, "gateway", .reason = reason});
 }
 
 int journal_flush(struct journal *journal)
 {
+    if (journal->trunk) {
+        return journal->failure = journal_flush(journal->trunk);
+    }
     if (journal->pending.len == 0) {
         return journal->failure;
     }

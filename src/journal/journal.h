@@ -43,6 +43,9 @@ struct journal {
     size_t tally_count;
     size_t refusal_count;
     const char *fault; /* the gateway's latest */
+
+    struct journal *trunk; /* of a branch, which writes and counts there */
+    const char *side;
 };
 
 /* Sets the previous run's log aside. No file is made until there is something to write. */
@@ -51,6 +54,8 @@ void journal_begin(struct journal *journal, struct arena *arena, int sandbox_fd,
 /* For adding to the log of a run that has ended. */
 void journal_resume(struct journal *journal, struct arena *arena, int sandbox_fd,
                     const char *sandbox);
+/* For a second sandbox of the run: its records have their own revision, and name their side. */
+void journal_branch(struct journal *branch, struct journal *trunk, const char *side);
 /* `notable` puts an allowed entry in the summary too. */
 void journal_add(struct journal *journal, const struct journal_entry *entry, bool notable);
 /* Something that the person did, which is no news for the summary. `revision` may be NULL. */

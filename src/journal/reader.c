@@ -39,6 +39,7 @@ static json_t *parse_line(struct span text, struct journal_line *out_line)
             .program = json_get_text(record, "program", NULL),
             .reason = json_get_text(record, "reason", NULL),
         },
+        json_get_text(record, "side", NULL),
     };
     return record;
 }

@@ -10,6 +10,7 @@ struct journal_line {
     const char *sandbox;
     const char *revision; /* may be NULL */
     struct journal_entry entry;
+    const char *side; /* NULL but for the commands of a split run */
 };
 
 /* Visits each record up to the end of the file. A line that is still being written stays in `rest`,

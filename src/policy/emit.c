@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/commands.h"
 #include "policy/hostname.h"
 
 #include <inttypes.h>
@@ -147,6 +148,22 @@ static json_t *limits_to_json(const struct policy *policy)
     return limits;
 }
 
+static json_t *commands_to_json(const struct policy *policy)
+{
+    struct policy commands = *policy->commands;
+    commands.mode = policy->mode;
+    commands.git = policy->git;
+    json_t *json = policy_to_json(&commands);
+    json_object_del(json, "version");
+    for (const char *const *key = COMMANDS_SHARED_KEYS; *key; key++) {
+        json_object_del(json, *key);
+    }
+    /* Only a complete one has the default hosts spelled out. */
+    json_object_set_new(json, "defaults",
+                        json_boolean(!commands.agent_side && commands.defaults == SWITCH_ON));
+    return json;
+}
+
 json_t *policy_to_json(const struct policy *policy)
 {
     json_t *workspace = json_pack("{ss ss so so}", "mode", workspace_mode_words[policy->mode - 1],
@@ -159,6 +176,9 @@ json_t *policy_to_json(const struct policy *policy)
                         json_pack("{so so}", "publish", links_to_json(&policy->published), "host",
                                   links_to_json(&policy->host_ports)));
     json_object_set_new(root, "limits", limits_to_json(policy));
+    if (policy->commands) {
+        json_object_set_new(root, "commands", commands_to_json(policy));
+    }
     return root;
 }
 

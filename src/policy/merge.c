@@ -1,6 +1,6 @@
 /* Lays one policy over another. Runs in the supervisor; the upper layer may be a project's own
  * file. */
-#include "policy/policy.h"
+#include "policy/commands.h"
 
 void variables_set(struct arena *arena, struct variables *variables, const char *name,
                    const char *value)
@@ -72,5 +72,8 @@ void policy_merge(struct policy *policy, const struct policy *layer)
     }
     list_each (denied, layer->deny_hosts) {
         list_add(arena, policy->deny_hosts, *denied);
+    }
+    if (layer->commands) {
+        policy_merge(commands_of(policy), layer->commands);
     }
 }

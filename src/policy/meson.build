@@ -1,5 +1,6 @@
 policy_sources = files(
   'address.c',
+  'commands.c',
   'document.c',
   'draft.c',
   'emit.c',
@@ -9,6 +10,7 @@ policy_sources = files(
   'merge.c',
   'node.c',
   'parse.c',
+  'parse_commands.c',
   'parse_hosts.c',
   'parse_keys.c',
   'parse_network.c',

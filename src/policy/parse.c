@@ -41,11 +41,6 @@ int node_not_built(const struct node *node, const char *what, struct error *err)
     return error_remedy(err, "remove it; ringfort never runs with a rule that it cannot enforce");
 }
 
-static int only_empty(const struct node *value, const char *what, struct error *err)
-{
-    return node_is_empty(value) ? 0 : node_not_built(value, what, err);
-}
-
 /* For a choice of two, of which only the first is built. */
 static int only_first(const struct node *value, const char *const *choices, const char *what,
                       struct error *err)
@@ -359,8 +354,8 @@ static int read_agents(void *target, const struct node *value, struct error *err
 
 static int read_commands(void *target, const struct node *value, struct error *err)
 {
-    (void)target;
-    return only_empty(value, "commands", err);
+    struct parser *parser = target;
+    return policy_read_commands(parser->layer, value, parser->bases, err);
 }
 
 static int read_preflight(void *target, const struct node *value, struct error *err)
@@ -369,8 +364,8 @@ static int read_preflight(void *target, const struct node *value, struct error *
     return only_first(value, WORDS("off", "once-per-version"), "preflight", err);
 }
 
-int policy_parse(struct policy *layer, const char *file, struct span bytes,
-                 const struct path_bases *bases, struct error *err)
+int policy_read_layer(struct policy *layer, const struct node *map, const struct path_bases *bases,
+                      struct error *err)
 {
     static const struct field fields[] = {
         {"version", node_read_version},
@@ -390,10 +385,16 @@ int policy_parse(struct policy *layer, const char *file, struct span bytes,
         {"preflight", read_preflight},
         {0},
     };
+    return node_read_map(map, fields, &(struct parser){.layer = layer, .bases = bases}, err);
+}
+
+int policy_parse(struct policy *layer, const char *file, struct span bytes,
+                 const struct path_bases *bases, struct error *err)
+{
     struct policy parsed = {.arena = layer->arena};
     const struct node *root;
     if (document_parse(layer->arena, file, bytes, &root, err) < 0 ||
-        node_read_map(root, fields, &(struct parser){.layer = &parsed, .bases = bases}, err) < 0) {
+        policy_read_layer(&parsed, root, bases, err) < 0) {
         return error_code(err);
     }
     if (!node_has(root, "version")) {

@@ -172,6 +172,8 @@ struct policy {
     uint64_t processes;
     const char *agents_origin; /* NULL unless this is a boundary that admits just `agents` */
     struct strings agents;
+    struct policy *commands;         /* see commands.h; may be NULL */
+    const struct policy *agent_side; /* in a complete `commands`, the policy beside it */
 };
 
 /* What "~" and a relative path stand for. */

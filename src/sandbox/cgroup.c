@@ -195,6 +195,17 @@ int cgroup_confine(struct arena *arena, struct cgroup *cgroup, pid_t pid, uint64
     return 0;
 }
 
+int cgroup_join(struct arena *arena, const struct cgroup *cgroup, pid_t pid, struct error *err)
+{
+    list_each (folder, cgroup->folders) {
+        int r = put(arena, *folder, "cgroup.procs", arena_printf(arena, "%d", pid));
+        if (r < 0) {
+            return error_cause(err, r, "cannot keep the policy's limits in %s", *folder);
+        }
+    }
+    return 0;
+}
+
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)
 {
     AUTO_BUF struct buf text = {0};

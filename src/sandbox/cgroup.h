@@ -14,6 +14,9 @@ struct cgroup {
 /* Puts `pid` under the limits, of which zero means none. Fails if they cannot be kept. */
 MUST_CHECK int cgroup_confine(struct arena *arena, struct cgroup *cgroup, pid_t pid,
                               uint64_t memory_bytes, uint64_t processes, struct error *err);
+/* Puts one more process under the same limits, if there are any. */
+MUST_CHECK int cgroup_join(struct arena *arena, const struct cgroup *cgroup, pid_t pid,
+                           struct error *err);
 /* Whether the kernel has killed a process for passing the memory limit. */
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
 /* Once its processes are gone. */

@@ -26,9 +26,13 @@ struct strings grants_distrusted(const struct policy *policy, const char *projec
 {
     struct strings places = {0};
     strings_extend(policy->arena, &places, WORDS(project));
-    list_each (rule, policy->files) {
-        if (rule->access == FILE_WRITE) {
-            strings_add(policy->arena, &places, path_real(policy->arena, rule->path));
+    const struct policy *sides[] = {policy, policy->commands, policy->agent_side};
+    for (size_t i = 0; i < ARRAY_LEN(sides); i++) {
+        for (size_t at = 0; sides[i] && at < sides[i]->files.len; at++) {
+            const struct file_rule *rule = &sides[i]->files.items[at];
+            if (rule->access == FILE_WRITE) {
+                strings_add(policy->arena, &places, path_real(policy->arena, rule->path));
+            }
         }
     }
     return places;

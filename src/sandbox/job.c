@@ -1,5 +1,6 @@
 /* Runs commands inside the walls, reaps, and passes signals on. job_send runs in the supervisor;
- * the rest in init, which hears only from outside. */
+ * the rest in init, which hears only from outside: at most, from the agent's side of a split run.
+ */
 #include "sandbox/job.h"
 
 #include "base/fs.h"
@@ -56,6 +57,8 @@ struct runner {
     int master;
     int children; /* a signalfd */
     pid_t command;
+    bool standing_by; /* init has no command of its own */
+    bool ended;
 };
 
 static bool read_strings(struct arena *arena, struct reader *in, struct strings *list)
@@ -84,7 +87,7 @@ static int receive_job(struct runner *runner)
     const char *cwd;
     job->argv = (struct strings){0};
     if (!read_string(&in, &cwd) || !read_strings(&runner->arena, &in, &job->argv) ||
-        !read_strings(&runner->arena, &in, &job->env) || job->argv.len == 0) {
+        !read_strings(&runner->arena, &in, &job->env) || (job->argv.len == 0 && getpid() != 1)) {
         return -EBADMSG;
     }
     job->cwd = *cwd ? arena_strdup(&runner->arena, cwd) : job->cwd;
@@ -154,6 +157,11 @@ static void start(struct runner *runner)
     if (receive_job(runner) < 0) {
         _exit(125);
     }
+    if (runner->job.argv.len == 0) {
+        runner->standing_by = true;
+        best_effort(message_send(runner->channel, JOB_ENDED, BYTES_OF((int){0}), NULL, 0));
+        return;
+    }
     AUTO_CLOSE int slave = runner->job.terminal.wanted ? open_terminal(runner) : -EBADF;
     if (slave < 0 && runner->job.terminal.wanted) {
         error_fill(&err, slave, true, "cannot make the sandbox's terminal");
@@ -170,19 +178,39 @@ static void start(struct runner *runner)
     take_fd(&slave); /* kept open, or the master would hang up whenever nothing else holds it */
 }
 
+/* Programs such as timeout leave the command's group, but not its session, which we lead. */
+static void signal_session(const struct runner *runner, int number)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_CLOSE int fd = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct dir_listing listing = {0};
+    best_effort(runner->ended || kill(-runner->command, number));
+    best_effort(fd < 0 || dir_read(&arena, fd, &listing));
+    list_each (entry, listing) {
+        uint64_t pid;
+        if (span_to_u64(span_of(entry->name), INT32_MAX, &pid) && (pid_t)pid != getpid() &&
+            getsid((pid_t)pid) == getpid() &&
+            (runner->ended || getpgid((pid_t)pid) != runner->command)) {
+            kill((pid_t)pid, number);
+        }
+    }
+}
+
 /* What a terminal would send goes to its foreground group, as it would outside. */
 static void pass_signal(const struct runner *runner, int number)
 {
     bool from_terminal = number == SIGINT || number == SIGQUIT || number == SIGTSTP;
     pid_t group = from_terminal && runner->master >= 0 ? tcgetpgrp(runner->master) : -1;
-    if (from_terminal || number == SIGCONT || number == SIGHUP) {
+    if (runner->standing_by) {
+        signal_session(runner, number);
+    } else if (from_terminal || number == SIGCONT || number == SIGHUP) {
         kill(-(group > 1 ? group : runner->command), number);
     } else {
         kill(runner->command, number);
     }
 }
 
-static void reap(const struct runner *runner)
+static void reap(struct runner *runner)
 {
     struct signalfd_siginfo ignored;
     best_effort(read(runner->children, &ignored, sizeof ignored));
@@ -199,7 +227,11 @@ static void reap(const struct runner *runner)
         while (getpid() == 1 && (kill(-1, SIGKILL), wait(NULL) > 0)) {
         }
         best_effort(message_send(runner->channel, JOB_ENDED, BYTES_OF(status), NULL, 0));
-        _exit(0);
+        /* The caller may have one more signal, for what the command has left behind. */
+        runner->ended = true;
+        if (!runner->standing_by) {
+            _exit(0);
+        }
     }
 }
 
@@ -223,12 +255,16 @@ static void obey(struct runner *runner)
     AUTO_MESSAGE(message);
     uint8_t number;
     if (message_receive(runner->channel, 0, &message) < 0) {
-        kill(-runner->command, SIGHUP);
+        if (!runner->standing_by) {
+            kill(-runner->command, SIGHUP);
+        } else if (!runner->ended && getpid() != 1) {
+            signal_session(runner, SIGKILL);
+        }
         _exit(125);
     }
     if (message.type == JOB_SIGNAL && read_u8(&message.body, &number)) {
         pass_signal(runner, number);
-    } else if (message.type == JOB_ATTACH && message.fd_count == 1) {
+    } else if (message.type == JOB_ATTACH && getpid() == 1 && message.fd_count == 1) {
         attach(runner, message.fds[0]);
     }
 }

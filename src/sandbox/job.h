@@ -30,9 +30,9 @@ struct job_terminal {
 };
 
 struct job {
-    struct strings argv;
-    struct strings env; /* NAME=VALUE; an attached job's are laid over the first job's */
-    const char *cwd;    /* "" in an attached job: the first job's */
+    struct strings argv; /* empty in a first job: see job_serve */
+    struct strings env;  /* NAME=VALUE; an attached job's are laid over the first job's */
+    const char *cwd;     /* "" in an attached job: the first job's */
     struct job_terminal terminal;
     int streams[3]; /* those that are not on the terminal; a negative one is /dev/null */
 };
@@ -41,7 +41,9 @@ struct job {
 MUST_CHECK int job_send(int channel, const struct job *job, struct error *err);
 
 /* In init, once it is confined: runs the job that arrives on the channel, and any that attach.
- * When the first ends, so does every process of the sandbox. */
+ * When the first ends, so does every process of the sandbox. A first job with no command is
+ * answered with JOB_ENDED, and init stands by. Jobs that attach then stand for their callers' own
+ * children: a signal goes to the job's whole session, which is killed if its caller goes first. */
 _Noreturn void job_serve(int channel);
 /* Tells the other end why nothing will run. */
 _Noreturn void job_fail(int channel, const struct error *err);

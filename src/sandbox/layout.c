@@ -171,8 +171,9 @@ static void seal_scaffolding(struct layout *layout)
         }
         const char *parent = path_parent(layout->arena, target);
         const struct mount *cover = layout_cover(layout, parent);
-        const char *rest =
-            cover && cover->kind == MOUNT_SCRATCH ? path_beneath(parent, cover->target) : "";
+        bool scratch = cover && (cover->kind == MOUNT_SCRATCH ||
+                                 (cover->ours && str_equal(cover->target, "/tmp")));
+        const char *rest = scratch ? path_beneath(parent, cover->target) : "";
         if (*rest) {
             const char *top = arena_printf(layout->arena, "%s/%.*s", cover->target,
                                            (int)strcspn(rest, "/"), rest);

@@ -34,8 +34,9 @@ static void seed_git_identity(struct run *run)
 static int open_home(struct run *run, struct error *err)
 {
     struct workspace *workspace = &run->workspace;
+    const char *usual = run->has_agent ? run->agent.name : COMMANDS_HOME;
     const char *folder =
-        path_join(workspace->arena, "homes", run->has_agent ? run->agent.name : COMMANDS_HOME);
+        path_join(workspace->arena, "homes", run->home_name ? run->home_name : usual);
     run->home = path_join(workspace->arena, workspace->path, folder);
     run->home_fd = open_beneath(workspace->fd, folder, O_PATH | O_DIRECTORY);
     if (run->home_fd == -ENOENT) {

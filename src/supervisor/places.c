@@ -4,6 +4,7 @@
 #include "agents/catalog.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "sandbox/split.h"
 
 #include <sys/auxv.h>
 
@@ -78,6 +79,10 @@ int places_find(struct arena *arena, struct places *out_places, struct error *er
     }
     const char *policy = trace(arena, path_join(arena, places.config, USER_POLICY_FILE), &places);
     strings_extend(arena, &places.unwritable, WORDS(places.self, places.gateway, policy));
+    for (const char *const *name = WORDS(SPLIT_CLIENT_NAME, SPLIT_LAUNCHER_NAME); *name; name++) {
+        strings_add(arena, &places.unwritable,
+                    path_join(arena, path_parent(arena, places.gateway), *name));
+    }
     struct strings entries = catalog_own_files(arena, places.config);
     if (entries.len > 0 || access(path_join(arena, places.config, CATALOG_FOLDER), F_OK) == 0) {
         strings_add(arena, &entries, path_join(arena, places.config, CATALOG_FOLDER));

@@ -9,6 +9,7 @@
 #include "supervisor/monitor.h"
 #include "supervisor/ports/ports.h"
 #include "supervisor/requests/desk.h"
+#include "supervisor/split/split.h"
 #include "workspace/refresh.h"
 #include "workspace/transaction.h"
 
@@ -30,6 +31,7 @@ static int load_policy(struct run *run, struct error *err)
     run->sources = (struct layer_sources){project,           run->policy_file,
                                           &run->flags,       run->has_agent ? &run->agent : NULL,
                                           context->notifier, .boundary_file = run->boundary_file};
+    run->sources.split = run->split;
     if (layers_load(context->arena, &context->places, &run->sources, &run->policy, err) < 0 ||
         boundary_load(context->arena, &context->places, &run->sources, &run->boundary, err) < 0 ||
         boundary_check(&run->boundary, &run->policy, err) < 0) {
@@ -42,7 +44,7 @@ static int load_policy(struct run *run, struct error *err)
 int run_find_keys(struct run *run, struct error *err)
 {
     run->keyring = (struct keyring){.context = run->context,
-                                    .policy = &run->policy,
+                                    .policy = split_key_policy(run),
                                     .agent = run->sources.agent,
                                     .env_files = run->env_files,
                                     .argv = &run->argv,
@@ -124,13 +126,17 @@ static int write_record(struct run *run, bool running, struct error *err)
     return r < 0 ? error_cause(err, r, "cannot write to %s", run->workspace.path) : 0;
 }
 
+int run_check_holdings(const struct run *run, struct error *err)
+{
+    struct holdings holdings = {&run->policy, &run->layout, &run->job.env, &run->keyring.env};
+    return boundary_check_holdings(&run->boundary, &holdings, err);
+}
+
 static int raise_walls(struct run *run, struct error *err)
 {
     struct arena *arena = run->context->arena;
-    struct holdings holdings = {&run->policy, &run->layout, &run->job.env, &run->keyring.env};
     run->spec.policy = &run->policy;
-    if (boundary_check_holdings(&run->boundary, &holdings, err) < 0 ||
-        sandbox_start(&run->spec, &run->sandbox, err) < 0 ||
+    if (run_check_holdings(run, err) < 0 || sandbox_start(&run->spec, &run->sandbox, err) < 0 ||
         cgroup_confine(arena, &run->cgroup, run->sandbox.init, run->policy.memory_bytes,
                        run->policy.processes, err) < 0) {
         return error_code(err);
@@ -174,12 +180,14 @@ static int on_order(void *context, enum control_order order, const char *text,
     if (policy_add_port(layer.arena, &layer.published, text, "ringfort publish", err) < 0) {
         return error_code(err);
     }
-    policy_merge(&wider, &run->policy);
+    struct ports *ports = run->sibling ? &run->sibling->ports : &attendants->ports;
+    policy_merge(&wider, &ports->run->policy);
+    wider.commands = NULL;
     policy_merge(&wider, &layer);
     if (boundary_check(&run->boundary, &wider, err) < 0) {
         return error_code(err);
     }
-    return ports_publish(&attendants->ports, layer.published.items[0], err);
+    return ports_publish(ports, layer.published.items[0], err);
 }
 
 static void on_settled(evutil_socket_t fd, short what, void *context)
@@ -225,6 +233,7 @@ int run_attend(struct run *run, struct error *err)
     }
     int r = desk_open(&attendants.desk, events, err);
     r = r < 0 ? r : ports_open(&attendants.ports, events, err);
+    r = r < 0 ? r : split_open(&attendants.desk, events, err);
     r = r < 0 ? r
               : console_run(events, run->sandbox.channel, &run->job,
                             run->sandbox.stands_in ? run->sandbox.stand_in.uid : (uid_t)-1,
@@ -236,6 +245,7 @@ int run_attend(struct run *run, struct error *err)
     control_clear(&attendants.control);
     ports_clear(&attendants.ports);
     keyring_stop(&run->keyring);
+    split_close(run);
     monitor_finish(&monitor);
     desk_close(&attendants.desk);
     watcher_stop(&attendants.watcher);
@@ -284,8 +294,8 @@ static int conclude(struct run *run, struct error *err)
 int run_execute(struct run *run, struct error *err)
 {
     static int (*const steps[])(struct run *, struct error *) = {
-        load_policy,   run_find_keys,   check_project, run_check_machine,
-        claim_sandbox, prepare_project, run_furnish,   raise_walls,
+        load_policy,   split_check,     run_find_keys, check_project, run_check_machine,
+        claim_sandbox, prepare_project, run_furnish,   split_furnish, raise_walls,
     };
     run->home_fd = -EBADF;
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
@@ -305,6 +315,7 @@ int run_execute(struct run *run, struct error *err)
 void run_clear(struct run *run)
 {
     sandbox_clear(&run->sandbox);
+    split_clear(run);
     keyring_clear(&run->keyring);
     sockets_clear(&run->sockets);
     cgroup_clear(&run->cgroup);

@@ -34,6 +34,9 @@ struct run {
     struct strings env_files;
     struct policy flags;
     bool quiet;
+    bool split;
+    bool context_mode;
+    const char *home_name;       /* NULL for the usual one */
     const struct run_host *host; /* NULL for a run of a project */
 
     /* Gathered on the way, and there for the summary. */
@@ -62,6 +65,7 @@ struct run {
     struct sandbox sandbox;
     struct cgroup cgroup;
     json_t *record;
+    struct split *sibling; /* NULL unless it is split */
 };
 
 MUST_CHECK int run_execute(struct run *run, struct error *err);
@@ -70,6 +74,9 @@ void run_clear(struct run *run);
 MUST_CHECK int run_find_keys(struct run *run, struct error *err);
 MUST_CHECK int run_check_machine(struct run *run, struct error *err);
 MUST_CHECK int run_attend(struct run *run, struct error *err);
+
+/* After run_furnish: whether what the sandbox is about to get lies within the boundary. */
+MUST_CHECK int run_check_holdings(const struct run *run, struct error *err);
 
 /* furnish.c: the mounts, the home's files, the environment and the command line. */
 MUST_CHECK int run_furnish(struct run *run, struct error *err);

@@ -3,6 +3,7 @@
 #include "supervisor/run.h"
 
 #include "base/process.h"
+#include "supervisor/split/split.h"
 
 #include <signal.h>
 
@@ -12,14 +13,23 @@ static void restore_mounts(void *context)
 {
     const struct run *run = context;
     sandbox_restore_mounts(&run->sandbox, &run->layout);
+    if (run->sibling) {
+        restore_mounts(&run->sibling->run);
+    }
 }
 
 static _Noreturn void watch(struct run *run, int lifeline_fd)
 {
     struct workspace *workspace = &run->workspace;
     struct in_place *place = &run->place;
-    const int keep[] = {lifeline_fd, workspace->fd, workspace->project.fd,
-                        run->sandbox.namespaces[0], run->sandbox.namespaces[1]};
+    const struct sandbox *second = run->sibling ? &run->sibling->run.sandbox : &run->sandbox;
+    const int keep[] = {lifeline_fd,
+                        workspace->fd,
+                        workspace->project.fd,
+                        run->sandbox.namespaces[0],
+                        run->sandbox.namespaces[1],
+                        second->namespaces[0],
+                        second->namespaces[1]};
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     for (int i = 0; i < 3; i++) {
         dup2(null_fd, i);

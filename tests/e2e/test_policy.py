@@ -126,7 +126,7 @@ def test_projects_own_file_may_narrow_and_is_read_from_the_host(world):
 
 
 @pytest.mark.parametrize("keys", [
-    {"commands": {"version": 1}}, {"preflight": "once-per-version"},
+    {"preflight": "once-per-version"},
 ])
 def test_key_that_is_not_built_is_refused(world, keys):
     assert "not supported" in world.run("true", *world.policy(**keys), status=125).stderr
@@ -138,6 +138,6 @@ def test_keys_at_their_defaults_are_accepted(world):
 
 
 def test_option_or_command_that_is_not_built_is_refused(world):
-    for flag in ("--split", "--dry-run"):
+    for flag in ("--image", "--dry-run"):
         assert "not supported" in world.run("true", flag, status=125).stderr
     assert "not supported" in world.ringfort("verify", status=2).stderr

@@ -3,6 +3,7 @@
 #include "policy/prove/prove.h"
 
 #include "base/map.h"
+#include "policy/commands.h"
 #include "policy/hostname.h"
 
 #define ROUTES_SHOWN 4
@@ -279,5 +280,6 @@ struct strings policy_widenings(const struct policy *policy, const struct policy
     audit_hosts(&audit);
     audit_keys(&audit);
     audit_doors(&audit);
+    commands_add_widenings(policy, layer, &audit.found);
     return audit.found;
 }

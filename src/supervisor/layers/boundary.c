@@ -52,6 +52,10 @@ static int add_file(struct arena *arena, struct boundary *boundary, const char *
         error_prefix(err, "cannot use the boundary");
         return error_code(err);
     }
+    if (policy.commands) {
+        error_fill(err, -EINVAL, false, "the boundary %s has \"commands\"", name);
+        return error_remedy(err, "move those rules to its top level, which holds for both sides");
+    }
     if (policy.mode == MODE_IN_PLACE && !policy.names_git) {
         policy.git = GIT_HISTORY;
     }
@@ -116,6 +120,10 @@ struct boundary_proof boundary_prove(struct arena *arena, const struct boundary 
         if (proof.result == PROOF_EXCEEDS) {
             break;
         }
+    }
+    if (found.proof.result != PROOF_EXCEEDS && policy->commands) {
+        struct boundary_proof second = boundary_prove(arena, boundary, policy->commands);
+        found = second.proof.result == PROOF_WITHIN ? found : second;
     }
     return found;
 }

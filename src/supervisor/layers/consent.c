@@ -48,6 +48,7 @@ static int parse_record(struct consent *consent, struct span bytes, struct error
         const json_t *item = json_array_get(approvals, i);
         struct approval approval = {arena_strdup(arena, json_get_text(item, "id", "")),
                                     .once = json_is_true(json_object_get(item, "once"))};
+        approval.for_commands = json_is_true(json_object_get(item, "for_commands"));
         const char *origin = consent_origin(arena, approval.id, approval.once);
         if (draft_parse(arena, json_get_text(item, "rule", ""), origin, &approval.rule, err) < 0) {
             return -EBADMSG;
@@ -101,8 +102,9 @@ static int save(const struct consent *consent, struct error *err)
     json_t *approvals = json_array();
     list_each (approval, consent->approvals) {
         json_array_append_new(approvals,
-                              json_pack("{ss sb ss}", "id", approval->id, "once", approval->once,
-                                        "rule", draft_text(arena, &approval->rule)));
+                              json_pack("{ss sb sb ss}", "id", approval->id, "once", approval->once,
+                                        "for_commands", approval->for_commands, "rule",
+                                        draft_text(arena, &approval->rule)));
     }
     AUTO_JSON json_t *record =
         json_pack("{so so}", "project", json_name(consent->project), "approvals", approvals);

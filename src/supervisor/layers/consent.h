@@ -14,6 +14,7 @@ struct approval {
     const char *id;
     bool once; /* for the project's next run alone */
     struct host_rule rule;
+    bool for_commands; /* of a split run; else for the sandbox of the agent or the command */
 };
 
 struct consent {

@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "sandbox/grants.h"
 #include "supervisor/layers/consent.h"
+#include "supervisor/layers/second.h"
 #include "supervisor/layers/spelling.h"
 
 #define WIDENINGS_SHOWN 8
@@ -149,14 +150,21 @@ static int read_stack(struct arena *arena, const struct places *places,
     struct strings distrusted = distrusted_by(sources, user, chosen);
     struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
                                      sources->notifier};
-    if (presets_expand(user, &search, err) < 0 || presets_expand(chosen, &search, err) < 0) {
-        return error_code(err);
+    for (struct policy *side = user; side; side = side->commands) {
+        if (presets_expand(side, &search, err) < 0) {
+            return error_code(err);
+        }
     }
-    list_each (key, chosen->keys) {
-        if (key->command.len > 0) {
-            error_fill(err, -EINVAL, false, "%s: a key's command is accepted only from %s",
-                       key->origin, user_file);
-            return error_remedy(err, "move that key there");
+    for (struct policy *side = chosen; side; side = side->commands) {
+        if (presets_expand(side, &search, err) < 0) {
+            return error_code(err);
+        }
+        list_each (key, side->keys) {
+            if (key->command.len > 0) {
+                error_fill(err, -EINVAL, false, "%s: a key's command is accepted only from %s",
+                           key->origin, user_file);
+                return error_remedy(err, "move that key there");
+            }
         }
     }
     if ((user->defaults != SWITCH_OFF || chosen->defaults == SWITCH_ON) &&
@@ -218,8 +226,16 @@ int layers_load(struct arena *arena, const struct places *places,
         policy_merge(&policy, user);
     }
     policy_merge(&policy, chosen);
+    bool has_second = sources->split || policy.commands;
+    struct policy second = has_second ? second_begin(&policy) : (struct policy){0};
+    if (second.defaults == SWITCH_ON) {
+        struct strings distrusted = distrusted_by(sources, user, chosen);
+        if (add_defaults(&second, places, &distrusted, &(struct notifier){0}, err) < 0) {
+            return error_code(err);
+        }
+    }
     list_each (approval, consent.approvals) {
-        if (!approval->once || !sources->reloading) {
+        if (!approval->for_commands && (!approval->once || !sources->reloading)) {
             list_add(arena, policy.hosts, approval->rule);
         }
     }
@@ -233,7 +249,8 @@ int layers_load(struct arena *arena, const struct places *places,
     if (policy.mode == MODE_IN_PLACE && !user->git && !chosen->git && policy.hide.len == 0) {
         policy.git = GIT_HISTORY;
     }
-    if (spelling_check(&policy, sources->project, err) < 0) {
+    if (spelling_check(&policy, sources->project, err) < 0 ||
+        (has_second && second_finish(&policy, second, sources, &consent, err) < 0)) {
         return error_code(err);
     }
     *out_policy = policy;

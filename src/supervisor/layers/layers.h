@@ -16,6 +16,7 @@ struct layer_sources {
     const char *boundary_file;        /* from --boundary */
     bool reloading;                   /* for a run that is under way */
     const struct strings *distrusted; /* what that run can write, whatever the files say now */
+    bool split;                       /* `commands` is completed even if no file has that key */
 };
 
 /* -EPERM if the project's own file would widen access, and is not trusted. */

@@ -5,5 +5,6 @@ supervisor_sources += files(
   'consent.c',
   'layers.c',
   'reach.c',
+  'second.c',
   'spelling.c',
 )

@@ -10,7 +10,6 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#define FOLDER "sockets" /* in the sandbox's folder, which only the person can enter */
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
 /* By way of a descriptor, since a socket's path can be only 107 bytes long. */
@@ -32,15 +31,15 @@ int sockets_connect(const char *real)
 }
 
 /* Open to all, since the sandbox that root starts is another user. */
-static int listen_in(int sandbox_fd, const char *name)
+int sockets_listen(int sandbox_fd, const char *name, int type)
 {
-    AUTO_CLOSE int folder = mkdirs_beneath(sandbox_fd, FOLDER, 0700);
+    AUTO_CLOSE int folder = mkdirs_beneath(sandbox_fd, SOCKETS_FOLDER, 0700);
     if (folder < 0) {
         return folder;
     }
     struct sockaddr_un address = address_at(folder, name);
     unlinkat(folder, name, 0);
-    AUTO_CLOSE int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
+    AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
         fchmodat(folder, name, 0666, 0) < 0 || listen(fd, SOMAXCONN) < 0) {
         return errno_code();
@@ -58,8 +57,10 @@ int sockets_furnish(struct run *run, const struct grant_context *context, struct
 {
     struct arena *arena = run->layout.arena;
     list_each (rule, run->policy.sockets) {
-        const char *name = arena_printf(arena, "%zu", run->sockets.len);
-        const char *ours = arena_printf(arena, "%s/" FOLDER "/%s", run->workspace.path, name);
+        const char *name = arena_printf(arena, "%s%zu", run->policy.agent_side ? "commands-" : "",
+                                        run->sockets.len);
+        const char *ours =
+            arena_printf(arena, "%s/" SOCKETS_FOLDER "/%s", run->workspace.path, name);
         struct host_socket added = {0};
         int r =
             grants_add_socket(&run->layout, &run->policy, rule, ours, context, &added.grant, err);
@@ -70,7 +71,7 @@ int sockets_furnish(struct run *run, const struct grant_context *context, struct
             continue;
         }
         added.seen_ns = changed_ns(added.grant.real);
-        added.listener = listen_in(run->workspace.fd, name);
+        added.listener = sockets_listen(run->workspace.fd, name, SOCK_STREAM);
         if (added.listener < 0) {
             return error_cause(err, added.listener, "cannot listen at %s", ours);
         }

@@ -4,6 +4,8 @@
 
 #include "sandbox/grants.h"
 
+#define SOCKETS_FOLDER "sockets" /* in the sandbox's folder, which only the person can enter */
+
 struct host_socket {
     struct socket_grant grant;
     int listener;
@@ -25,5 +27,7 @@ MUST_CHECK int sockets_furnish(struct run *run, const struct grant_context *cont
 void sockets_restore(struct run *run);
 void sockets_clear(struct host_sockets *sockets);
 
+/* Returns a non-blocking listener in SOCKETS_FOLDER. */
+MUST_CHECK int sockets_listen(int sandbox_fd, const char *name, int type);
 /* Returns a non-blocking socket, or -EAGAIN while the server's queue is full. Follows no link. */
 MUST_CHECK int sockets_connect(const char *real);

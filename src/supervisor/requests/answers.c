@@ -54,7 +54,7 @@ static json_t *describe_request(const struct request *request)
                      request->status == REQUEST_DENIED && request->answer ? request->answer : "");
 }
 
-void desk_answer_wait(const struct desk *desk, const struct waiter *waiter)
+void desk_answer_wait(struct desk *desk, const struct waiter *waiter)
 {
     const struct request *request = waiter->request;
     json_t *json = describe_request(request);
@@ -62,7 +62,7 @@ void desk_answer_wait(const struct desk *desk, const struct waiter *waiter)
     json_object_set_new(json, "timed_out", json_boolean(open));
     json_object_set_new(json, "policy_reloaded",
                         json_boolean(!open && request->status != REQUEST_DENIED));
-    if (open && !desk->watched && !bell_is_heard(&desk->bell)) {
+    if (open && !desk->watched && !bell_is_heard(desk_bell(desk))) {
         json_object_set_new(json, "note", json_string(NOBODY_TOLD));
     }
     reply(desk, waiter->ticket, 200, json);
@@ -81,7 +81,7 @@ static void answer_status(struct desk *desk, uint32_t ticket, const struct quest
         desk_answer_wait(desk, &waiter);
     } else {
         if (!request->awaited) {
-            bell_note(&desk->bell, request_listed(request), true);
+            bell_note(desk_bell(desk), request_listed(request), true);
         }
         request->awaited = true;
         desk_hold(desk, waiter);

@@ -99,6 +99,7 @@ static struct request *find_repeat(const struct book *book, const struct request
     list_each (item, book->requests) {
         struct request *request = *item;
         if ((request->status == REQUEST_PENDING || request->status == REQUEST_DENIED) &&
+            request->for_commands == wanted->for_commands &&
             draft_covers(&request->rule, &wanted->rule) &&
             (!(request->proposed || wanted->proposed) ||
              draft_covers(&wanted->rule, &request->rule)) &&
@@ -175,7 +176,8 @@ static void fold_into(const struct book *book, struct request *wide)
     wide->count = 0;
     list_each (item, book->requests) {
         struct request *request = *item;
-        if (request != wide && request->status == REQUEST_PENDING && !request->proposed &&
+        if (request != wide && request->for_commands == wide->for_commands &&
+            request->status == REQUEST_PENDING && !request->proposed &&
             draft_covers(&wide->rule, &request->rule)) {
             request->status = REQUEST_FOLDED;
             request->folded_into = wide;

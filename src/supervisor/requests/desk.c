@@ -10,14 +10,21 @@
 #define UNATTENDED_HOLD_MS 5000
 #define WAITERS_MAX 4096
 
+struct bell *desk_bell(struct desk *desk)
+{
+    return desk->agents ? &desk->agents->bell : &desk->bell;
+}
+
 static void save(struct desk *desk)
 {
     struct book *book = &desk->run->book;
     list_each (request, book->requests) {
         (*request)->held = 0;
     }
-    list_each (waiter, desk->waiters) {
-        request_listed(waiter->request)->held++;
+    for (const struct desk *at = desk->agents ? desk->agents : desk; at; at = at->commands) {
+        list_each (waiter, at->waiters) {
+            request_listed(waiter->request)->held++;
+        }
     }
     best_effort(book_save(book, desk->run->workspace.fd));
     desk->unsaved = false;
@@ -77,7 +84,7 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
     (void)what;
     struct desk *desk = context;
     desk_settle(desk);
-    if (bell_tick(&desk->bell) || desk->waiters.len > 0) {
+    if (bell_tick(desk_bell(desk)) || desk->waiters.len > 0) {
         wake(desk);
     }
 }
@@ -111,6 +118,7 @@ struct request *desk_file(struct desk *desk, struct request *wanted, bool urgent
             wanted->key = key->env;
         }
     }
+    wanted->for_commands = desk->agents != NULL;
     size_t before = book->requests.len;
     struct request *request = book_file(book, wanted);
     bool is_new = book->requests.len > before;
@@ -120,7 +128,7 @@ struct request *desk_file(struct desk *desk, struct request *wanted, bool urgent
     }
     if (request && request_is_open(request) && (is_new || (urgent && !request->awaited))) {
         request->awaited |= urgent;
-        bell_note(&desk->bell, request_listed(request), urgent);
+        bell_note(desk_bell(desk), request_listed(request), urgent);
     }
     wake(desk);
     return request;
@@ -171,7 +179,7 @@ static void on_refused(void *owner, const struct refusal *refusal)
         release(desk, refusal->ticket, request);
     } else {
         int64_t deadline_ms =
-            bell_is_heard(&desk->bell) ? INT64_MAX : clock_monotonic_ms() + UNATTENDED_HOLD_MS;
+            bell_is_heard(desk_bell(desk)) ? INT64_MAX : clock_monotonic_ms() + UNATTENDED_HOLD_MS;
         desk_hold(desk, (struct waiter){refusal->ticket, request, false, deadline_ms});
     }
 }
@@ -192,7 +200,7 @@ static void on_left(void *owner, uint32_t ticket)
 static int adopt_approvals(struct desk *desk, struct error *err)
 {
     struct run *run = desk->run;
-    list_each (rule, run->policy.hosts) {
+    list_each (rule, desk->first->hosts) {
         const char *id = consent_id_in(rule->origin, ORIGIN_APPROVED);
         if (!id) {
             continue;
@@ -200,7 +208,8 @@ static int adopt_approvals(struct desk *desk, struct error *err)
         if (consent_withdraw(&run->context->places, run->workspace.project.path, id, err) < 0) {
             return error_code(err);
         }
-        book_add(&run->book, (struct request){id, REQUEST_APPROVED, .rule = *rule});
+        book_add(&run->book, (struct request){id, REQUEST_APPROVED, .rule = *rule,
+                                              .for_commands = desk->agents != NULL});
         desk->unsaved = true;
     }
     desk_settle(desk);
@@ -220,14 +229,18 @@ int desk_open(struct desk *desk, struct event_base *events, struct error *err)
     if (!run->workspace.name) {
         return 0; /* with no sandbox's folder, nobody could find its requests */
     }
-    run->book = (struct book){arena, .policy_file = absolute(arena, run->policy_file),
-                              .boundary_file = absolute(arena, run->boundary_file)};
-    desk->base = desk->policy = &run->policy;
+    if (desk->agents) {
+        desk->agents->commands = desk;
+    } else {
+        run->book = (struct book){arena, .policy_file = absolute(arena, run->policy_file),
+                                  .boundary_file = absolute(arena, run->boundary_file)};
+        unlinkat(run->workspace.fd, BOOK_FILE, 0);
+    }
+    desk->first = desk->base = desk->policy = desk->agents ? run->policy.commands : &run->policy;
     desk->bell = (struct bell){run->workspace.project.name, &run->workspace.distrusted,
                                run->context->notifier, .quiet = run->quiet};
     desk->tick = evtimer_new(events, on_tick, desk);
     desk->monitor->hooks = (struct monitor_hooks){on_refused, desk_answer, on_left, desk};
-    unlinkat(run->workspace.fd, BOOK_FILE, 0);
     return adopt_approvals(desk, err);
 }
 

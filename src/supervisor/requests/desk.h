@@ -19,7 +19,10 @@ struct desk {
     /* Given. */
     struct run *run;
     struct monitor *monitor;
+    struct desk *agents; /* if this desk serves the commands of a split run: the first one */
 
+    struct desk *commands;       /* the reverse; the two share the book and the first one's bell */
+    const struct policy *first;  /* at the start */
     const struct policy *base;   /* as the files gave it, at the start or the latest reload */
     const struct policy *policy; /* in force: that, and the approvals */
     LIST_OF(struct waiter) waiters;
@@ -40,6 +43,7 @@ MUST_CHECK int desk_obey(struct desk *desk, enum control_order order, const char
                          struct buf *out_answer, struct error *err);
 
 /* The rest is for this folder's files. */
+NOT_NULL struct bell *desk_bell(struct desk *desk);
 /* As book_file, and tells the person. */
 struct request *desk_file(struct desk *desk, struct request *wanted, bool urgent);
 void desk_hold(struct desk *desk, struct waiter waiter);
@@ -50,7 +54,7 @@ bool desk_makes_needless(const struct desk *desk, const struct host_rule *rule);
 
 /* answers.c */
 void desk_answer(void *desk, uint32_t ticket, const struct question *question);
-void desk_answer_wait(const struct desk *desk, const struct waiter *waiter);
+void desk_answer_wait(struct desk *desk, const struct waiter *waiter);
 
 /* reload.c: the run's policy with the network rules that its files hold now. Adds to `out_waiting`
  * a line for each other part that has changed. */

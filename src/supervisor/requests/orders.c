@@ -14,6 +14,11 @@ static bool is_in_book(const struct book *book, const struct host_rule *rule)
     return id && book_find(book, id);
 }
 
+static bool is_ours(const struct desk *desk, const struct request *request)
+{
+    return request->for_commands == (desk->agents != NULL);
+}
+
 /* Approvals only add rules, so every denial in `base` still wins. The result outlives the run. */
 static struct policy *compose(const struct desk *desk, const struct policy *base)
 {
@@ -28,7 +33,7 @@ static struct policy *compose(const struct desk *desk, const struct policy *base
         }
     }
     list_each (request, book->requests) {
-        if (request_is_granted(*request)) {
+        if (request_is_granted(*request) && is_ours(desk, *request)) {
             struct host_rule rule = (*request)->rule;
             rule.origin =
                 consent_origin(book->arena, (*request)->id, (*request)->status != REQUEST_SAVED);
@@ -43,7 +48,8 @@ static void enforce(struct desk *desk, const struct policy *policy)
     desk->policy = policy;
     monitor_set_policy(desk->monitor, policy);
     list_each (request, desk->run->book.requests) {
-        if (request_is_open(*request) && desk_makes_needless(desk, &(*request)->rule)) {
+        if (request_is_open(*request) && is_ours(desk, *request) &&
+            desk_makes_needless(desk, &(*request)->rule)) {
             (*request)->status = REQUEST_ALLOWED;
             desk->unsaved = true;
         }
@@ -57,8 +63,10 @@ static int approve(struct desk *desk, struct request *request, bool save, struct
     request->status = save || before == REQUEST_SAVED ? REQUEST_SAVED : REQUEST_APPROVED;
     const struct policy *policy = compose(desk, desk->base);
     if (request_check_approval(request, policy, &run->boundary, err) < 0 ||
-        (save && consent_approve(&run->context->places, run->workspace.project.path,
-                                 &(struct approval){request->id, false, request->rule}, err) < 0)) {
+        (save && consent_approve(
+                     &run->context->places, run->workspace.project.path,
+                     &(struct approval){request->id, false, request->rule, request->for_commands},
+                     err) < 0)) {
         request->status = before;
         return error_code(err);
     }
@@ -93,6 +101,7 @@ static int decide(struct desk *desk, enum control_order order, const char *text,
     if (!request) {
         return error_set(err, -ENOENT, "that request belongs to an earlier run");
     }
+    desk = request->for_commands && desk->commands ? desk->commands : desk;
     int r = order == CONTROL_DENY ? deny(desk, request, &text[id_len + (text[id_len] != '\0')], err)
                                   : approve(desk, request, order == CONTROL_APPROVE_AND_SAVE, err);
     request_log(&desk->run->journal, request, policy_revision(desk->policy, &arena),
@@ -158,24 +167,47 @@ static int reload(struct desk *desk, struct buf *out_answer, struct error *err)
     return r;
 }
 
+static int reload_both(struct desk *desk, struct buf *out_answer, struct error *err)
+{
+    AUTO_BUF struct buf agents = {0};
+    AUTO_BUF struct buf commands = {0};
+    if (reload(desk, &agents, err) < 0) {
+        return error_code(err);
+    }
+    if (reload(desk->commands, &commands, err) < 0) {
+        error_prefix(err, "only the agent's rules were reloaded; for commands");
+        return error_code(err);
+    }
+    struct reader in = reader_of(buf_span(&agents));
+    struct span outcome = {0};
+    best_effort(read_until(&in, '\n', &outcome));
+    buf_printf(out_answer, "%.*s; for commands, %s%.*s", SPAN_ARGS(outcome), buf_string(&commands),
+               SPAN_ARGS(in.rest));
+    return 0;
+}
+
 int desk_obey(struct desk *desk, enum control_order order, const char *text, struct buf *out_answer,
               struct error *err)
 {
     int r = 0;
     if (order == CONTROL_REQUESTS) {
-        desk->watched = true;
+        for (struct desk *at = desk; at; at = at->commands) {
+            at->watched = true;
+        }
     } else if (order == CONTROL_CONFIRM) {
-        r = desk->monitor->sent
+        r = desk->monitor->sent || (desk->commands && desk->commands->monitor->sent)
                 ? error_set(err, -EINPROGRESS, "the gateway has not taken the new rules yet")
                 : 0;
     } else if (order == CONTROL_RELOAD) {
-        r = reload(desk, out_answer, err);
+        r = desk->commands ? reload_both(desk, out_answer, err) : reload(desk, out_answer, err);
     } else if (order < CONTROL_ORDER_END) {
         r = decide(desk, order, text, err);
     } else {
         r = error_set(err, -ENOTSUP, "the run is of another version of ringfort");
     }
     best_effort(journal_flush(&desk->run->journal));
-    desk_settle(desk);
+    for (struct desk *at = desk; at; at = at->commands) {
+        desk_settle(at);
+    }
     return r;
 }

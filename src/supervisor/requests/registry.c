@@ -105,7 +105,7 @@ static void gather_approvals(struct arena *arena, const struct places *places, c
             struct request *request = arena_alloc(arena, sizeof *request);
             *request =
                 (struct request){approval->id, approval->once ? REQUEST_APPROVED : REQUEST_SAVED,
-                                 .rule = approval->rule};
+                                 .rule = approval->rule, .for_commands = approval->for_commands};
             list_add(arena, registry->requests, {request, .project = project});
         }
     }
@@ -146,7 +146,7 @@ static int check_for_next_run(const struct context *context, const struct filed_
                               struct error *err)
 {
     struct layer_sources sources = {filed->project, .notifier = context->notifier,
-                                    .reloading = true};
+                                    .reloading = true, .split = filed->request->for_commands};
     struct stat st;
     if (filed->book) {
         const char *file = filed->book->policy_file;
@@ -162,6 +162,7 @@ static int check_for_next_run(const struct context *context, const struct filed_
         boundary_load(context->arena, &context->places, &sources, &boundary, err) < 0) {
         return error_code(err);
     }
+    policy = sources.split ? *policy.commands : policy;
     struct host_rule rule = filed->request->rule;
     rule.origin = consent_origin(context->arena, filed->request->id, true);
     list_add(context->arena, policy.hosts, rule);
@@ -181,8 +182,9 @@ static int change_consent(const struct context *context, const struct filed_requ
         }
         return 0;
     }
-    struct approval approval = {
-        request->id, ruling != RULING_SAVE && request->status != REQUEST_SAVED, request->rule};
+    struct approval approval = {request->id,
+                                ruling != RULING_SAVE && request->status != REQUEST_SAVED,
+                                request->rule, request->for_commands};
     if (check_for_next_run(context, filed, err) < 0 ||
         consent_approve(&context->places, filed->project, &approval, err) < 0) {
         return error_code(err);

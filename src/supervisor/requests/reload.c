@@ -41,7 +41,8 @@ static int check_named_file(const struct desk *desk, const struct policy *fresh,
         err, "read it and start a new run; to reload, keep it outside what the sandbox can write");
 }
 
-static void list_waiting(const struct policy *running, const struct policy *fresh, struct buf *out)
+static void list_waiting(const struct policy *running, const struct policy *fresh,
+                         const char *prefix, struct buf *out)
 {
     AUTO_JSON json_t *before = policy_to_json(running);
     AUTO_JSON json_t *now = policy_to_json(fresh);
@@ -49,7 +50,7 @@ static void list_waiting(const struct policy *running, const struct policy *fres
         const char *key = json_object_iter_key(at);
         json_t *value = json_object_iter_value(at);
         json_t *old = json_object_get(before, key);
-        if (words_contain(WORDS("hosts", "deny_hosts", "unlisted"), key) ||
+        if (words_contain(WORDS("hosts", "deny_hosts", "unlisted", "commands"), key) ||
             json_equal(old, value)) {
             continue;
         }
@@ -57,11 +58,11 @@ static void list_waiting(const struct policy *running, const struct policy *fres
         for (void *in = json_object_iter(value); in; in = json_object_iter_next(value, in)) {
             if (!json_equal(json_object_get(old, json_object_iter_key(in)),
                             json_object_iter_value(in))) {
-                buf_printf(out, "%s.%s\n", key, json_object_iter_key(in));
+                buf_printf(out, "%s%s.%s\n", prefix, key, json_object_iter_key(in));
             }
         }
         if (out->len == len) {
-            buf_printf(out, "%s\n", key);
+            buf_printf(out, "%s%s\n", prefix, key);
         }
     }
 }
@@ -78,14 +79,15 @@ int desk_read_again(const struct desk *desk, struct policy *out_base, struct buf
     if (layers_load(run->context->arena, &run->context->places, &sources, &fresh, err) < 0) {
         return error_code(err);
     }
-    struct policy base = run->policy;
+    fresh = desk->agents ? *fresh.commands : fresh;
+    struct policy base = *desk->first;
     base.hosts = fresh.hosts;
     base.deny_hosts = fresh.deny_hosts;
     base.unlisted = fresh.unlisted;
     if (check_named_file(desk, &base, err) < 0) {
         return error_code(err);
     }
-    list_waiting(&run->policy, &fresh, out_waiting);
+    list_waiting(desk->first, &fresh, desk->agents ? "commands." : "", out_waiting);
     *out_base = base;
     return 0;
 }

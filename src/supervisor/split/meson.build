@@ -1,0 +1,1 @@
+supervisor_sources += files('agent.c', 'sibling.c', 'split.c')

@@ -1,0 +1,183 @@
+/* Decides what the commands' sandbox holds. Runs in the supervisor, before either init exists. */
+#include "supervisor/split/split.h"
+
+#include "base/path.h"
+#include "base/tree.h"
+#include "sandbox/split.h"
+
+#define SHARED_TMP "shared-tmp" /* in the sandbox's folder */
+
+const struct policy *split_key_policy(const struct run *run)
+{
+    const struct policy *commands = run->policy.commands;
+    if (!commands) {
+        return &run->policy;
+    }
+    struct arena *arena = run->context->arena;
+    struct policy *both = arena_alloc(arena, sizeof *both);
+    both->arena = arena;
+    policy_merge(both, &run->policy);
+    list_each (variable, commands->env_set) {
+        list_add(arena, both->env_set, *variable);
+    }
+    /* Unsplit, they are bound to nothing; but an env file must still not hand their values in. */
+    list_each (key, commands->keys) {
+        list_add(arena, both->keys,
+                 run->split ? *key
+                            : (struct key_binding){key->env, key->placeholder, key->header,
+                                                   key->query, .origin = key->origin});
+    }
+    return both;
+}
+
+/* An agent writes a script there with one tool, and runs it with another. */
+static void share_tmp(struct run *side, const struct agent_split *way)
+{
+    struct arena *arena = side->layout.arena;
+    list_each (mount, side->layout.mounts) {
+        if (mount->kind == MOUNT_SCRATCH && str_equal(mount->target, "/tmp")) {
+            mount->kind = MOUNT_WRITE;
+            mount->source = path_join(arena, side->workspace.path, SHARED_TMP);
+            mount->owned = mount->ours = true;
+        }
+    }
+    /* On both sides, since only a mount of one's own keeps a folder from being replaced. */
+    list_each (name, way->private_tmp) {
+        layout_add(&side->layout,
+                   (struct mount){MOUNT_SCRATCH, .target = path_clean(arena, "/tmp", *name)});
+    }
+}
+
+static void bind_in_copy(struct run *side, enum mount_kind kind, const char *path)
+{
+    struct arena *arena = side->layout.arena;
+    const char *source = arena_printf(arena, "%s/" WORK_FOLDER "/%s", side->workspace.path, path);
+    layout_add(&side->layout, (struct mount){kind, path_join(arena, side->project_inside, path),
+                                             source, .owned = true});
+}
+
+/* The agent runs what its settings name, on its own side, and reads them again when they change. */
+static void guard(struct split *split, const char *folder, const char *name)
+{
+    struct run *side = &split->run;
+    struct arena *arena = side->layout.arena;
+    bool is_folder = str_ends(name, "/");
+    const char *path =
+        path_join(arena, folder, arena_strndup(arena, name, strlen(name) - is_folder));
+    int work_fd = side->review.manifest.work_fd;
+    struct stat st = {0};
+    int r = stat_beneath(work_fd, path, &st);
+    if (r == -ENOENT && is_folder && (r = make_folder(work_fd, path, 0755)) == 0) {
+        strings_add(arena, &split->made, path);
+    }
+    if (S_ISLNK(st.st_mode)) {
+        notify(side->context->alarm, "%s is a link, so commands can change what it leads to", path);
+    }
+    if (r == 0) {
+        bind_in_copy(side, MOUNT_READ, path);
+    }
+}
+
+/* In place, these are protected paths as it is. */
+static void guard_settings(struct split *split, const struct agent_split *way)
+{
+    struct run *side = &split->run;
+    const char *start = path_beneath(side->job.cwd, side->project_inside);
+    if (side->policy.mode != MODE_COPY || way->guarded.len == 0) {
+        return;
+    }
+    for (const char *at = start; at && *at; at = path_parent(side->layout.arena, at)) {
+        bind_in_copy(side, MOUNT_WRITE, at); /* so that it cannot be renamed */
+    }
+    list_each (name, way->guarded) {
+        guard(split, "", *name);
+        if (start && *start) {
+            guard(split, start, *name);
+        }
+    }
+}
+
+/* A passed variable, or an env file's, has a placeholder wherever it had a real key. */
+static void drop_agents_placeholders(struct run *side, const struct agent *agent)
+{
+    struct strings kept = {0};
+    list_each (entry, side->job.env) {
+        bool holds_one = false;
+        list_each (key, agent->layer.keys) {
+            holds_one |= strstr(*entry, key->placeholder) != NULL;
+        }
+        if (!holds_one) {
+            strings_add(side->context->arena, &kept, *entry);
+        }
+    }
+    side->job.env = kept;
+}
+
+static struct split *borrow_from(const struct run *run)
+{
+    struct arena *arena = run->context->arena;
+    struct split *split = arena_alloc(arena, sizeof *split);
+    struct run *side = &split->run;
+    split->listener = -EBADF;
+    side->context = run->context;
+    side->home_name = arena_printf(arena, "%s." SPLIT_SIDE_COMMANDS, path_name(run->home));
+    side->agent.env = run->agent.split.commands_env;
+    side->boundary = run->boundary;
+    side->policy = *run->policy.commands;
+    side->keyring = run->keyring;
+    side->keyring.policy = &side->policy;
+    side->workspace = run->workspace;
+    side->review = run->review;
+    side->place = run->place;
+    side->place.known = (struct strings){0};
+    side->trust = run->trust;
+    side->spec.landlock_abi = run->spec.landlock_abi;
+    strings_add(arena, &side->argv, sandbox_shell());
+    return split;
+}
+
+int split_furnish(struct run *run, struct error *err)
+{
+    if (!run->split) {
+        return 0;
+    }
+    const struct agent_split *way = &run->agent.split;
+    run->sibling = borrow_from(run);
+    struct run *side = &run->sibling->run;
+    int r = tree_remove(run->workspace.fd, SHARED_TMP);
+    r = r < 0 ? r : make_folder(run->workspace.fd, SHARED_TMP, 0700);
+    if (r < 0) {
+        return error_cause(err, r, "cannot make %s/" SHARED_TMP " anew", run->workspace.path);
+    }
+    if (run_furnish(side, err) < 0) {
+        error_prefix(err, "for commands");
+        return error_code(err);
+    }
+    share_tmp(run, way);
+    share_tmp(side, way);
+    guard_settings(run->sibling, way);
+    drop_agents_placeholders(side, &run->agent);
+    split_set_variable(side, SPLIT_SIDE_VARIABLE, SPLIT_SIDE_COMMANDS);
+    side->job.argv = (struct strings){0};
+    return split_furnish_agent(run, err);
+}
+
+void split_clear(struct run *run)
+{
+    struct split *split = run->sibling;
+    if (!split) {
+        return;
+    }
+    sandbox_clear(&split->run.sandbox);
+    sockets_clear(&split->run.sockets);
+    fd_close(&split->listener);
+    if (split->run.home) {
+        fd_close(&split->run.home_fd);
+    }
+    list_each (path, split->made) {
+        AUTO_CLOSE int parent = open_parent_beneath(run->review.manifest.work_fd, *path);
+        unlinkat(parent, path_name(*path), AT_REMOVEDIR);
+    }
+    best_effort(tree_remove(run->workspace.fd, SHARED_TMP));
+    run->sibling = NULL;
+}
