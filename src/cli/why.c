@@ -3,6 +3,7 @@
 #include "cli/output.h"
 
 #include "base/path.h"
+#include "gateway/protocol.h"
 #include "policy/emit.h"
 #include "policy/hostname.h"
 #include "policy/urlpath.h"
@@ -206,6 +207,9 @@ static struct explanation explain_network(struct arena *arena, const struct poli
     if (method && words_contain(WORDS("CONNECT", "TRACE", "TRACK"), method)) {
         return (struct explanation){.reason = "the gateway never carries this method"};
     }
+    if (str_equal(question->request.endpoint.host, LOCAL_HOST) && !question->tunnel) {
+        return (struct explanation){true, .reason = "ringfort itself answers there"};
+    }
     struct decision decision = decide(policy, question);
     struct explanation found = {decision.verdict == VERDICT_ALLOW, cause_words(decision.cause),
                                 .origin = policy_rule_origin(policy, decision.rule)};
@@ -233,8 +237,9 @@ static struct explanation explain_network(struct arena *arena, const struct poli
 static void print_json(const struct page *page, const struct explanation *found)
 {
     const char *colon = found->origin ? strrchr(found->origin, ':') : NULL;
+    struct reader after = reader_of(span_of(colon ? &colon[1] : ""));
     uint64_t line = 0;
-    bool in_file = colon && span_to_u64(span_of(&colon[1]), INT32_MAX, &line);
+    bool in_file = colon && span_to_u64(read_while(&after, is_digit), INT32_MAX, &line);
     AUTO_FREE char *file = in_file ? strndup(found->origin, (size_t)(colon - found->origin)) : NULL;
     AUTO_BUF struct buf text = {0};
     AUTO_JSON json_t *json = json_pack(

@@ -42,7 +42,8 @@ static bool segment_matches(struct span pattern, struct span segment)
            span_equal(text.rest, pieces.rest);
 }
 
-bool glob_matches(const char *pattern, struct span path)
+/* No literal of a pattern is a star, so a star in `path` can be matched only by one. */
+static bool matches(const char *pattern, struct span path, bool path_is_glob)
 {
     struct segments wanted = {.in = reader_of(span_of(pattern))};
     struct segments given = {.in = reader_of(path)};
@@ -59,7 +60,8 @@ bool glob_matches(const char *pattern, struct span path)
             wanted_after_star = wanted;
             given_at_star = given;
             continue;
-        } else if (next_segment(&given, &have) && segment_matches(want, have)) {
+        } else if (next_segment(&given, &have) && !(path_is_glob && span_is(have, "**")) &&
+                   segment_matches(want, have)) {
             continue;
         }
         if (!next_segment(&given_at_star, &have)) {
@@ -68,6 +70,16 @@ bool glob_matches(const char *pattern, struct span path)
         wanted = wanted_after_star;
         given = given_at_star;
     }
+}
+
+bool glob_matches(const char *pattern, struct span path)
+{
+    return matches(pattern, path, false);
+}
+
+bool glob_covers(const char *wide, const char *narrow)
+{
+    return matches(wide, span_of(narrow), true);
 }
 
 bool glob_is_valid(const char *pattern)

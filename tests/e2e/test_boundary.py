@@ -96,11 +96,11 @@ def test_bad_boundary_is_never_passed_over(world):
 
 
 def test_past_the_budget_nothing_runs(world):
-    def routes(count, end):
-        return rule(allow=[f"GET /**/a{n}/**/b{n}{end}" for n in range(count)])
-    world.run("true", *world.policy(**routes(3, "")), *bounded(world, **routes(3, "*")))
-    world.run("true", *world.policy(**routes(40, "")), *bounded(world, **routes(40, "")))
-    flags = world.policy(**routes(40, "")) + bounded(world, **routes(40, "*"))
+    def routes(count, *ends):
+        return rule(allow=[f"GET /**/a{n}/**/b{n}{end}" for n in range(count) for end in ends])
+    world.run("true", *world.policy(**routes(3, "/**")), *bounded(world, **routes(3, "", "/*/**")))
+    world.run("true", *world.policy(**routes(40, "/**")), *bounded(world, **routes(40, "*/**")))
+    flags = world.policy(**routes(40, "/**")) + bounded(world, **routes(40, "", "/*/**"))
     assert check(world, *flags[1:], status=2)["result"] == "inconclusive"
     done = world.run("echo ran", *flags, status=125)
     assert "inconclusive" in done.stderr and not done.stdout

@@ -12,6 +12,7 @@ hosts:
     allow: [GET /open/**]
   - {host: "*.test", allow: [], deny: [GET /open/secret]}
   - {host: tool.test, programs: [/usr/bin/git]}
+  - preset: github-clone
 deny_hosts: [bad.test]
 """
 
@@ -33,7 +34,8 @@ def why(world, *words, status=None, **options):
     ("GET https://tool.test/ --program /usr/bin/git", 0, 6),
     ("GET https://tool.test/ --program /usr/bin/curl --program /usr/bin/git", 0, 6),
     ("GET https://tool.test/ --program /usr/bin/curl", 1, None),
-    ("GET https://bad.test/", 1, 7),
+    ("GET https://bad.test/", 1, 8),
+    ("GET https://github.com/a/b/info/refs", 0, 7),
     ("connect origin.test:443", 0, 3),
 ])
 def test_names_the_file_and_line(world, question, status, line):
@@ -64,6 +66,7 @@ def test_no_rule_is_offered_where_none_would_help(world):
 
 def test_defaults_and_agents(world):
     assert why(world, "GET", "https://pypi.org/simple/", status=0)["rule"] == "defaults"
+    why(world, "GET", "http://policy.local/", status=0)
     question = ("POST", "https://api.anthropic.com/v1/messages")
     why(world, *question, status=1)
     assert why(world, *question, "--agent", "claude", status=0)["rule"] == "agent claude"

@@ -51,6 +51,7 @@ static const char *const pairs[][3] = {
     {HOST("access: full"), HOST("access: read-only, allow: [POST /**]"), "PUT https://a.test/"},
     {HOST("allow: [GET /a/**]"), HOST("allow: [GET /a, GET /a/*/**]"), "within"},
     {HOST("allow: [GET /a/**]"), HOST("allow: [GET /a/*/**]"), "GET https://a.test/a"},
+    {HOST("allow: [GET /a/**/b]"), HOST("allow: [GET /a/*/b]"), "GET https://a.test/a/b"},
     {HOST("allow: ['GET /é*']"), HOST("allow: ['GET /é']"), "GET https://a.test/%C3%A9x"},
     {HOST("allow: [GET /.*]"), HOST("allow: [GET /]"), "GET https://a.test/.x"},
     {HOST("deny: ['* /a/**']"), HOST("deny: [GET /a/b]"), "within"},

@@ -34,7 +34,7 @@ static void add_place(struct automaton *automaton, struct place place, enum plac
 {
     place.kind = (uint8_t)kind;
     place.covers_from = (uint32_t)covers_from;
-    list_add(&automaton->arena, automaton->places, place);
+    automaton->places.items[automaton->places.len++] = place;
 }
 
 static void add_glob(struct automaton *automaton, const char *glob, enum role role, size_t set)
@@ -236,8 +236,24 @@ static void add_globs(struct automaton *automaton, const struct strings *globs, 
     }
 }
 
+/* A glob has at most one place for each byte, and one for its end. */
+static size_t places_in(const struct strings *globs)
+{
+    size_t count = 0;
+    list_each (glob, *globs) {
+        count += strlen(*glob) + 1;
+    }
+    return count;
+}
+
 void automaton_init(struct automaton *automaton, const struct path_question *question)
 {
+    size_t room = places_in(&question->allowed) + places_in(&question->denied) +
+                  places_in(&question->outer_denied);
+    for (size_t set = 0; set < question->outer_count; set++) {
+        room += places_in(&question->outer[set]);
+    }
+    list_reserve(&automaton->arena, automaton->places, room);
     add_globs(automaton, &question->allowed, ROLE_ALLOWED, 0);
     add_globs(automaton, &question->denied, ROLE_DENIED, 0);
     add_globs(automaton, &question->outer_denied, ROLE_OUTER_DENIED, 0);

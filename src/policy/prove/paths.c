@@ -2,6 +2,7 @@
  * shortest one. Runs in the supervisor. */
 #include "policy/prove/automaton.h"
 
+#include "policy/glob.h"
 #include "policy/urlpath.h"
 
 enum terrain {
@@ -133,27 +134,50 @@ static enum path_answer search(struct automaton *automaton, enum terrain terrain
     return budget_spend(automaton->budget, 0) ? PATHS_NONE : PATHS_UNKNOWN;
 }
 
+static bool is_covered(struct budget *budget, const char *glob, const struct strings *others)
+{
+    size_t len = strlen(glob);
+    list_each (other, *others) {
+        size_t same = 0;
+        while (glob[same] && glob[same] == (*other)[same]) {
+            same++;
+        }
+        /* Nearly every pair parts before the first star, and so needs no matching. */
+        bool hopeful = memchr(*other, '*', same) || (*other)[same] == '*' ||
+                       str_starts(&(*other)[same], "/**");
+        if (!budget_spend(budget, hopeful ? len + strlen(*other) : 2)) {
+            return false;
+        }
+        if (hopeful && glob_covers(*other, glob)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The globs, less those that one of the others plainly covers. */
 static struct strings without(struct arena *arena, struct budget *budget,
                               const struct strings *globs, const struct strings *others)
 {
     struct strings sorted = {0};
     struct strings rest = {0};
-    budget_spend(budget, 32 * (globs->len + others->len));
+    /* This is only a short cut, so it must leave enough for the long way. */
+    struct budget allowance = {.limit = (budget->limit - MIN(budget->limit, budget->spent)) / 16};
     if (globs->len > 0) {
         strings_extend(arena, &sorted, others->items);
         strings_sort(&sorted);
     }
     list_each (glob, *globs) {
-        if (!strings_contain_sorted(&sorted, *glob)) {
+        if (!strings_contain_sorted(&sorted, *glob) && !is_covered(&allowance, *glob, others)) {
             strings_add(arena, &rest, *glob);
         }
     }
+    budget_spend(budget, allowance.spent + 32 * (globs->len + others->len));
     return rest;
 }
 
-/* Whether one outer set holds every allowed string, however it came to be read. What both sides
- * say in the same words is left out, so a policy that repeats its boundary costs next to nothing.
- */
+/* Whether one outer set holds every allowed string, however it came to be read. Most policies are
+ * covered line by line, and need no automaton. */
 static bool set_holds_all(struct budget *budget, const struct path_question *question, size_t set)
 {
     AUTO_ARENA struct arena arena = {0};
