@@ -120,6 +120,8 @@ def test_boundary_has_the_defaults_unless_it_drops_them(world):
     world.run("true", *bounded(world))
     assert "(defaults)" in world.run("true", *bounded(world, defaults=False), status=125).stderr
     world.run("true", *bounded(world, defaults=False), *world.policy(defaults=False))
+    # An earlier sandbox within this boundary could have chosen the mirror.
+    assert "mirror.test" in world.run("true", *bounded(world, files={"write": ["~"]}), status=125).stderr
 
 
 def test_boundary_admits_the_agents_that_it_names(world):
@@ -184,7 +186,7 @@ def test_variable_from_an_env_file_is_held_to_the_boundary(world):
 def test_sandbox_cannot_write_the_boundary(world):
     dotfiles, scratch = world.home / "dotfiles", world.home / "scratch"
     scratch.mkdir()
-    real = document(dotfiles / "b.yaml", files={"write": ["~"]})
+    real = document(dotfiles / "b.yaml", files={"write": ["~/dotfiles", "~/scratch"]})
     assert "could change" in world.run("true", "--boundary", real, "--write", dotfiles, status=125).stderr
     world.run("true", "--boundary", real, "--write", scratch)
     (scratch / "link").symlink_to(real)
