@@ -67,3 +67,17 @@ home:
      "customApiKeyResponses": {"approved": ["older-not-a-real-key"], "rejected": []}}
   # A file that is not JSON is written whole. {guide} says how to ask for network access.
   .claude/rules/ringfort.md: "{guide}"
+
+moved_by: {CLAUDE_CONFIG_DIR: .claude}
+
+copy: [.claude/CLAUDE.md, .claude/rules, .claude/skills, .claude/commands, .claude/agents,
+       .claude/output-styles, .claude/themes, .claude/keybindings.json, .claude/statusline.sh,
+       .claude/statusline-command.sh]
+
+preferences:
+  .claude/settings.json:
+    [model, effortLevel, alwaysThinkingEnabled, outputStyle, language, theme, editorMode, verbose,
+     permissions, attribution, includeCoAuthoredBy, includeGitInstructions, cleanupPeriodDays,
+     autoMemoryEnabled, respectGitignore, statusLine, spinnerTipsEnabled, spinnerVerbs,
+     showTurnDuration, prefersReducedMotion, syntaxHighlightingDisabled]
+  .claude.json: [theme, editorMode, verbose, autoCompactEnabled, preferredNotifChannel]

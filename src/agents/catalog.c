@@ -3,7 +3,9 @@
 
 #include "base/builtin.h"
 #include "base/fs.h"
+#include "base/json.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "policy/hostname.h"
 
 #define SUFFIX ".yaml"
@@ -105,24 +107,89 @@ static int read_hosts(void *agent, const struct node *value, struct error *err)
     return node_read_list(value, policy_read_host, &((struct agent *)agent)->layer, err);
 }
 
-static int read_home(void *target, const struct node *value, struct error *err)
+static int check_home_path(const struct node *name, struct error *err)
 {
-    struct agent *agent = target;
-    if (value->kind != NODE_MAP && value->kind != NODE_NULL) {
-        return node_error(value, err, "expected file names, each with its content");
+    return path_is_plain(name->text) && name->text[0] != '~'
+               ? 0
+               : node_error(name, err, "expected a path within the home, such as .tool/rc");
+}
+
+typedef int pair_reader(struct agent *agent, const struct node *key, const struct node *value,
+                        struct error *err);
+
+static int read_pairs(const struct node *map, pair_reader *read, struct agent *agent,
+                      struct error *err)
+{
+    if (map->kind != NODE_MAP && map->kind != NODE_NULL) {
+        return node_error(map, err, "expected names, each with its value");
     }
-    for (size_t i = 0; i < value->children.len; i += 2) {
-        const struct node *name = value->children.items[i];
-        const char *content;
-        if (!path_is_plain(name->text)) {
-            return node_error(name, err, "expected a path within the home, such as .tool/rc");
-        }
-        if (node_read_text(value->children.items[i + 1], &content, err) < 0) {
+    for (size_t i = 0; i < map->children.len; i += 2) {
+        if (read(agent, map->children.items[i], map->children.items[i + 1], err) < 0) {
             return error_code(err);
         }
-        variables_set(agent->layer.arena, &agent->home, name->text, content);
     }
     return 0;
+}
+
+static int read_home_file(struct agent *agent, const struct node *name, const struct node *value,
+                          struct error *err)
+{
+    AUTO_JSON json_t *object = json_loads(value->text, 0, NULL);
+    const char *content;
+    if (str_ends(name->text, ".json") && !json_is_object(object)) {
+        return node_error(value, err, "expected a JSON object, in quotes or after \">\"");
+    }
+    if (check_home_path(name, err) < 0 || node_read_text(value, &content, err) < 0) {
+        return error_code(err);
+    }
+    variables_set(agent->layer.arena, &agent->home, name->text, content);
+    return 0;
+}
+
+static int read_home(void *agent, const struct node *value, struct error *err)
+{
+    return read_pairs(value, read_home_file, agent, err);
+}
+
+static int read_copied(void *target, const struct node *value, struct error *err)
+{
+    struct agent *agent = target;
+    strings_add(agent->layer.arena, &agent->copy, value->text);
+    return check_home_path(value, err);
+}
+
+static int read_copy(void *agent, const struct node *value, struct error *err)
+{
+    return node_read_list(value, read_copied, agent, err);
+}
+
+static int read_preference_file(struct agent *agent, const struct node *name,
+                                const struct node *value, struct error *err)
+{
+    struct preference_file file = {.name = name->text};
+    if (check_home_path(name, err) < 0 ||
+        node_read_texts(agent->layer.arena, value, &file.settings, err) < 0) {
+        return error_code(err);
+    }
+    list_each (earlier, agent->preferences) {
+        if (str_equal(earlier->name, file.name)) {
+            strings_extend(agent->layer.arena, &earlier->settings, file.settings.items);
+            return 0;
+        }
+    }
+    list_add(agent->layer.arena, agent->preferences, file);
+    return 0;
+}
+
+static int read_preferences(void *agent, const struct node *value, struct error *err)
+{
+    return read_pairs(value, read_preference_file, agent, err);
+}
+
+static int read_moved_by(void *target, const struct node *value, struct error *err)
+{
+    struct agent *agent = target;
+    return policy_read_variables(agent->layer.arena, value, &agent->moved_by, err);
 }
 
 /* The keys of an entry. Each reader's target is the agent, whose endpoint and key are set. */
@@ -141,6 +208,9 @@ static const struct field fields[] = {
     {"hosts", read_hosts},
     {"split", agent_read_split},
     {"home", read_home},
+    {"copy", read_copy},
+    {"preferences", read_preferences},
+    {"moved_by", read_moved_by},
     {0},
 };
 
@@ -213,7 +283,7 @@ static int parse_builtin(struct arena *arena, const char *name, const struct nod
     return text.data ? document_parse(arena, file, text, out_root, err) : -ENOENT;
 }
 
-/* Each key of `own` takes the place of the base's, but `env` and `home` add to it. What was tested
+/* Each key of `own` takes the place of the base's, but for four that add to it. What was tested
  * is the built-in entry as it stands. */
 static const struct node *overlay(struct arena *arena, const struct node *base,
                                   const struct node *own)
@@ -221,8 +291,10 @@ static const struct node *overlay(struct arena *arena, const struct node *base,
     struct node *root = copy_map(arena, &(struct node){.file = own->file, own->line, own->column});
     for (size_t i = 0; i < base->children.len; i += 2) {
         const char *key = base->children.items[i]->text;
-        if (words_contain(WORDS("env", "home"), key) ||
-            !(node_has(own, key) || str_equal(key, "tested"))) {
+        bool adds = words_contain(WORDS("env", "home", "copy", "preferences"), key);
+        /* An empty one takes the base's away. */
+        if (node_has(own, key) ? adds && !node_is_empty(node_get(own, key))
+                               : !str_equal(key, "tested")) {
             list_add(arena, root->children, base->children.items[i]);
             list_add(arena, root->children, base->children.items[i + 1]);
         }
@@ -293,6 +365,19 @@ int catalog_load(struct arena *arena, const char *config, const char *name, stru
     }
     *out_agent = agent;
     return 0;
+}
+
+const char *agent_expand(struct arena *arena, const char *arg, const char *project_inside)
+{
+    if (strstr(arg, "\"{project}\"")) {
+        /* Within quotes it is a string of JSON or TOML, which escape alike. */
+        AUTO_JSON json_t *string = json_text(project_inside);
+        AUTO_BUF struct buf quoted = {0};
+        json_add_to(&quoted, string, JSON_ENCODE_ANY);
+        return text_replace(arena, arg, "\"{project}\"", buf_string(&quoted));
+    }
+    arg = text_replace(arena, arg, "{guide}", builtin_file(GUIDE_FILE).data);
+    return text_replace(arena, arg, "{project}", project_inside);
 }
 
 static bool names_endpoint(const char *value, const char *host)

@@ -2,13 +2,20 @@
 #pragma once
 
 #include "agents/split.h"
+#include "base/json.h"
 #include "policy/policy.h"
 
 /* In the configuration folder, as under data/. */
 #define CATALOG_FOLDER "agents"
+#define GUIDE_FILE "guide.md"
 #define AGENT_NAME_MAX 64
 /* What the home of plain commands is called, and so no agent. */
 #define COMMANDS_HOME "commands"
+
+struct preference_file {
+    const char *name;
+    struct strings settings;
+};
 
 struct agent {
     const char *name;
@@ -21,8 +28,11 @@ struct agent {
     struct variables env;
     struct strings redirected_by;
     struct agent_split split;
-    struct variables home; /* file names, and the JSON to merge into each */
-    struct policy layer;   /* its hosts, the endpoint first, and its key's binding */
+    struct variables home; /* file names, each with JSON to merge into it, or its text */
+    struct strings copy;   /* these two are taken from the user's home */
+    LIST_OF(struct preference_file) preferences;
+    struct variables moved_by; /* variables, each with the folder of that home that it moves */
+    struct policy layer;       /* its hosts, the endpoint first, and its key's binding */
 };
 
 /* In these two, `config` is the configuration folder, or NULL for just the built-in entries. */
@@ -35,6 +45,8 @@ struct strings catalog_own_files(struct arena *arena, const char *config);
 /* Adds a map's `endpoint` to the layer, and its `key` bound to that endpoint's requests. */
 MUST_CHECK int catalog_read_binding(struct policy *layer, const struct node *map,
                                     struct error *err);
+/* One of `args`, with {project} and {guide} filled in. */
+NOT_NULL const char *agent_expand(struct arena *arena, const char *arg, const char *project_inside);
 /* Fails if our environment, or an env file's, says that the key is meant for another host. */
 MUST_CHECK int agent_check_endpoint(const struct agent *agent, const struct variables *from_files,
                                     struct error *err);
@@ -42,6 +54,11 @@ MUST_CHECK int agent_check_endpoint(const struct agent *agent, const struct vari
 /* home.c */
 MUST_CHECK int home_seed_agent(int home_fd, const struct agent *agent, const char *project_inside,
                                struct error *err);
+/* An empty object if the file holds none. */
+json_t *home_load_json(int home_fd, const char *name);
+MUST_CHECK int home_save_json(int home_fd, const char *name, const json_t *settings);
+/* A file or a link, and the folders that this leaves empty. */
+void home_remove(struct arena *arena, int home_fd, const char *name);
 /* Once, for a new home. */
 void home_seed_tools(int home_fd, const char *home_inside);
 /* Copies a list of versions from the user's home, unless the sandbox's has that file. */

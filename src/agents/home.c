@@ -25,14 +25,28 @@ static void seed_text(int home_fd, const struct variable *file)
     AUTO_BUF struct buf there = {0};
     AUTO_ARENA struct arena arena = {0};
     struct span text =
-        span_of(text_replace(&arena, file->value, "{guide}", builtin_file("guide.md").data));
+        span_of(text_replace(&arena, file->value, "{guide}", builtin_file(GUIDE_FILE).data));
     best_effort(read_file_beneath(home_fd, file->name, text.len, &there));
     best_effort(span_equal(buf_span(&there), text) || put_file(home_fd, file->name, text));
 }
 
-static int seed_json(int home_fd, const struct variable *file, const char *project_inside)
+json_t *home_load_json(int home_fd, const char *name)
 {
     AUTO_BUF struct buf text = {0};
+    best_effort(read_file_beneath(home_fd, name, SETTINGS_BYTES_MAX, &text));
+    AUTO_JSON json_t *found = json_loads(buf_string(&text), JSON_ALLOW_NUL, NULL);
+    return json_is_object(found) ? json_incref(found) : json_object();
+}
+
+int home_save_json(int home_fd, const char *name, const json_t *settings)
+{
+    AUTO_BUF struct buf text = {0};
+    json_add_to(&text, settings, JSON_INDENT(2));
+    return put_file(home_fd, name, buf_span(&text));
+}
+
+static int seed_json(int home_fd, const struct variable *file, const char *project_inside)
+{
     AUTO_JSON json_t *wanted = json_loads(file->value, 0, NULL);
     for (void *at = json_object_iter(wanted); at; at = json_object_iter_next(wanted, at)) {
         json_t *section = json_object_iter_value(at);
@@ -42,18 +56,12 @@ static int seed_json(int home_fd, const struct variable *file, const char *proje
             json_object_del(section, "{project}");
         }
     }
-    best_effort(read_file_beneath(home_fd, file->name, SETTINGS_BYTES_MAX, &text));
-    AUTO_JSON json_t *before = json_loadb(buf_span(&text).data, text.len, JSON_ALLOW_NUL, NULL);
-    AUTO_JSON json_t *after = json_is_object(before) ? json_deep_copy(before) : json_object();
+    AUTO_JSON json_t *before = home_load_json(home_fd, file->name);
+    AUTO_JSON json_t *after = json_deep_copy(before);
     if (json_object_update_recursive(after, wanted) < 0) {
         return -EBADMSG;
     }
-    if (json_equal(before, after)) {
-        return 0;
-    }
-    buf_truncate(&text, 0);
-    json_add_to(&text, after, JSON_INDENT(2));
-    return put_file(home_fd, file->name, buf_span(&text));
+    return json_equal(before, after) ? 0 : home_save_json(home_fd, file->name, after);
 }
 
 int home_seed_agent(int home_fd, const struct agent *agent, const char *project_inside,
@@ -107,11 +115,12 @@ void home_copy_versions(int home_fd, const char *host_home, const char *name)
     best_effort(replace_file(home_fd, name, buf_span(&kept), 0644));
 }
 
-static void remove_empty_parents(struct arena *arena, int home_fd, const char *name)
+void home_remove(struct arena *arena, int home_fd, const char *name)
 {
-    for (const char *path = path_parent(arena, name); *path; path = path_parent(arena, path)) {
+    for (const char *path = name; *path; path = path_parent(arena, path)) {
         AUTO_CLOSE int parent_fd = open_parent_beneath(home_fd, path);
-        if (parent_fd < 0 || unlinkat(parent_fd, path_name(path), AT_REMOVEDIR) < 0) {
+        if (parent_fd < 0 ||
+            unlinkat(parent_fd, path_name(path), path == name ? 0 : AT_REMOVEDIR) < 0) {
             return;
         }
     }
@@ -128,8 +137,7 @@ struct strings home_set_links(struct arena *arena, int home_fd, const char *host
         const char *text;
         if (parent_fd >= 0 && read_link(arena, parent_fd, path_name(*name), &text) == 0 &&
             str_equal(text, path_join(arena, host_home, *name))) {
-            unlinkat(parent_fd, path_name(*name), 0);
-            remove_empty_parents(arena, home_fd, *name);
+            home_remove(arena, home_fd, *name);
         }
     }
     if (old.len + names->len > 0) {

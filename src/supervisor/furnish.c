@@ -273,7 +273,9 @@ static int choose_command(struct run *run, struct toolchains *found, struct erro
         }
     }
     strings_add(arena, &run->job.argv, word);
-    strings_extend(arena, &run->job.argv, run->agent.args.items);
+    list_each (arg, run->agent.args) {
+        strings_add(arena, &run->job.argv, agent_expand(arena, *arg, run->project_inside));
+    }
     strings_extend(arena, &run->job.argv, &run->argv.items[1]);
     return 0;
 }
@@ -372,7 +374,7 @@ int run_furnish(struct run *run, struct error *err)
     if (open_home(run, err) < 0 || add_files(run, err) < 0 ||
         run_add_programs(run, &env, err) < 0 || hide_key_files(run, err) < 0 ||
         (run->has_agent &&
-         home_seed_agent(run->home_fd, &run->agent, run->project_inside, err) < 0)) {
+         run_settle_agent(run, err) < 0)) {
         return error_code(err);
     }
     registries_write_files(&run->policy, run->home_fd);

@@ -11,6 +11,7 @@ supervisor_sources = files(
   'relay.c',
   'run.c',
   'screen.c',
+  'settle.c',
   'streams.c',
   'terminal.c',
   'trust.c',

@@ -83,6 +83,9 @@ MUST_CHECK int run_furnish(struct run *run, struct error *err);
 /* The part of that which finds the toolchains and the command. Without a home it writes nothing. */
 MUST_CHECK int run_add_programs(struct run *run, struct variables *env, struct error *err);
 
+/* settle.c: the user's own files and the catalog's, in the agent's home. */
+MUST_CHECK int run_settle_agent(struct run *run, struct error *err);
+
 /* watcher.c: in place, a process that quarantines while the command runs. */
 struct watcher {
     pid_t pid;

@@ -13,7 +13,8 @@ from world import wait_until
 NAMES = ["origin.test", "other.test", "*.wild.test", "b.a.wild.test", "loopback.test", "web.test",
          "six.test", "mirror.test", "api.github.com", "pypi.org", "api.anthropic.com", "platform.claude.com",
          "github.com", "codeload.github.com", "*.githubusercontent.com", "gitlab.com", "*.crates.io",
-         "*.golang.org", "repo.maven.apache.org", "packages.test"]
+         "*.golang.org", "repo.maven.apache.org", "packages.test", "api.openai.com", "api.x.ai",
+         "generativelanguage.googleapis.com"]
 
 
 class Authority:

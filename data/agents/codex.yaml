@@ -1,0 +1,65 @@
+version: 1
+title: Codex
+command: codex
+install: npm install -g @openai/codex
+tested: 0.177.3
+
+# Its built-in provider does not read OPENAI_API_KEY, so it is given one that does. Its own sandbox
+# cannot nest, and its daemon would copy 400 MB into the home. Model discovery would send the key to
+# chatgpt.com.
+args:
+  - --no-daemon
+  - -c
+  - model_provider="ringfort"
+  - -c
+  - >-
+    model_providers.ringfort={name="OpenAI", base_url="https://api.openai.com/v1",
+    env_key="OPENAI_API_KEY", supports_websockets=true}
+  - -c
+  - sandbox_mode="danger-full-access"
+  - -c
+  - notice.hide_full_access_warning=true
+  - -c
+  - projects={"{project}"={trust_level="trusted"}}
+  - -c
+  - features.plugins=false
+  - -c
+  - features.apps=false
+  - -c
+  - features.api_key_model_discovery=false
+  - -c
+  - analytics.enabled=false
+  - -c
+  - feedback.enabled=false
+  - -c
+  - check_for_update_on_startup=false
+  # With its sandbox off, the default would become a live search.
+  - -c
+  - web_search="cached"
+  - -c
+  - developer_instructions={guide}
+
+endpoint:
+  host: api.openai.com
+  allow:
+    - POST /v1/responses
+    - WEBSOCKET /v1/responses
+    - POST /v1/responses/compact
+
+key:
+  env: OPENAI_API_KEY
+  placeholder: sk-ringfort-placeholder-not-a-real-key
+
+redirected_by: [OPENAI_BASE_URL]
+
+moved_by: {CODEX_HOME: .codex}
+
+copy: [.codex/AGENTS.md, .codex/AGENTS.override.md, .codex/prompts, .codex/rules, .codex/skills,
+       .codex/themes, .agents/skills]
+
+preferences:
+  .codex/config.toml:
+    [model, review_model, model_reasoning_effort, model_reasoning_summary, model_verbosity,
+     plan_mode_reasoning_effort, service_tier, personality, approval_policy, hide_agent_reasoning,
+     show_raw_agent_reasoning, file_opener, project_doc_max_bytes, project_doc_fallback_filenames,
+     history, notice, tui]

@@ -1,0 +1,39 @@
+/* Fills an agent's home, within what the run may see. Runs in the supervisor, before init exists.
+ */
+#include "supervisor/run.h"
+
+#include "agents/personal.h"
+#include "base/path.h"
+
+/* Anything shorter turns up in other text by chance. */
+#define SOUGHT_BYTES_MIN 8
+
+int run_settle_agent(struct run *run, struct error *err)
+{
+    struct arena *arena = run->context->arena;
+    const struct places *places = &run->context->places;
+    struct personal personal = {arena,
+                                &run->agent,
+                                places->home,
+                                run->home_fd,
+                                run->workspace.fd,
+                                arena_printf(arena, "homes/%s.copied.json", run->agent.name),
+                                &run->workspace.distrusted,
+                                .notifier = run->context->notifier};
+    strings_extend(arena, &personal.forbidden,
+                   WORDS(places->state, places->config, "/proc", "/dev", "/sys", "/run"));
+    strings_extend(arena, &personal.forbidden, run->keyring.key_files.items);
+    list_each (rule, run->policy.files) {
+        if (rule->access == FILE_DENY) {
+            strings_add(arena, &personal.forbidden, path_real(arena, rule->path));
+        }
+    }
+    for (size_t i = 0; i < run->policy.keys.len; i++) {
+        struct span key = keyring_value(&run->keyring, i);
+        if (key.len >= SOUGHT_BYTES_MIN) {
+            list_add(arena, personal.keys, key);
+        }
+    }
+    personal_bring_in(&personal);
+    return home_seed_agent(run->home_fd, &run->agent, run->project_inside, err);
+}

@@ -1,0 +1,110 @@
+"""Each agent of the catalog, fresh from npm, against a scripted model under its API's real name."""
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from model import DONE, GEMINI_MODEL, Model
+from origins import Origin
+from world import DECOY, write
+
+KEY = "made-up-key-for-the-test"
+pytestmark = pytest.mark.unsanitized
+
+
+@dataclass
+class Agent:
+    name: str
+    package: str
+    host: str
+    variable: str
+    header: str
+    headless: str  # the words before the prompt
+    resuming: str
+    interactive: str
+    ready: str  # on the screen once it takes a prompt
+    instructions: str
+    skills: str
+    leave: str = "/exit"
+
+
+AGENTS = [
+    Agent("claude", "claude-code", "api.anthropic.com", "ANTHROPIC_API_KEY", "x-api-key",
+          "--dangerously-skip-permissions -p", "-c -p", "--dangerously-skip-permissions",
+          "bypass permissions", ".claude/CLAUDE.md", ".claude/skills"),
+    Agent("codex", "codex", "api.openai.com", "OPENAI_API_KEY", "authorization",
+          "exec", "exec resume --last", "", "/sandbox/proj|~/proj", ".codex/AGENTS.md", ".agents/skills"),
+    Agent("opencode", "opencode-ai", "api.anthropic.com", "ANTHROPIC_API_KEY", "x-api-key",
+          "run --auto", "run -c", "", "Ask anything", ".config/opencode/AGENTS.md",
+          ".config/opencode/skills"),
+    Agent("grok", "grok", "api.x.ai", "XAI_API_KEY", "authorization",
+          "--always-approve -p", "-c -p", "--always-approve", "always-approve", ".grok/AGENTS.md",
+          ".grok/skills"),
+    Agent("gemini", "gemini-cli", "generativelanguage.googleapis.com", "GEMINI_API_KEY",
+          "x-goog-api-key", f"-m {GEMINI_MODEL} --yolo -p", f"-m {GEMINI_MODEL} --resume latest -p",
+          f"-m {GEMINI_MODEL} --yolo", "Type your message", ".gemini/GEMINI.md", ".gemini/skills",
+          "/quit"),
+]
+
+
+@pytest.fixture(params=AGENTS, ids=lambda agent: agent.name)
+def agent(request, world):
+    agent = request.param
+    world.env["PATH"] += f":{Path(os.environ['TRIAL_NPM'], agent.package, 'node_modules/.bin')}"
+    world.env[agent.variable] = KEY
+    return agent
+
+
+@pytest.fixture
+def api(agent, authority):
+    with Origin(world_address(agent.host), 443, authority.context()) as origin:
+        yield origin
+
+
+def world_address(host):
+    return re.search(rf"^(\S+) .*{host}", Path("/etc/hosts").read_text(), re.MULTILINE)[1]
+
+
+def test_headless_work_with_the_users_files_and_then_resuming(world, agent, api):
+    write(world.home / agent.instructions, "Always answer in Gaelic.\n")
+    write(world.home / agent.skills / "knit/SKILL.md",
+          "---\nname: knit\ndescription: Knits a jumper.\n---\nCast on.\n")
+    model = Model(api, ["env; cat .env", "echo hello > hello.txt"])
+    done = world.ringfort("run", agent.name, *agent.headless.split(), "first-prompt", status=None)
+    print(done, [(s["method"], s["path"]) for s in api.seen], world.log("--deny"), model.heard[:300], model.results)
+    assert DONE in done.stdout and "+hello" in world.ringfort("diff").stdout
+    assert world.log("--deny") == []
+    assert {seen["headers"][agent.header].split()[-1] for seen in api.seen} == {KEY}
+    assert "RINGFORT_SANDBOX" in model.results[0]
+    assert KEY not in model.heard and DECOY not in model.heard
+    assert [text for text in ("policy.local", "in Gaelic", "Knits a jumper") if text not in model.heard] == []
+
+    world.ringfort("discard", "--yes")
+    model = Model(api, [])
+    world.ringfort("run", "--read", world.home / "other-repository", agent.name,
+                   *agent.resuming.split(), "second-prompt")
+    assert "first-prompt" in model.heard and "second-prompt" in model.heard
+    assert world.log("--deny") == []
+
+
+def test_interactive_start_asks_nothing(world, agent, api, screen):
+    Model(api, ["echo hello > hello.txt"])
+    screen.type(f"ringfort run {agent.name} {agent.interactive}; echo rc=$?")
+    screen.expect(agent.ready, 60)
+    print(screen.text())
+    enter(screen, "go-ahead")
+    screen.expect(DONE, 30)
+    enter(screen, agent.leave)
+    screen.expect("A hello.txt(.|\n)*rc=0")
+    print(screen.text(), [(s["method"], s["path"]) for s in api.seen])
+    assert world.log("--deny") == []
+
+
+def enter(screen, line):
+    """An Enter that comes with the text is taken for a part of a paste."""
+    screen.keys("-l", line)
+    screen.expect(line)
+    time.sleep(0.3)
+    screen.keys("Enter")
