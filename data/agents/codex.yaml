@@ -33,6 +33,9 @@ args:
   - feedback.enabled=false
   - -c
   - check_for_update_on_startup=false
+  # A login shell would take its PATH from /etc/profile, and lose the user's toolchains.
+  - -c
+  - allow_login_shell=false
   # With its sandbox off, the default would become a live search.
   - -c
   - web_search="cached"
@@ -51,6 +54,11 @@ key:
   placeholder: sk-ringfort-placeholder-not-a-real-key
 
 redirected_by: [OPENAI_BASE_URL]
+
+# No setting stops it from fetching this at an interactive start.
+hosts:
+  - host: raw.githubusercontent.com
+    allow: [GET /openai/codex/main/announcement_tip.toml]
 
 moved_by: {CODEX_HOME: .codex}
 

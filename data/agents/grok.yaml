@@ -21,6 +21,7 @@ endpoint:
     - POST /v1/responses
     - POST /v1/chat/completions
     - GET /v1/models
+    - GET /v1/api-key # it checks the key, and asks for a login if it cannot
 
 key:
   env: XAI_API_KEY

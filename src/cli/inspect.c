@@ -1,6 +1,6 @@
 /* ringfort policy compile, and ringfort doctor. */
+#include "cli/agents.h"
 #include "cli/args.h"
-#include "cli/output.h"
 
 #include "policy/emit.h"
 #include "supervisor/doctor.h"
@@ -59,16 +59,16 @@ const struct command command_policy_compile = {
     .run = run_compile,
 };
 
-static int run_doctor(const struct context *context, const struct args *args, struct error *err)
+bool print_findings(const struct page *page, const struct findings *findings, bool only_failed)
 {
-    (void)args;
-    struct findings findings = doctor_examine(context);
-    struct page page;
     bool ready = true;
-    page_open(&page, false);
-    list_each (finding, findings) {
-        ready = ready && (finding->works || finding->optional);
-        page_printf(&page,
+    list_each (finding, *findings) {
+        bool failed = !finding->works && !finding->optional;
+        ready = ready && !failed;
+        if (only_failed && !failed) {
+            continue;
+        }
+        page_printf(page,
                     finding->works      ? COLOUR_PLAIN
                     : finding->optional ? COLOUR_YELLOW
                                         : COLOUR_RED,
@@ -78,14 +78,30 @@ static int run_doctor(const struct context *context, const struct args *args, st
                                         : "FAILED",
                     finding->layer, finding->detail);
         if (*finding->remedy) {
-            page_printf(&page, COLOUR_PLAIN, "%20s %s", "", finding->remedy);
+            page_printf(page, COLOUR_PLAIN, "%20s %s", "", finding->remedy);
         }
+    }
+    return ready;
+}
+
+static int run_doctor(const struct context *context, const struct args *args, struct error *err)
+{
+    (void)args;
+    struct findings findings = doctor_examine(context);
+    struct findings agents = {0};
+    struct page page;
+    page_open(&page, false);
+    bool ready = print_findings(&page, &findings, false);
+    if (ready) {
+        fflush(page.file);
+        doctor_examine_agents(context, &agents);
+        print_findings(&page, &agents, false);
     }
     page_printf(&page, COLOUR_BOLD, ready ? "ringfort can run here." : "ringfort cannot run here.");
     return page_close(&page, err) < 0 ? error_code(err) : ready ? EXIT_YES : EXIT_NO;
 }
 
 const struct command command_doctor = {
-    "doctor",          "", "Try each layer of the sandbox on this machine", "ringfort doctor",
+    "doctor",          "", "Try each layer of the sandbox, and each installed agent", "ringfort doctor",
     .run = run_doctor,
 };

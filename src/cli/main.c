@@ -38,12 +38,13 @@ static const struct command *const commands[] = {
     &command_key_list,
     &command_key_remove,
     &command_srt,
+    &command_agents,
     &command_doctor,
+    &command_welcome,
 };
 
 /* Refused by name, so that nobody takes them for a slip of the finger. */
 static const char *const not_built[] = {
-    "agents",
     "verify",
     "team",
     NULL,
@@ -128,6 +129,19 @@ static void settle_process(void)
     prctl(PR_SET_DUMPABLE, 0);
 }
 
+/* A person is there, and has never run anything. */
+static bool is_first_visit(void)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct places places;
+    struct error ignored;
+    if (!can_ask() || !isatty(STDOUT_FILENO) || places_find(&arena, &places, &ignored) < 0) {
+        return false;
+    }
+    fd_close(&places.state_fd);
+    return store_list_projects(&arena, places.state).len == 0;
+}
+
 int main(int argc, char **argv)
 {
     const char *const *words = (const char *const *)argv + MIN(argc, 1);
@@ -146,6 +160,10 @@ int main(int argc, char **argv)
     if (*words && words_contain(WORDS("--version", "version"), *words)) {
         puts("ringfort " RINGFORT_VERSION);
         return EXIT_YES;
+    }
+    if (!*words && is_first_visit()) {
+        static const char *const welcome[] = {"welcome", NULL};
+        words = welcome;
     }
     bool help = *words && words_contain(WORDS("--help", "-h", "help"), *words);
     if (!*words || (help && !words[1])) {

@@ -1,9 +1,11 @@
 cli_sources = files(
+  'agents.c',
   'apply.c',
   'args.c',
   'check.c',
   'choose.c',
   'diff.c',
+  'dry_run.c',
   'import.c',
   'inbox.c',
   'init.c',
@@ -20,5 +22,6 @@ cli_sources = files(
   'srt.c',
   'suggest.c',
   'trust.c',
+  'welcome.c',
   'why.c',
 )

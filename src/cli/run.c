@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "cli/dry_run.h"
 #include "cli/log.h"
 #include "policy/hostname.h"
 #include "supervisor/control.h"
@@ -148,6 +149,7 @@ static int run_run(const struct context *context, const struct args *args, struc
         .quiet = args_has(args, "--quiet"),
         .split = args_has(args, "--split") || args_has(args, "--context-mode"),
         .context_mode = args_has(args, "--context-mode"),
+        .dry = args_has(args, "--dry-run"),
     };
     list_each (option, args->options) {
         if (str_equal(option->name, "--env-file")) {
@@ -157,6 +159,9 @@ static int run_run(const struct context *context, const struct args *args, struc
     if (read_flags(context, args, &run.flags, err) < 0 || run_execute(&run, err) < 0) {
         say_error(err);
         return run.outcome.status == 127 ? 127 : EXIT_RUN_FAILED;
+    }
+    if (run.dry) {
+        return dry_run_print(&run, err);
     }
     explain_exec_error(context, args_word(args), run.outcome.exec_error);
     if (run.journal.fault) {
@@ -191,7 +196,7 @@ const struct command command_run = {
         {"--split", NULL, "run the agent's shell commands in a sandbox of their own"},
         {"--context-mode", NULL, "--split, for the code that the context-mode plugin runs too"},
         {.name = "--image"},
-        {.name = "--dry-run"},
+        {"--dry-run", NULL, "print the command, environment, mounts and rules; start nothing"},
         {0},
     },
     .min_words = 1,

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "base/text.h"
 #include "base/subnet.h"
 
 #define FOLDER "etc"
@@ -70,7 +71,9 @@ static int renew(struct arena *arena, int state_fd)
         r = is_own(host.items[i].name) ? 0 : set_link(arena, host_fd, fd, host.items[i].name);
     }
     for (size_t i = 0; r == 0 && i < ARRAY_LEN(own_files); i++) {
-        r = replace_file(fd, own_files[i][0], span_of(own_files[i][1]), 0644);
+        /* Some agents take their shell from passwd, and models write for bash. */
+        const char *text = text_replace(arena, own_files[i][1], "/bin/sh", sandbox_shell());
+        r = replace_file(fd, own_files[i][0], span_of(text), 0644);
     }
     return r;
 }
@@ -80,7 +83,7 @@ int layout_prepare_etc(int state_fd, struct error *err)
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf stored = {0};
     struct stat host = {0};
-    uint64_t hash = 0;
+    uint64_t hash = span_hash(span_of(sandbox_shell()));
     stat("/etc", &host);
     for (size_t i = 0; i < ARRAY_LEN(own_files); i++) {
         hash += span_hash(span_of(own_files[i][1]));

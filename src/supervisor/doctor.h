@@ -19,6 +19,9 @@ struct findings {
 
 struct findings doctor_examine(const struct context *context);
 
+/* doctor_agents.c: adds a finding for each installed agent. None of them is needed for runs. */
+void doctor_examine_agents(const struct context *context, struct findings *findings);
+
 /* probe.c */
 #define DOCTOR_PROBE_COMMAND "doctor-probe"
 #define DOCTOR_HOST "doctor.invalid"

@@ -48,6 +48,7 @@ int run_find_keys(struct run *run, struct error *err)
                                     .agent = run->sources.agent,
                                     .env_files = run->env_files,
                                     .argv = &run->argv,
+.dry = run->dry,
                                     .distrusted = &run->workspace.distrusted};
     return keyring_open(&run->keyring, err);
 }
@@ -108,6 +109,9 @@ static int prepare_project(struct run *run, struct error *err)
     if (run->policy.mode == MODE_IN_PLACE) {
         return in_place_prepare(workspace, &run->place, err);
     }
+    if (run->dry) {
+        return 0;
+    }
     if (review_prepare_copy(workspace, &run->review, err) < 0) {
         return error_code(err);
     }
@@ -136,7 +140,11 @@ static int raise_walls(struct run *run, struct error *err)
 {
     struct arena *arena = run->context->arena;
     run->spec.policy = &run->policy;
-    if (run_check_holdings(run, err) < 0 || sandbox_start(&run->spec, &run->sandbox, err) < 0 ||
+    int r = run_check_holdings(run, err);
+    if (r < 0 || run->dry) {
+        return r;
+    }
+    if (sandbox_start(&run->spec, &run->sandbox, err) < 0 ||
         cgroup_confine(arena, &run->cgroup, run->sandbox.init, run->policy.memory_bytes,
                        run->policy.processes, err) < 0) {
         return error_code(err);
@@ -294,14 +302,17 @@ static int conclude(struct run *run, struct error *err)
 int run_execute(struct run *run, struct error *err)
 {
     static int (*const steps[])(struct run *, struct error *) = {
-        load_policy,   split_check,     run_find_keys, check_project, run_check_machine,
-        claim_sandbox, prepare_project, run_furnish,   split_furnish, raise_walls,
+        load_policy,   split_check,     run_find_keys, check_project, rehearsal_enter, run_check_machine,
+        claim_sandbox, rehearsal_leave, prepare_project, run_furnish,   split_furnish, raise_walls,
     };
     run->home_fd = -EBADF;
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         if (steps[i](run, err) < 0) {
             return error_code(err);
         }
+    }
+    if (run->dry) {
+        return 0;
     }
     if (run_attend(run, err) < 0) {
         struct error later;
@@ -322,6 +333,7 @@ void run_clear(struct run *run)
     journal_clear(&run->journal);
     review_clear(&run->review);
     workspace_clear(&run->workspace);
+    rehearsal_clear(&run->rehearsal);
     json_decref(run->record);
     if (run->home) {
         fd_close(&run->home_fd);

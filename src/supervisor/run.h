@@ -24,6 +24,11 @@ struct run_host {
     void *owner;
 };
 
+struct rehearsal {
+    const struct context *real;
+    struct context stand_in;
+};
+
 struct run {
     /* Given. */
     const struct context *context;
@@ -37,6 +42,7 @@ struct run {
     bool split;
     bool context_mode;
     const char *home_name;       /* NULL for the usual one */
+    bool dry; /* run_execute stops before it starts anything */
     const struct run_host *host; /* NULL for a run of a project */
 
     /* Gathered on the way, and there for the summary. */
@@ -66,6 +72,7 @@ struct run {
     struct cgroup cgroup;
     json_t *record;
     struct split *sibling; /* NULL unless it is split */
+    struct rehearsal rehearsal;
 };
 
 MUST_CHECK int run_execute(struct run *run, struct error *err);
@@ -82,6 +89,11 @@ MUST_CHECK int run_check_holdings(const struct run *run, struct error *err);
 MUST_CHECK int run_furnish(struct run *run, struct error *err);
 /* The part of that which finds the toolchains and the command. Without a home it writes nothing. */
 MUST_CHECK int run_add_programs(struct run *run, struct variables *env, struct error *err);
+
+/* rehearsal.c: between these two, a dry run has a throwaway state folder for the real one. */
+MUST_CHECK int rehearsal_enter(struct run *run, struct error *err);
+MUST_CHECK int rehearsal_leave(struct run *run, struct error *err);
+void rehearsal_clear(struct rehearsal *rehearsal);
 
 /* settle.c: the user's own files and the catalog's, in the agent's home. */
 MUST_CHECK int run_settle_agent(struct run *run, struct error *err);

@@ -73,6 +73,7 @@ class Model:
         origin.routes["/v1/messages"] = self.answer
         origin.routes["/v1/responses"] = self.answer_openai
         origin.routes[f"/v1beta/models/{GEMINI_MODEL}:streamGenerateContent"] = self.answer_google
+        origin.routes["/v1/api-key"] = lambda handler: handler.reply(b"{}")
         for path in ("/api/claude_code/settings", "/api/claude_code/policy_limits"):
             origin.routes[path] = lambda handler: handler.reply(b"{}", 404)
 

@@ -25,8 +25,8 @@ def real_agent(world, api):
     world.env["PATH"] += f":{AGENT_BIN}"
 
 
-def fake_agent(world, script):
-    folder = write(world.home / "tools/claude", f"#!/bin/bash\n{script}\n", 0o755).parent
+def fake_agent(world, script, name="claude"):
+    folder = write(world.home / "tools" / name, f"#!/bin/bash\n{script}\n", 0o755).parent
     world.env["PATH"] += f":{folder}"
 
 

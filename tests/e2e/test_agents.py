@@ -71,9 +71,11 @@ def test_headless_work_with_the_users_files_and_then_resuming(world, agent, api)
     write(world.home / agent.instructions, "Always answer in Gaelic.\n")
     write(world.home / agent.skills / "knit/SKILL.md",
           "---\nname: knit\ndescription: Knits a jumper.\n---\nCast on.\n")
-    model = Model(api, ["env; cat .env", "echo hello > hello.txt"])
+    tool = write(world.home / "tools/bin/greet", "#!/bin/sh\necho hello\n", 0o755)
+    world.env["PATH"] += f":{tool.parent}"
+    model = Model(api, ["env; cat .env", "[[ 1 ]] && greet > hello.txt"])
     done = world.ringfort("run", agent.name, *agent.headless.split(), "first-prompt", status=None)
-    print(done, [(s["method"], s["path"]) for s in api.seen], world.log("--deny"), model.heard[:300], model.results)
+    print(done, [(s["method"], s["path"]) for s in api.seen], world.log("--deny"), model.results.get(1))
     assert DONE in done.stdout and "+hello" in world.ringfort("diff").stdout
     assert world.log("--deny") == []
     assert {seen["headers"][agent.header].split()[-1] for seen in api.seen} == {KEY}

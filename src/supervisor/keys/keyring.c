@@ -76,6 +76,9 @@ static int explain_missing(const struct held_key *key, struct error *err)
 static int complete(struct held_key *key, struct error *err)
 {
     struct keyring *keyring = key->keyring;
+    if (key->binding->command.len > 0 && keyring->dry) {
+        return 0;
+    }
     if (key->binding->command.len > 0) {
         scrub_environment(keyring);
         if (command_fetch(key, err) < 0) {
@@ -90,6 +93,11 @@ static int complete(struct held_key *key, struct error *err)
             return error_code(err);
         }
         held_offer(key, secret_span(&stored), "the stored value");
+    }
+    if (key->value.len == 0 && keyring->dry) {
+        best_effort(explain_missing(key, err));
+        notify(keyring->context->notifier, "a run would stop here: %s", err->what);
+        return 0;
     }
     if (key->value.len == 0) {
         return explain_missing(key, err);

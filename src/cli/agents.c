@@ -1,0 +1,83 @@
+/* ringfort agents. */
+#include "cli/agents.h"
+
+#include "agents/installed.h"
+#include "cli/args.h"
+#include "supervisor/keys/vault.h"
+
+bool agent_has_key(const struct context *context, const struct agent *agent)
+{
+    const struct key_binding *key = &agent->layer.keys.items[0];
+    const char *value = getenv(key->env);
+    struct vault_entries stored = {0};
+    struct error ignored;
+    best_effort(vault_list(&(struct vault){.context = context}, &stored, &ignored));
+    list_each (entry, stored) {
+        if (str_equal(entry->name, key->env)) {
+            return true;
+        }
+    }
+    return (value && *value) || key->command.len > 0;
+}
+
+static json_t *describe(const struct context *context, const struct agent *agent)
+{
+    struct installation found = installation_find(context->arena, agent);
+    return json_pack("{ss so sb so so so ss sb so so}", "name", agent->name, "title",
+                     json_text(agent->title), "installed", found.path != NULL, "path",
+                     json_text(found.path), "version", json_text(found.version), "tested",
+                     json_text(agent->tested), "key", agent->layer.keys.items[0].env, "has_key",
+                     agent_has_key(context, agent), "install", json_text(agent->install), "file",
+                     json_text(agent->file));
+}
+
+static void print_table(const struct page *page, const json_t *list)
+{
+    page_printf(page, COLOUR_BOLD, "%-10s %-13s %-10s %-10s %s", "NAME", "AGENT", "INSTALLED",
+                "TESTED", "KEY");
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *row = json_array_get(list, i);
+        bool installed = json_is_true(json_object_get(row, "installed"));
+        page_printf(page, COLOUR_PLAIN, "%-10s %-13s %-10s %-10s %s%s", json_get_text(row, "name", ""),
+                    json_get_text(row, "title", ""),
+                    json_get_text(row, "version", installed ? "yes" : "no"),
+                    json_get_text(row, "tested", "untested"), json_get_text(row, "key", ""),
+                    json_is_true(json_object_get(row, "has_key")) ? "" : " (not set)");
+    }
+}
+
+static int run_agents(const struct context *context, const struct args *args, struct error *err)
+{
+    struct strings names = catalog_names(context->arena, context->places.config);
+    AUTO_JSON json_t *list = json_array();
+    list_each (name, names) {
+        struct agent agent;
+        if (catalog_load(context->arena, context->places.config, *name, &agent, err) < 0) {
+            say_error(err);
+        } else {
+            json_array_append_new(list, describe(context, &agent));
+        }
+    }
+    struct page page;
+    page_open(&page, false);
+    if (args_has(args, "--json")) {
+        AUTO_BUF struct buf text = {0};
+        json_add_to(&text, list, JSON_COMPACT | JSON_ENSURE_ASCII);
+        page_line(&page, COLOUR_PLAIN, buf_span(&text));
+    } else {
+        print_table(&page, list);
+    }
+    if (page_close(&page, err) < 0) {
+        return error_code(err);
+    }
+    return json_array_size(list) == names.len ? EXIT_YES : EXIT_UNSURE;
+}
+
+const struct command command_agents = {
+    "agents",
+    "[--json]",
+    "List the agents, with the version installed and the one tested",
+    "ringfort agents",
+    (const struct option_spec[]){{"--json", NULL, "print JSON"}, {0}},
+    .run = run_agents,
+};

@@ -1,0 +1,97 @@
+/* Prints what a run would be given. Keys have given way to placeholders by now. */
+#include "cli/dry_run.h"
+
+#include "base/text.h"
+#include "cli/output.h"
+#include "policy/emit.h"
+
+static const char *const mount_words[] = {
+    [MOUNT_HIDDEN_FILE] = "hidden", [MOUNT_HIDDEN_FOLDER] = "hidden", [MOUNT_READ] = "read",
+    [MOUNT_WRITE] = "write",        [MOUNT_SOCKET] = "socket",        [MOUNT_DEVICE] = "device",
+    [MOUNT_SCRATCH] = "scratch",    [MOUNT_PROC] = "proc",            [MOUNT_TERMINALS] = "terminals",
+    [MOUNT_FOLDER] = "folder",      [MOUNT_LINK] = "link",            [MOUNT_FILE] = "file",
+};
+
+/* One line that bash reads back as `word`. */
+static const char *quoted(struct arena *arena, const char *word)
+{
+    if (str_equal(text_escaped(arena, word), word)) {
+        return text_shell_word(arena, word);
+    }
+    AUTO_BUF struct buf text = {0};
+    for (const uint8_t *c = (const uint8_t *)word; *c; c++) {
+        if (*c == '\n') {
+            buf_add_text(&text, "\\n");
+        } else if (*c < ' ' || *c > '~') {
+            buf_printf(&text, "\\x%02x", *c);
+        } else {
+            buf_printf(&text, "%s%c", strchr("'\\", *c) ? "\\" : "", *c);
+        }
+    }
+    return arena_printf(arena, "$'%s'", buf_string(&text));
+}
+
+static void print_job(struct arena *arena, const struct page *page, const struct job *job)
+{
+    struct strings words = {0};
+    list_each (word, job->argv) {
+        strings_add(arena, &words, quoted(arena, *word));
+    }
+    page_printf(page, COLOUR_BOLD, "command:");
+    page_printf(page, COLOUR_PLAIN, "  %s", strings_join(arena, &words, " "));
+    page_printf(page, COLOUR_BOLD, "folder:");
+    page_printf(page, COLOUR_PLAIN, "  %s", quoted(arena, job->cwd));
+    page_printf(page, COLOUR_BOLD, "environment:");
+    struct strings sorted = {0};
+    strings_extend(arena, &sorted, job->env.items);
+    strings_sort(&sorted);
+    list_each (variable, sorted) {
+        size_t name_len = strcspn(*variable, "=") + 1;
+        page_printf(page, COLOUR_PLAIN, "  %.*s%s", (int)name_len, *variable,
+                    quoted(arena, &(*variable)[name_len]));
+    }
+}
+
+static void print_mounts(const struct run *run, const struct page *page, struct layout *layout)
+{
+    struct arena *arena = layout->arena;
+    layout_finish(layout);
+    page_printf(page, COLOUR_BOLD, "mounts:");
+    list_each (mount, layout->mounts) {
+        bool is_bind = mount->kind >= MOUNT_READ && mount->kind <= MOUNT_DEVICE;
+        if (is_bind && mount->optional && access(mount->source, F_OK) < 0) {
+            continue;
+        }
+        const char *source = "";
+        if (mount->kind == MOUNT_LINK) {
+            source = arena_printf(arena, " to %s", quoted(arena, mount->source));
+        } else if (is_bind && !str_equal(mount->source, mount->target)) {
+            const char *real = text_replace(arena, mount->source, run->rehearsal.stand_in.places.state,
+                                            run->context->places.state);
+            source = arena_printf(arena, " from %s", quoted(arena, real));
+        }
+        page_printf(page, COLOUR_PLAIN, "  %-9s %s%s", mount_words[mount->kind],
+                    quoted(arena, mount->target), source);
+    }
+}
+
+static void print_rules(const struct page *page, const struct policy *policy)
+{
+    AUTO_BUF struct buf text = {0};
+    policy_to_yaml(policy, &text);
+    page_printf(page, COLOUR_BOLD, "rules:");
+    struct reader in = reader_of(buf_span(&text));
+    for (struct span line; read_piece(&in, '\n', &line);) {
+        page_printf(page, COLOUR_PLAIN, "  %.*s", SPAN_ARGS(line));
+    }
+}
+
+int dry_run_print(struct run *run, struct error *err)
+{
+    struct page page;
+    page_open(&page, false);
+    print_job(run->context->arena, &page, &run->job);
+    print_mounts(run, &page, &run->layout);
+    print_rules(&page, &run->policy);
+    return page_close(&page, err);
+}

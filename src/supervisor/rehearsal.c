@@ -1,0 +1,70 @@
+/* A dry run takes a run's own steps, so that what it shows is what a run would get. Runs in the
+ * supervisor. What those steps write goes to a throwaway state folder. */
+#include "supervisor/run.h"
+
+#include "base/path.h"
+#include "base/tree.h"
+
+/* The one that workspace_claim would take, without taking it. */
+static const char *free_name(const struct run *run)
+{
+    struct arena *arena = run->context->arena;
+    struct store store = {.fd = -EBADF};
+    struct error ignored;
+    struct strings busy = {0};
+    if (store_open(arena, run->context->places.state, run->workspace.project.path, false, &store,
+                   &ignored) == 0) {
+        struct sandbox_entries entries = store_list(arena, &store);
+        list_each (entry, entries) {
+            strings_add(arena, &busy, entry->busy ? entry->name : "");
+        }
+    }
+    fd_close(&store.fd);
+    const char *name = SANDBOX_DEFAULT_NAME;
+    for (unsigned number = 2; strings_contain(&busy, name); number++) {
+        name = arena_printf(arena, SANDBOX_DEFAULT_NAME "-%u", number);
+    }
+    return name;
+}
+
+int rehearsal_enter(struct run *run, struct error *err)
+{
+    if (!run->dry) {
+        return 0;
+    }
+    const struct context *real = run->context;
+    const char *folder = arena_printf(real->arena, "dry-run-%d", getpid());
+    int fd = tree_remove(real->places.state_fd, folder);
+    fd = fd < 0 ? fd : mkdirs_beneath(real->places.state_fd, folder, 0700);
+    if (fd < 0) {
+        return error_cause(err, fd, "cannot write to %s", real->places.state);
+    }
+    run->name = run->name ? run->name : free_name(run);
+    run->rehearsal = (struct rehearsal){real, *real};
+    run->rehearsal.stand_in.places.state = path_join(real->arena, real->places.state, folder);
+    run->rehearsal.stand_in.places.state_fd = fd;
+    run->context = &run->rehearsal.stand_in;
+    return 0;
+}
+
+int rehearsal_leave(struct run *run, struct error *err)
+{
+    run->context = run->dry ? run->rehearsal.real : run->context;
+    if (!run->dry || run->policy.mode == MODE_IN_PLACE) {
+        return 0;
+    }
+    /* In place of the copy, just the folder that the command starts in. */
+    struct workspace *workspace = &run->workspace;
+    const char *start = path_join(workspace->arena, WORK_FOLDER, workspace->project.subfolder);
+    int r = make_folder(workspace->fd, start, 0700);
+    return r < 0 ? error_cause(err, r, "cannot write to %s", workspace->path) : 0;
+}
+
+void rehearsal_clear(struct rehearsal *rehearsal)
+{
+    if (rehearsal->real) {
+        fd_close(&rehearsal->stand_in.places.state_fd);
+        best_effort(tree_remove(rehearsal->real->places.state_fd,
+                                path_name(rehearsal->stand_in.places.state)));
+    }
+}
