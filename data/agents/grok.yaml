@@ -29,6 +29,11 @@ key:
 
 redirected_by: [GROK_XAI_API_BASE_URL, GROK_MODELS_BASE_URL]
 
+# It opens its connection early, with a request that needs no key.
+hosts:
+  - host: api.x.ai
+    allow: [GET /]
+
 home:
   .grok/rules/ringfort.md: "{guide}"
   .grok/managed_config.toml: |

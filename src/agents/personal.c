@@ -189,6 +189,17 @@ static void copy_file(struct bringing *work, const char *name, const char *real,
 
 static void copy_entry(struct bringing *work, const char *name, const char *real);
 
+/* For a path that may have links in it. */
+static void copy_linked(struct bringing *work, const char *name, const char *path)
+{
+    const char *real = follow(work, name, path);
+    if (real && leads_to_credential(work->given, real)) {
+        refuse(work, name, "it leads to a credential");
+    } else {
+        copy_entry(work, name, real);
+    }
+}
+
 static void copy_folder(struct bringing *work, const char *name, const char *real)
 {
     const struct personal *given = work->given;
@@ -213,10 +224,8 @@ static void copy_folder(struct bringing *work, const char *name, const char *rea
         }
         if (names_credential(entry->name)) {
             refuse(work, inner, "its name is a credential's");
-        } else if (entry->type != DT_LNK) {
-            copy_entry(work, inner, path);
-        } else if ((path = follow(work, inner, path)) && leads_to_credential(given, path)) {
-            refuse(work, inner, "it leads to a credential");
+        } else if (entry->type == DT_LNK) {
+            copy_linked(work, inner, path);
         } else {
             copy_entry(work, inner, path);
         }
@@ -347,14 +356,9 @@ void personal_bring_in(const struct personal *personal)
     struct bringing work = {personal, json_object_get(earlier, "files"),
                             .now = json_object_get(now, "files")};
     list_each (name, personal->agent->copy) {
-        const char *path = host_path(personal, *name);
-        const char *real = follow(&work, *name, path);
-        if (real && leads_to_credential(personal, real)) {
-            refuse(&work, *name, "it leads to a credential");
-        } else {
-            copy_entry(&work, *name, real);
-        }
-        if (real && work.entries > PERSONAL_ENTRIES_MAX) {
+        size_t entries_before = work.entries;
+        copy_linked(&work, *name, host_path(personal, *name));
+        if (work.entries > MAX(entries_before, PERSONAL_ENTRIES_MAX)) {
             refuse(&work, path_join(arena, *name, "*"), "only 20,000 files are, in all");
         }
     }

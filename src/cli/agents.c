@@ -38,8 +38,8 @@ static void print_table(const struct page *page, const json_t *list)
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *row = json_array_get(list, i);
         bool installed = json_is_true(json_object_get(row, "installed"));
-        page_printf(page, COLOUR_PLAIN, "%-10s %-13s %-10s %-10s %s%s", json_get_text(row, "name", ""),
-                    json_get_text(row, "title", ""),
+        page_printf(page, COLOUR_PLAIN, "%-10s %-13s %-10s %-10s %s%s",
+                    json_get_text(row, "name", ""), json_get_text(row, "title", ""),
                     json_get_text(row, "version", installed ? "yes" : "no"),
                     json_get_text(row, "tested", "untested"), json_get_text(row, "key", ""),
                     json_is_true(json_object_get(row, "has_key")) ? "" : " (not set)");

@@ -6,10 +6,12 @@
 #include "policy/emit.h"
 
 static const char *const mount_words[] = {
-    [MOUNT_HIDDEN_FILE] = "hidden", [MOUNT_HIDDEN_FOLDER] = "hidden", [MOUNT_READ] = "read",
-    [MOUNT_WRITE] = "write",        [MOUNT_SOCKET] = "socket",        [MOUNT_DEVICE] = "device",
-    [MOUNT_SCRATCH] = "scratch",    [MOUNT_PROC] = "proc",            [MOUNT_TERMINALS] = "terminals",
-    [MOUNT_FOLDER] = "folder",      [MOUNT_LINK] = "link",            [MOUNT_FILE] = "file",
+    [MOUNT_HIDDEN_FILE] = "hidden",  [MOUNT_HIDDEN_FOLDER] = "hidden",
+    [MOUNT_READ] = "read",           [MOUNT_WRITE] = "write",
+    [MOUNT_SOCKET] = "socket",       [MOUNT_DEVICE] = "device",
+    [MOUNT_SCRATCH] = "scratch",     [MOUNT_PROC] = "proc",
+    [MOUNT_TERMINALS] = "terminals", [MOUNT_FOLDER] = "folder",
+    [MOUNT_LINK] = "link",           [MOUNT_FILE] = "file",
 };
 
 /* One line that bash reads back as `word`. */
@@ -66,8 +68,9 @@ static void print_mounts(const struct run *run, const struct page *page, struct 
         if (mount->kind == MOUNT_LINK) {
             source = arena_printf(arena, " to %s", quoted(arena, mount->source));
         } else if (is_bind && !str_equal(mount->source, mount->target)) {
-            const char *real = text_replace(arena, mount->source, run->rehearsal.stand_in.places.state,
-                                            run->context->places.state);
+            const char *real =
+                text_replace(arena, mount->source, run->rehearsal.stand_in.places.state,
+                             run->context->places.state);
             source = arena_printf(arena, " from %s", quoted(arena, real));
         }
         page_printf(page, COLOUR_PLAIN, "  %-9s %s%s", mount_words[mount->kind],

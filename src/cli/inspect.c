@@ -102,6 +102,9 @@ static int run_doctor(const struct context *context, const struct args *args, st
 }
 
 const struct command command_doctor = {
-    "doctor",          "", "Try each layer of the sandbox, and each installed agent", "ringfort doctor",
+    "doctor",
+    "",
+    "Try each layer of the sandbox, and each installed agent",
+    "ringfort doctor",
     .run = run_doctor,
 };

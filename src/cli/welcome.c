@@ -39,11 +39,13 @@ static bool choose_agent(const struct context *context, const struct page *page,
             list_add(arena, installed, agent);
             page_printf(page, COLOUR_PLAIN, "   %zu  %s", installed.len, agent.title);
         } else if (agent.install) {
-            strings_add(arena, &missing, arena_printf(arena, "%-13s %s", agent.title, agent.install));
+            strings_add(arena, &missing,
+                        arena_printf(arena, "%-13s %s", agent.title, agent.install));
         }
     }
     if (installed.len == 0) {
-        page_printf(page, COLOUR_YELLOW, "   None is on PATH. Install one, and run `ringfort welcome`:");
+        page_printf(page, COLOUR_YELLOW,
+                    "   None is on PATH. Install one, and run `ringfort welcome`:");
         list_each (line, missing) {
             page_printf(page, COLOUR_PLAIN, "   %s", *line);
         }
@@ -104,8 +106,9 @@ static void show_reach(const struct page *page, const struct policy *policy, con
     page_printf(page, COLOUR_PLAIN, "   project  %s",
                 text_replace(arena, mode_words[policy->mode], "%s",
                              project ? project : "the folder that you start it in"));
-    page_printf(page, COLOUR_PLAIN, "   read     the system, your toolchains, and copies of your "
-                                    "instructions, skills and preferences");
+    page_printf(page, COLOUR_PLAIN,
+                "   read     the system, your toolchains, and copies of your "
+                "instructions, skills and preferences");
     list_each (rule, policy->files) {
         page_printf(page, COLOUR_PLAIN, "   %-8s %s", file_access_words[rule->access], rule->path);
     }
@@ -121,7 +124,8 @@ static void show_reach(const struct page *page, const struct policy *policy, con
         page_printf(page, COLOUR_PLAIN, "   host     %s", draft_words(arena, &rule));
     }
     if (policy->hosts.len > HOSTS_SHOWN) {
-        page_printf(page, COLOUR_PLAIN, "            and %zu more, which `ringfort policy compile` lists",
+        page_printf(page, COLOUR_PLAIN,
+                    "            and %zu more, which `ringfort policy compile` lists",
                     policy->hosts.len - HOSTS_SHOWN);
     }
     page_printf(page, COLOUR_PLAIN, "   Nothing else. It can ask for a host, and you decide.");
@@ -141,8 +145,9 @@ static int run_welcome(const struct context *context, const struct args *args, s
     struct project project = {.fd = -EBADF};
     struct error no_project = {0};
     page_open(&page, false);
-    page_printf(&page, COLOUR_PLAIN, "ringfort runs a coding agent in a sandbox. Four steps come "
-                                     "first; `ringfort --help` lists the commands.");
+    page_printf(&page, COLOUR_PLAIN,
+                "ringfort runs a coding agent in a sandbox. Four steps come "
+                "first; `ringfort --help` lists the commands.");
     if (!check_machine(context, &page) || !choose_agent(context, &page, &agent)) {
         return EXIT_NO;
     }
@@ -163,6 +168,9 @@ static int run_welcome(const struct context *context, const struct args *args, s
 }
 
 const struct command command_welcome = {
-    "welcome", "", "Walk through the machine, the agent, its key and its reach", "ringfort welcome",
+    "welcome",
+    "",
+    "Walk through the machine, the agent, its key and its reach",
+    "ringfort welcome",
     .run = run_welcome,
 };

@@ -9,8 +9,8 @@
 #include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "base/subnet.h"
+#include "base/text.h"
 
 #define FOLDER "etc"
 #define STAMP_FILE "etc.stamp"

@@ -32,7 +32,8 @@ static int prepare_folder(const struct context *context, int fd)
     /* So that a repository around the state folder is not taken for the project. */
     r = r < 0 ? r : make_folder(fd, "project/.git/objects", 0700);
     r = r < 0 ? r : make_folder(fd, "project/.git/refs", 0700);
-    return r < 0 ? r : replace_file(fd, "project/.git/HEAD", span_of("ref: refs/heads/main\n"), 0600);
+    return r < 0 ? r
+                 : replace_file(fd, "project/.git/HEAD", span_of("ref: refs/heads/main\n"), 0600);
 }
 
 static void start_trial(const struct context *context, const char *folder, struct trial *trial)
@@ -105,9 +106,9 @@ static struct finding finish_trial(struct arena *arena, struct trial *trial, int
     const char *remark = as_tested       ? ""
                          : agent->tested ? arena_printf(arena, "; %s was tested", agent->tested)
                                          : "; untested";
-    return (struct finding){
-        agent->name, true,
-        arena_printf(arena, "starts in a sandbox: %.100s%s", said, remark), "", true};
+    return (struct finding){agent->name, true,
+                            arena_printf(arena, "starts in a sandbox: %.100s%s", said, remark), "",
+                            true};
 }
 
 void doctor_examine_agents(const struct context *context, struct findings *findings)
@@ -123,7 +124,8 @@ void doctor_examine_agents(const struct context *context, struct findings *findi
         struct error err = {0};
         if (catalog_load(arena, context->places.config, *each, &trial.agent, &err) < 0) {
             list_add(arena, *findings,
-                     {*each, false, arena_strdup(arena, err.what), arena_strdup(arena, err.remedy), true});
+                     {*each, false, arena_strdup(arena, err.what), arena_strdup(arena, err.remedy),
+                      true});
             continue;
         }
         trial.found = installation_find(arena, &trial.agent);
@@ -140,7 +142,8 @@ void doctor_examine_agents(const struct context *context, struct findings *findi
     }
     if (trials.len == 0) {
         list_add(arena, *findings,
-                 {"agents", false, "none is on PATH", "`ringfort agents` lists those that are known", true});
+                 {"agents", false, "none is on PATH",
+                  "`ringfort agents` lists those that are known", true});
     }
     best_effort(tree_remove(context->places.state_fd, name));
 }

@@ -48,7 +48,7 @@ int run_find_keys(struct run *run, struct error *err)
                                     .agent = run->sources.agent,
                                     .env_files = run->env_files,
                                     .argv = &run->argv,
-.dry = run->dry,
+                                    .dry = run->dry,
                                     .distrusted = &run->workspace.distrusted};
     return keyring_open(&run->keyring, err);
 }

@@ -78,7 +78,8 @@ def test_headless_work_with_the_users_files_and_then_resuming(world, agent, api)
     print(done, [(s["method"], s["path"]) for s in api.seen], world.log("--deny"), model.results.get(1))
     assert DONE in done.stdout and "+hello" in world.ringfort("diff").stdout
     assert world.log("--deny") == []
-    assert {seen["headers"][agent.header].split()[-1] for seen in api.seen} == {KEY}
+    assert {seen["headers"][agent.header].split()[-1] for seen in api.seen
+            if seen["path"] != "/"} == {KEY}
     assert "RINGFORT_SANDBOX" in model.results[0]
     assert KEY not in model.heard and DECOY not in model.heard
     assert [text for text in ("policy.local", "in Gaelic", "Knits a jumper") if text not in model.heard] == []

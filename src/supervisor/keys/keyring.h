@@ -14,7 +14,7 @@ struct keyring {
     struct strings env_files;
     const struct strings *distrusted; /* no program is run from these folders */
     struct strings *argv; /* the command line, in which a real key gives way to its placeholder */
-    bool dry; /* no key's command is run, and a missing key is only told of */
+    bool dry;             /* no key's command is run, and a missing key is only told of */
 
     /* What the env files set inside. Never a key's value. */
     struct variables env;
