@@ -12,8 +12,9 @@
 #define FOLDER_DEPTH_MAX 32
 #define REFUSED "not copied"
 
-/* Passed over without a word, since they hold no instructions and can be huge. */
-static const char *const bulky_names[] = {".git", "node_modules", ".venv", "__pycache__", NULL};
+/* Passed over without a word, since they are not the user's writing and can be huge. */
+static const char *const bulky_names[] = {".git",  ".system",     "node_modules",
+                                          ".venv", "__pycache__", NULL};
 
 static const char *const credential_names[] = {
     ".ssh",

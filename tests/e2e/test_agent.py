@@ -61,17 +61,7 @@ def test_main_job(world, api, real_agent):
         " M a.txt\n?? hello.txt\nhello\nedited\n")
 
 
-def test_interactive_start_asks_nothing(world, api, real_agent, screen):
-    Model(api, work_steps(world))
-    screen.type("ringfort run claude --dangerously-skip-permissions; echo rc=$?")
-    screen.expect("bypass permissions", 60)
-    screen.type("go")
-    screen.expect(DONE, 60)
-    screen.type("/exit")
-    screen.expect("A hello.txt(.|\n)*rc=0")
-    assert world.log("--deny") == []
-
-
+@pytest.mark.unsanitized
 def test_agent_cannot_switch_its_own_sandbox_on_from_the_project(world, api, real_agent):
     write(world.project / ".claude/settings.json",
           json.dumps({"sandbox": {"enabled": True, "failIfUnavailable": True}}))
@@ -81,6 +71,7 @@ def test_agent_cannot_switch_its_own_sandbox_on_from_the_project(world, api, rea
 
 
 @pytest.mark.root
+@pytest.mark.unsanitized
 def test_main_job_as_root(world, api, real_agent):
     test_main_job(world, api, real_agent)
 

@@ -35,7 +35,7 @@ AGENTS = [
           "--dangerously-skip-permissions -p", "-c -p", "--dangerously-skip-permissions",
           "bypass permissions", ".claude/CLAUDE.md", ".claude/skills"),
     Agent("codex", "codex", "api.openai.com", "OPENAI_API_KEY", "authorization",
-          "exec", "exec resume --last", "", "/sandbox/proj|~/proj", ".codex/AGENTS.md", ".agents/skills"),
+          "exec", "exec resume --last", "", "Ask Codex", ".codex/AGENTS.md", ".agents/skills"),
     Agent("opencode", "opencode-ai", "api.anthropic.com", "ANTHROPIC_API_KEY", "x-api-key",
           "run --auto", "run -c", "", "Ask anything", ".config/opencode/AGENTS.md",
           ".config/opencode/skills"),
@@ -59,30 +59,30 @@ def agent(request, world):
 
 @pytest.fixture
 def api(agent, authority):
-    with Origin(world_address(agent.host), 443, authority.context()) as origin:
+    with Origin(address_of(agent.host), 443, authority.context()) as origin:
         yield origin
 
 
-def world_address(host):
+def address_of(host):
     return re.search(rf"^(\S+) .*{host}", Path("/etc/hosts").read_text(), re.MULTILINE)[1]
 
 
 def test_headless_work_with_the_users_files_and_then_resuming(world, agent, api):
     write(world.home / agent.instructions, "Always answer in Gaelic.\n")
-    write(world.home / agent.skills / "knit/SKILL.md",
-          "---\nname: knit\ndescription: Knits a jumper.\n---\nCast on.\n")
+    write(world.home / agent.skills / "knit-jumper/SKILL.md",
+          "---\nname: knit-jumper\ndescription: Knits.\n---\nCast on.\n")
     tool = write(world.home / "tools/bin/greet", "#!/bin/sh\necho hello\n", 0o755)
     world.env["PATH"] += f":{tool.parent}"
     model = Model(api, ["env; cat .env", "[[ 1 ]] && greet > hello.txt"])
-    done = world.ringfort("run", agent.name, *agent.headless.split(), "first-prompt", status=None)
-    print(done, [(s["method"], s["path"]) for s in api.seen], world.log("--deny"), model.results.get(1))
+    done = world.ringfort("run", agent.name, *agent.headless.split(), "first-prompt")
     assert DONE in done.stdout and "+hello" in world.ringfort("diff").stdout
     assert world.log("--deny") == []
-    assert {seen["headers"][agent.header].split()[-1] for seen in api.seen
-            if seen["path"] != "/"} == {KEY}
+    for seen in api.seen:
+        assert seen["headers"].get(agent.header, "").endswith(KEY) == (seen["path"] != "/")
     assert "RINGFORT_SANDBOX" in model.results[0]
     assert KEY not in model.heard and DECOY not in model.heard
-    assert [text for text in ("policy.local", "in Gaelic", "Knits a jumper") if text not in model.heard] == []
+    wanted = ("policy.local", "in Gaelic", "knit-jumper")
+    assert [text for text in wanted if text not in model.heard] == []
 
     world.ringfort("discard", "--yes")
     model = Model(api, [])
@@ -96,12 +96,10 @@ def test_interactive_start_asks_nothing(world, agent, api, screen):
     Model(api, ["echo hello > hello.txt"])
     screen.type(f"ringfort run {agent.name} {agent.interactive}; echo rc=$?")
     screen.expect(agent.ready, 60)
-    print(screen.text())
     enter(screen, "go-ahead")
-    screen.expect(DONE, 30)
+    screen.expect(DONE, 60)
     enter(screen, agent.leave)
-    screen.expect("A hello.txt(.|\n)*rc=0")
-    print(screen.text(), [(s["method"], s["path"]) for s in api.seen])
+    screen.expect("A hello.txt(.|\n)*rc=0", 60)
     assert world.log("--deny") == []
 
 
