@@ -378,8 +378,7 @@ int run_furnish(struct run *run, struct error *err)
     trust_add_mounts(&run->trust, &run->layout);
     if (open_home(run, err) < 0 || add_files(run, err) < 0 ||
         run_add_programs(run, &env, err) < 0 || hide_key_files(run, err) < 0 ||
-        (run->has_agent &&
-         run_settle_agent(run, err) < 0)) {
+        (run->has_agent && run_settle_agent(run, err) < 0)) {
         return error_code(err);
     }
     registries_write_files(&run->policy, run->home_fd);

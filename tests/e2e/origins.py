@@ -1,5 +1,6 @@
 """Servers for the gateway to reach, signed by a CA of the test's own."""
 import contextlib
+import errno
 import hashlib
 import json
 import socket
@@ -88,7 +89,17 @@ class Origin(ThreadingHTTPServer):
 
     def server_bind(self):  # HTTPServer's own looks its name up
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self.socket.bind(self.server_address)
+        # Test files run side by side, and take turns at a well-known name's port.
+        wait_until(self.try_to_bind, 180)
+
+    def try_to_bind(self):
+        try:
+            self.socket.bind(self.server_address)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            return False
+        return True
 
     def finish_request(self, request, client_address):
         self.connections += 1

@@ -84,6 +84,19 @@ def test_bad_entry_is_explained_and_stops_only_itself(world, text, words):
     world.run("true")
 
 
+def test_boundary_knows_each_agent_and_someone_elses_is_not_widened_by_an_entry(world):
+    def check(name, boundary, status):
+        world.ringfort("policy", "check", "--agent", name, "--boundary", boundary, status=status)
+
+    names = [row["name"] for row in json.loads(world.ringfort("agents", "--json").stdout)]
+    theirs = write(world.root / "theirs.yaml", json.dumps({"version": 1, "agents": names}))
+    for name in names:
+        check(name, theirs, 0)
+    entry(world, "grok", "{version: 1, hosts: [{host: other.test}]}")
+    check("grok", theirs, 1)
+    check("grok", write(world.home / ".config/ringfort/boundary.yaml", theirs.read_text()), 0)
+
+
 def test_linked_entry_is_never_writable(world):
     real = write(world.home / "dotfiles/tool.yaml", "{version: 1, like: claude}")
     world.run("true", "--write", real.parent)

@@ -7,16 +7,17 @@
 
 #include <sys/stat.h>
 
-/* The user's own catalog entries can name any host, so one counts only if the boundary names it. */
-static int admit_agents(struct policy *policy, const char *config, struct error *err)
+/* The user's own catalog entries can name any host, so one counts only if the boundary names it.
+ * In a boundary that is not the user's own, a built-in name means the built-in entry. */
+static int admit_agents(struct policy *policy, const char *config, bool is_own, struct error *err)
 {
-    struct strings names =
-        policy->agents_origin ? policy->agents : catalog_names(policy->arena, NULL);
+    struct strings built_in = catalog_names(policy->arena, NULL);
+    struct strings names = policy->agents_origin ? policy->agents : built_in;
     strings_sort(&names);
     list_each (name, names) {
         struct agent agent;
-        if (catalog_load(policy->arena, policy->agents_origin ? config : NULL, *name, &agent, err) <
-            0) {
+        bool as_changed = policy->agents_origin && (is_own || !strings_contain(&built_in, *name));
+        if (catalog_load(policy->arena, as_changed ? config : NULL, *name, &agent, err) < 0) {
             error_prefix(err, "%s", policy->agents_origin ? policy->agents_origin : *name);
             return error_code(err);
         }
@@ -47,8 +48,10 @@ static int add_file(struct arena *arena, struct boundary *boundary, const char *
 {
     struct boundary_file file = {.name = name};
     struct policy policy;
+    const char *config = boundary->ground.places->config;
+    bool is_own = str_equal(name, path_join(arena, config, USER_BOUNDARY_FILE));
     if (layers_load_alone(arena, boundary->ground.places, sources, name, &policy, err) < 0 ||
-        admit_agents(&policy, boundary->ground.places->config, err) < 0) {
+        admit_agents(&policy, config, is_own, err) < 0) {
         error_prefix(err, "cannot use the boundary");
         return error_code(err);
     }
