@@ -237,7 +237,9 @@ static void copy_folder(struct bringing *work, const char *name, const char *rea
 static bool may_take(struct bringing *work, const char *name, const char *real,
                      struct stat *out_stat)
 {
-    if (real && path_is_within_any(real, &work->given->forbidden)) {
+    const struct personal *given = work->given;
+    if (real &&
+        (path_is_within_any(real, &given->forbidden) || given->is_hidden(given->context, real))) {
         refuse(work, name, "the policy denies it, or no sandbox may see it");
         return false;
     }

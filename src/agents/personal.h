@@ -17,7 +17,9 @@ struct personal {
     const char *record;
     const struct strings *distrusted; /* a link in one of these is not followed */
     struct strings forbidden;         /* real paths that nothing is taken from */
-    LIST_OF(struct span) keys;        /* nothing that holds one of these is taken */
+    bool (*is_hidden)(const void *context, const char *real); /* nor from such a path */
+    const void *context;
+    LIST_OF(struct span) keys; /* nothing that holds one of these is taken */
     const struct notifier *notifier;
 };
 

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/output.h"
 #include "policy/emit.h"
+#include "supervisor/split/split.h"
 
 static const char *const mount_words[] = {
     [MOUNT_HIDDEN_FILE] = "hidden",  [MOUNT_HIDDEN_FOLDER] = "hidden",
@@ -39,8 +40,10 @@ static void print_job(struct arena *arena, const struct page *page, const struct
     list_each (word, job->argv) {
         strings_add(arena, &words, quoted(arena, *word));
     }
-    page_printf(page, COLOUR_BOLD, "command:");
-    page_printf(page, COLOUR_PLAIN, "  %s", strings_join(arena, &words, " "));
+    if (words.len > 0) {
+        page_printf(page, COLOUR_BOLD, "command:");
+        page_printf(page, COLOUR_PLAIN, "  %s", strings_join(arena, &words, " "));
+    }
     page_printf(page, COLOUR_BOLD, "folder:");
     page_printf(page, COLOUR_PLAIN, "  %s", quoted(arena, job->cwd));
     page_printf(page, COLOUR_BOLD, "environment:");
@@ -93,8 +96,13 @@ int dry_run_print(struct run *run, struct error *err)
 {
     struct page page;
     page_open(&page, false);
-    print_job(run->context->arena, &page, &run->job);
-    print_mounts(run, &page, &run->layout);
-    print_rules(&page, &run->policy);
+    for (struct run *side = run; side; side = side->sibling ? &side->sibling->run : NULL) {
+        if (side != run) {
+            page_printf(&page, COLOUR_CYAN, "# The sandbox for its shell commands");
+        }
+        print_job(run->context->arena, &page, &side->job);
+        print_mounts(run, &page, &side->layout);
+        print_rules(&page, &side->policy);
+    }
     return page_close(&page, err);
 }

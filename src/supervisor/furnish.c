@@ -317,20 +317,14 @@ int run_add_programs(struct run *run, struct variables *env, struct error *err)
     return 0;
 }
 
-static bool is_in_copy(const struct run *run, const char *name, struct stat *out_stat)
-{
-    const struct workspace *workspace = &run->workspace;
-    return stat_beneath(workspace->fd, path_join(workspace->arena, WORK_FOLDER, name), out_stat) ==
-           0;
-}
-
 /* A placeholder is of no use beside a file that has the real key. */
 static int hide_key_files(struct run *run, struct error *err)
 {
     list_each (real, run->keyring.key_files) {
         const char *name = path_beneath(*real, run->workspace.project.path);
         struct stat st;
-        if (name && run->policy.mode != MODE_IN_PLACE && is_in_copy(run, name, &st)) {
+        if (name && run->policy.mode != MODE_IN_PLACE &&
+            stat_beneath(run->review.manifest.work_fd, name, &st) == 0) {
             error_fill(err, -EPERM, false, "%s holds a key, and the sandbox's copy would have it",
                        name);
             return error_remedy(err, "list it under workspace.hide, or have git ignore it and "
@@ -359,7 +353,8 @@ static const char *start_folder(const struct run *run)
     if (*subfolder &&
         (run->policy.mode == MODE_IN_PLACE
              ? globs_match(&workspace->hide, subfolder) || has_git_component(subfolder)
-             : !is_in_copy(run, subfolder, &st) || !S_ISDIR(st.st_mode))) {
+             : stat_beneath(run->review.manifest.work_fd, subfolder, &st) < 0 ||
+                   !S_ISDIR(st.st_mode))) {
         notify(workspace->notifier,
                "%s is not in the sandbox, so the command starts at the project's top", subfolder);
         subfolder = "";

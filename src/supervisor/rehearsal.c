@@ -53,11 +53,26 @@ int rehearsal_leave(struct run *run, struct error *err)
     if (!run->dry || run->policy.mode == MODE_IN_PLACE) {
         return 0;
     }
-    /* In place of the copy, just the folder that the command starts in. */
     struct workspace *workspace = &run->workspace;
-    const char *start = path_join(workspace->arena, WORK_FOLDER, workspace->project.subfolder);
-    int r = make_folder(workspace->fd, start, 0700);
-    return r < 0 ? error_cause(err, r, "cannot write to %s", workspace->path) : 0;
+    int fd = mkdirs_beneath(workspace->fd, WORK_FOLDER, 0700);
+    run->review.manifest =
+        (struct manifest){.workspace = workspace, .work_fd = fd, .baseline_fd = -EBADF};
+    if (fd < 0) {
+        return error_cause(err, fd, "cannot write to %s", workspace->path);
+    }
+    /* In place of the copy, just the paths that decide a mount or the starting folder. */
+    const char *start = workspace->project.subfolder;
+    best_effort(make_folder(fd, start, 0700));
+    list_each (name, run->agent.split.guarded) {
+        for (const char *const *folder = WORDS("", start); *folder; folder++) {
+            const char *path = path_join(workspace->arena, *folder, *name);
+            struct stat st;
+            if (stat_beneath(workspace->project.fd, path, &st) == 0 && S_ISREG(st.st_mode)) {
+                best_effort(replace_file(fd, path, span_of(""), 0600));
+            }
+        }
+    }
+    return 0;
 }
 
 void rehearsal_clear(struct rehearsal *rehearsal)

@@ -302,8 +302,9 @@ static int conclude(struct run *run, struct error *err)
 int run_execute(struct run *run, struct error *err)
 {
     static int (*const steps[])(struct run *, struct error *) = {
-        load_policy,   split_check,     run_find_keys, check_project, rehearsal_enter, run_check_machine,
-        claim_sandbox, rehearsal_leave, prepare_project, run_furnish,   split_furnish, raise_walls,
+        load_policy,     split_check,       run_find_keys, check_project,
+        rehearsal_enter, run_check_machine, claim_sandbox, rehearsal_leave,
+        prepare_project, run_furnish,       split_furnish, raise_walls,
     };
     run->home_fd = -EBADF;
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
@@ -312,7 +313,7 @@ int run_execute(struct run *run, struct error *err)
         }
     }
     if (run->dry) {
-        return 0;
+        return run->sibling ? run_check_holdings(&run->sibling->run, err) : 0;
     }
     if (run_attend(run, err) < 0) {
         struct error later;

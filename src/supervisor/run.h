@@ -42,7 +42,7 @@ struct run {
     bool split;
     bool context_mode;
     const char *home_name;       /* NULL for the usual one */
-    bool dry; /* run_execute stops before it starts anything */
+    bool dry;                    /* run_execute stops before it starts anything */
     const struct run_host *host; /* NULL for a run of a project */
 
     /* Gathered on the way, and there for the summary. */

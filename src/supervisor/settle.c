@@ -8,6 +8,14 @@
 /* Anything shorter turns up in other text by chance. */
 #define SOUGHT_BYTES_MIN 8
 
+/* The project may be the user's dotfiles. */
+static bool is_hidden(const void *context, const char *real)
+{
+    const struct workspace *workspace = context;
+    const char *name = path_beneath(real, workspace->project.path);
+    return name && globs_match(&workspace->hide, name);
+}
+
 int run_settle_agent(struct run *run, struct error *err)
 {
     struct arena *arena = run->context->arena;
@@ -19,6 +27,8 @@ int run_settle_agent(struct run *run, struct error *err)
                                 run->workspace.fd,
                                 arena_printf(arena, "homes/%s.copied.json", run->agent.name),
                                 &run->workspace.distrusted,
+                                .is_hidden = is_hidden,
+                                .context = &run->workspace,
                                 .notifier = run->context->notifier};
     strings_extend(arena, &personal.forbidden,
                    WORDS(places->state, places->config, "/proc", "/dev", "/sys", "/run"));

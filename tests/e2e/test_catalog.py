@@ -155,11 +155,12 @@ def test_credentials_stay_out_and_are_told_of_once(world):
     write(skill / "call.sh", f"curl -H 'x-api-key: {KEY}'")
     write(skill / "deploy", f"-----BEGIN PRIVATE KEY-----\n{DECOY}")
     links = {"ssh": ".ssh/id_ed25519", "aws": ".aws", "login": ".claude/.credentials.json", "home": "",
-             "denied": "other-repository", "agent": ".claude", "planted": "proj/link"}
+             "denied": "other-repository", "agent": ".claude", "planted": "proj/link",
+             "hidden": "proj/a.txt"}
     for name, target in links.items():
         (skill / name).symlink_to(world.home / target)
     (world.project / "link").symlink_to(write(world.home / "diary", DECOY))
-    flags = world.policy(files={"deny": ["~/other-repository"]})
+    flags = world.policy(files={"deny": ["~/other-repository"]}, workspace={"hide": ["a.txt"]})
     found, said = copied(world, ".claude", *flags)
     assert found == {".claude/skills/a/SKILL.md": "mine"}
     assert set(re.findall(r"skills/a/(\S+) is not copied", said)) == {".env", "call.sh", "deploy", *links}
@@ -275,6 +276,16 @@ print(json.dumps([sys.argv, os.getcwd(), read("environ").split("\\0")[:-1],
     before = snapshot(world.home)
     assert dry_run(world, *words, cwd=world.project / "src")[0] == shown
     assert snapshot(world.home) == before
+
+
+def test_dry_run_shows_both_sides_of_a_split(world):
+    fake_agent(world, "true")
+    write(world.project / ".mcp.json", "{}")
+    agent, commands = world.ringfort("run", "--dry-run", "--split", "claude").stdout.split("\n# The")
+    assert "CLAUDE_CODE_SHELL=" in agent and "POST /v1/messages" in agent
+    assert "ANTHROPIC_API_KEY" not in commands and "POST /v1/messages" not in commands
+    assert re.search(r"read +/sandbox/proj/.mcp.json", commands)
+    assert not (world.state / "projects").exists()
 
 
 def test_dry_run_needs_no_key_and_asks_no_command_for_one(world):
