@@ -102,8 +102,8 @@ def show_latency(title: str, samples: Samples) -> None:
 
 
 def bulk() -> None:
-    show_rate("Downloads of 128 MiB on one connection", "MiB",
-              take_turns(load("repeat", "/large/128m", 1, scale=128)))
+    show_rate("Downloads of 32 MiB on one connection", "MiB",
+              take_turns(load("repeat", "/large/32m", 1, scale=32)))
 
 
 def requests() -> None:

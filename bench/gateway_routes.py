@@ -16,7 +16,7 @@ from typing import Iterator
 from measure import RINGFORT, Bench
 
 HOST, ADDRESS = "web.test", "192.0.2.2"
-SIZES = {"/small": 1024, "/large/128m": 128 << 20, "/large/10g": 10 << 30}
+SIZES = {"/small": 1024, "/large/32m": 32 << 20, "/large/10g": 10 << 30}
 EVENTS, EVENT_GAP = 300, 0.002
 DIRECT, NGINX, OURS, SRT = "direct", "nginx", "ringfort", "sandbox-runtime"
 
