@@ -222,16 +222,28 @@ void channel_settle(struct channel *channel, bool wants_input)
     buf_trim(&channel->wire);
 }
 
+static void set_guard(struct channel *channel, bool guarded)
+{
+    if (guarded != channel->guarded) {
+        setsockopt(channel->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = guarded},
+                   sizeof(struct linger));
+    }
+    channel->guarded = guarded;
+}
+
+void channel_guard(struct channel *channel)
+{
+    set_guard(channel, true);
+}
+
 void channel_close(struct channel *channel, bool reset)
 {
     if (channel->fd < 0) {
         return;
     }
     channel->task = NULL; /* its owner is about to be freed, so a failed write may not wake it */
-    if (reset) {
-        setsockopt(channel->fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-                   sizeof(struct linger));
-    } else if (!channel->ended || channel->out.len + channel->wire.len > 0) {
+    set_guard(channel, reset);
+    if (!reset && (!channel->ended || channel->out.len + channel->wire.len > 0)) {
         channel->ending = true;
         flush(channel);
     }

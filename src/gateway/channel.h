@@ -24,6 +24,7 @@ struct channel {
 
     struct event *readable;
     struct event *writable;
+    bool guarded;
     bool listening;
     bool may_read;
     struct span arrived; /* what TLS has yet to read */
@@ -34,6 +35,8 @@ struct channel {
 void channel_open(struct channel *channel, struct task *task, int fd);
 /* With `reset` the peer sees an error, not an end. Accepts a channel whose fd is negative. */
 void channel_close(struct channel *channel, bool reset);
+/* For bytes that have no framing to show a cut: if the gateway dies, the peer sees an error. */
+void channel_guard(struct channel *channel);
 /* Takes `tls` over and starts the handshake, with what `in` holds as the peer's first bytes. It
  * goes on in channel_fill, until the channel is `secured` or `ended`. */
 void channel_secure(struct channel *channel, SSL *tls);

@@ -44,7 +44,8 @@ void credentials_clear(struct gateway *gateway)
     arena_clear(&gateway->secrets_arena);
 }
 
-/* RFC 7617. The placeholder is the password, or the user with a password that is none. */
+/* RFC 7617. The placeholder is the password, or the user with a password that is none: any other
+ * could be a token of the agent's own. */
 static bool fill_basic(const struct bound_key *key, struct span encoded, struct buf *out)
 {
     AUTO_BUF struct buf pair = {0};
@@ -55,7 +56,11 @@ static bool fill_basic(const struct bound_key *key, struct span encoded, struct 
         return false;
     }
     bool as_password = span_is(password.rest, key->binding->placeholder);
-    if (!as_password && !span_is(user, key->binding->placeholder)) {
+    char filler[16];
+    if (!as_password &&
+        !(span_is(user, key->binding->placeholder) &&
+          span_copy(password.rest, filler, sizeof filler) &&
+          words_contain(WORDS("", "x", "X", "x-oauth-basic", "api_token"), filler))) {
         return false;
     }
     buf_add(&filled, as_password ? user : key->value);
@@ -90,8 +95,7 @@ static bool fill_value(const struct bound_key *key, struct span value, struct bu
     return span_is(rest.rest, key->binding->placeholder) && span_all(key->value, http_is_text_byte);
 }
 
-/* Returns whether a key went in. */
-static bool rewrite_field(const struct bound_keys *keys, struct http_field field, struct buf *out)
+static void rewrite_field(const struct bound_keys *keys, struct http_field field, struct buf *out)
 {
     bool credential = http_field_kind(field.name) == FIELD_CREDENTIAL;
     for (size_t i = 0; i < keys->len; i++) {
@@ -103,13 +107,12 @@ static bool rewrite_field(const struct bound_keys *keys, struct http_field field
         credential = true;
         if (key->value.len > 0 && fill_value(key, field.value, &value)) {
             http_add_field(out, field.name, buf_span(&value));
-            return true;
+            return;
         }
     }
     if (!credential) {
         http_add_field(out, field.name, field.value);
     }
-    return false;
 }
 
 static bool is_parameter_byte(uint8_t c)
@@ -117,8 +120,8 @@ static bool is_parameter_byte(uint8_t c)
     return c != '&' && c != ';'; /* some servers split at either */
 }
 
-/* Adds it after `separator`, or leaves it out. Returns whether a key went in. */
-static bool rewrite_parameter(const struct bound_keys *keys, uint8_t separator,
+/* Adds it after `separator`, or leaves it out. */
+static void rewrite_parameter(const struct bound_keys *keys, uint8_t separator,
                               struct span parameter, struct buf *out)
 {
     struct reader in = reader_of(parameter);
@@ -146,10 +149,9 @@ static bool rewrite_parameter(const struct bound_keys *keys, uint8_t separator,
         buf_add_u8(out, '=');
         percent_add(out, found->value);
     }
-    return found != NULL;
 }
 
-/* A key could hide in a compressed answer. */
+/* A key could hide in a compressed answer, also to a request that did not bring it. */
 static void ask_for_plain_answers(struct buf *fields)
 {
     AUTO_BUF struct buf kept = {0};
@@ -166,6 +168,17 @@ static void ask_for_plain_answers(struct buf *fields)
     buf_move(fields, &kept);
 }
 
+static bool covers_every_method(const struct key_binding *binding, const struct stream *stream)
+{
+    struct access_request access = request_access(stream);
+    struct reader others = reader_of(buf_span(&stream->other_methods));
+    bool covered = key_covers(binding, &access);
+    while (covered && read_string(&others, &access.method)) {
+        covered = key_covers(binding, &access);
+    }
+    return covered;
+}
+
 void credentials_apply(struct stream *stream)
 {
     struct gateway *gateway = stream->gateway;
@@ -175,7 +188,7 @@ void credentials_apply(struct stream *stream)
     for (size_t i = 0; stream->kind != STREAM_TUNNEL && i < gateway->policy.keys.len; i++) {
         const struct key_binding *binding = &gateway->policy.keys.items[i];
         if (key_has_endpoint(binding, access.endpoint)) {
-            bool goes = stream->to.secure && key_covers(binding, &access);
+            bool goes = stream->to.secure && covers_every_method(binding, stream);
             keys.items[keys.len++] =
                 (struct bound_key){binding, goes ? buf_span(&gateway->keys[i].value) : span_of("")};
         }
@@ -187,17 +200,14 @@ void credentials_apply(struct stream *stream)
     buf_move(&written, &stream->request.fields);
     struct reader in = reader_of(buf_span(&written));
     for (struct http_field field; http_read_field(&in, &field);) {
-        stream->carries_key |= rewrite_field(&keys, field, &stream->request.fields);
+        rewrite_field(&keys, field, &stream->request.fields);
     }
     buf_truncate(&written, 0);
     buf_move(&written, &stream->query);
     in = reader_of(buf_span(&written));
     for (uint8_t separator; read_u8(&in, &separator);) {
-        stream->carries_key |=
-            rewrite_parameter(&keys, separator, read_while(&in, is_parameter_byte), &stream->query);
+        rewrite_parameter(&keys, separator, read_while(&in, is_parameter_byte), &stream->query);
     }
-    if (stream->carries_key) {
-        ask_for_plain_answers(&stream->request.fields);
-    }
+    ask_for_plain_answers(&stream->request.fields);
     stream->download.secrets = &gateway->secrets;
 }

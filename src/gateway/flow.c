@@ -5,6 +5,7 @@
 
 void flow_clear(struct flow *flow)
 {
+    flow->loop->window_bytes -= flow->window_extra;
     buf_clear(&flow->data);
     buf_clear(&flow->trailers);
     buf_clear(&flow->mask.tail);

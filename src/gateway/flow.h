@@ -14,6 +14,8 @@ struct flow {
     bool ended;
     bool dropped; /* nobody will take it, so it is not kept */
 
+    size_t window_extra; /* what HTTP/2 has let its producer send beyond a first window */
+
     const struct strings *secrets; /* forms to mask, or NULL */
     struct mask mask;
 

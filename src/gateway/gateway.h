@@ -54,7 +54,6 @@ struct gateway {
     size_t stream_count;
     LIST_HEAD(, upstream) upstreams;
     size_t idle_count;
-    size_t window_bytes; /* that HTTP/2 streams have been given beyond their first window */
 
     TAILQ_HEAD(, upstream) undialled;
     struct dial_slot {

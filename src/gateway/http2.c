@@ -4,7 +4,7 @@
 
 #define FRAME_HEADER_BYTES 9
 #define FIRST_WINDOW ((size_t)NGHTTP2_INITIAL_WINDOW_SIZE)
-#define WINDOW_MAX (8 * MIB)
+#define WINDOW_MAX (4 * MIB)
 #define WINDOWS_IN_ALL (64 * MIB)
 #define CONNECTION_WINDOW (1 << 30)
 
@@ -30,7 +30,6 @@ void leg_free(struct leg *leg)
 {
     LIST_REMOVE(leg, link);
     leg->http2->leg_count--;
-    leg->http2->gateway->window_bytes -= leg->window_extra;
     forget_head(leg);
     free(leg);
 }
@@ -330,11 +329,14 @@ static void release_window(struct leg *leg)
     nghttp2_session_consume_stream(http2->session, leg->id, released);
     size_t window = FIRST_WINDOW + leg->window_extra;
     size_t more = MIN(3 * window, WINDOW_MAX - window);
-    if (leg->window_used >= window / 2 && more > 0 &&
-        http2->gateway->window_bytes + more <= WINDOWS_IN_ALL) {
+    /* Half is kept for the smaller steps, which gain the most. */
+    size_t budget = more > MIB ? WINDOWS_IN_ALL / 2 : WINDOWS_IN_ALL;
+    struct loop *loop = leg->in->loop;
+    if (leg->window_used >= window / 2 && more > 0 && loop->window_bytes + more <= budget) {
         leg->window_used = 0;
         leg->window_extra += more;
-        http2->gateway->window_bytes += more;
+        leg->in->window_extra += more; /* its bytes may outlast this leg */
+        loop->window_bytes += more;
         nghttp2_session_set_local_window_size(http2->session, NGHTTP2_FLAG_NONE, leg->id,
                                               (int32_t)(window + more));
     }

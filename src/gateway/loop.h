@@ -22,7 +22,8 @@ struct task {
 struct loop {
     struct event_base *events;
     TAILQ_HEAD(, task) tasks;
-    size_t queue_bytes; /* one read takes this much at most; it shrinks as streams multiply */
+    size_t queue_bytes;  /* one read takes this much at most; it shrinks as streams multiply */
+    size_t window_bytes; /* what all flows have in `window_extra` */
     BIO_METHOD *channel_bio;
     char *scratch; /* QUEUE_BYTES_MAX, for one call at a time */
 };

@@ -17,7 +17,7 @@
 #include <sys/resource.h>
 
 #define SESSIONS_MAX ((size_t)16384)
-#define LAST_BYTES_SECONDS 2
+#define LAST_BYTES_SECONDS 5
 #define SPARE_FDS ((size_t)400)
 
 static void on_event(evutil_socket_t fd, short what, void *gateway)

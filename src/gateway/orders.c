@@ -57,6 +57,16 @@ static bool take_finish(struct gateway *gateway, struct message *message)
     return true;
 }
 
+/* After a restart, clients still hold the addresses that the gateway before us gave them. */
+static void recall_addresses(struct gateway *gateway)
+{
+    list_each (rule, gateway->policy.hosts) {
+        if (rule->host[0] != '*' && !hostname_is_address(rule->host)) {
+            site_address(gateway, rule->host);
+        }
+    }
+}
+
 int orders_await_start(struct gateway *gateway, struct error *err)
 {
     for (;;) {
@@ -66,6 +76,9 @@ int orders_await_start(struct gateway *gateway, struct error *err)
             return error_cause(err, r, "cannot receive the keys");
         }
         if (message.type == GATEWAY_START && read_be32(&message.body, &gateway->next_ticket)) {
+            if (gateway->next_ticket != 0) {
+                recall_addresses(gateway);
+            }
             return 0;
         }
         if (message.type != GATEWAY_KEY || !take_key(gateway, &message)) {

@@ -23,8 +23,8 @@ enum gateway_fd {
 #define CA_BUNDLE_FILE "bundle.pem" /* the system's roots and ours */
 #define CA_HASHED_FOLDER "certs"    /* the system's hashed folder and ours */
 
-/* The gateway has no more than this many dials unanswered, so the supervisor never blocks. */
-#define DIALS_IN_FLIGHT_MAX 64
+/* The gateway has no more than this many dials unanswered. */
+#define DIALS_IN_FLIGHT_MAX 128
 
 /* Nor more than this many held calls and questions. */
 #define TICKETS_MAX 1024
@@ -35,7 +35,7 @@ enum gateway_fd {
 enum gateway_message {
     /* To the gateway. */
     GATEWAY_KEY = 1, /* be32 place among the rules' keys, the key as a string; again if renewed */
-    GATEWAY_START,   /* be32 first ticket; every key has been sent */
+    GATEWAY_START,   /* be32 first ticket, zero for a run's first gateway; all keys are sent */
     GATEWAY_DIALLED, /* struct dial_reply, and a connected socket if that worked */
     GATEWAY_CALLERS, /* for each inquiry in turn: strings, and then an empty one */
     GATEWAY_RULES,   /* a policy file, with the same keys as before */

@@ -1,7 +1,7 @@
 /* The gateway's own answers, and the log record of each stream. Runs in the gateway. */
 #include "gateway/stream.h"
 
-#include "policy/emit.h"
+#include "policy/draft.h"
 
 #define ASK_FOR_IT                                                                      \
     "Retrying will not help until the person who runs this sandbox allows it. Ask for " \
@@ -136,25 +136,32 @@ const char *status_phrase(unsigned status)
     return "";
 }
 
-static json_t *missing_rule(const struct refusal *refusal, const struct access_request *access)
+static json_t *missing_rule(const struct refusal *refusal, const struct stream *stream,
+                            const char *path)
 {
-    if (!refusal->names_missing_rule) {
-        return json_null();
-    }
-    AUTO_BUF struct buf text = {0};
-    policy_suggest_rule(access, refusal->unlisted_address, &text);
-    return json_text(buf_string(&text));
+    AUTO_ARENA struct arena arena = {0};
+    struct access_request access = request_access(stream);
+    struct refused_call call = {stream->to.host.text,
+                                stream->to.port,
+                                access.method,
+                                access.method ? path : NULL,
+                                access.caller.len ? access.caller.items[0] : NULL,
+                                .reason = refusal->reason};
+    struct host_rule rule;
+    return refusal->names_missing_rule && draft_rule(&arena, &stream->gateway->policy, &call, &rule)
+               ? json_text(draft_text(&arena, &rule))
+               : json_null();
 }
 
 void refusal_add_json(const struct refusal *refusal, const struct stream *stream, struct buf *out)
 {
     struct access_request access = request_access(stream);
     AUTO_FREE char *path = strndup(access.path.data, access.path.len);
-    AUTO_JSON json_t *json =
-        json_pack("{ss so ss si ss so so ss}", "error", refusal->error, "reason",
-                  json_text(refusal->reason), "host", stream->to.host.text, "port", stream->to.port,
-                  "method", access.method ? access.method : stream->method, "path", json_text(path),
-                  "missing_rule", missing_rule(refusal, &access), "next_step", refusal->next_step);
+    AUTO_JSON json_t *json = json_pack(
+        "{ss so ss si ss so so ss}", "error", refusal->error, "reason", json_text(refusal->reason),
+        "host", stream->to.host.text, "port", stream->to.port, "method",
+        access.method ? access.method : stream->method, "path", json_text(path), "missing_rule",
+        missing_rule(refusal, stream, path), "next_step", refusal->next_step);
     json_add_to(out, json, 0);
     buf_add_u8(out, '\n');
 }

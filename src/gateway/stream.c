@@ -208,15 +208,21 @@ bool stream_answer_has_body(const struct stream *stream)
     return stream->status != 204 && stream->status != 304 && !str_equal(stream->method, "HEAD");
 }
 
+static bool is_coded(const struct http_head *head, const char *field)
+{
+    struct span coding = {0};
+    return http_find(head, field, &coding) > 1 ||
+           (coding.len > 0 && !span_is_nocase(coding, "identity"));
+}
+
 static const char *answer_problem(const struct stream *stream, const struct http_head *head)
 {
     if (head->status == STATUS_SWITCHING &&
         (stream->kind != STREAM_WEBSOCKET || !http_lists(head, "upgrade", span_of("websocket")))) {
         return "the host switched protocols unasked";
     }
-    struct span coding = {0};
-    size_t codings = stream->carries_key ? http_find(head, "content-encoding", &coding) : 0;
-    if (codings > 1 || (coding.len > 0 && !span_is_nocase(coding, "identity"))) {
+    if (stream->download.secrets &&
+        (is_coded(head, "content-encoding") || is_coded(head, "grpc-encoding"))) {
         return "the host compressed its answer unasked, so the key could not be masked in it";
     }
     return NULL;

@@ -60,7 +60,6 @@ struct stream {
     struct buf other_methods;    /* strings: what the server may act on instead */
     struct stream_head request;
     bool takes_trailers;
-    bool carries_key;
     struct flow upload;
 
     bool continued;  /* the host has said 100, and the client has yet to hear it */

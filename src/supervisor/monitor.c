@@ -13,7 +13,7 @@
 #include <sys/socket.h>
 
 #define FAILURES_MAX 5
-#define FINISH_SECONDS 5
+#define FINISH_SECONDS 10
 #define TICKET_BITS 28 /* each gateway of a run has numbers of its own */
 
 static void arm(struct monitor *monitor, bool armed)

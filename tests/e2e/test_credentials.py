@@ -31,6 +31,7 @@ def test_key_goes_where_its_placeholder_was(world, origin, version):
              '-u "$TOKEN:"': basic(f"{KEY}:"),
              '-H "Authorization: Bearer other$TOKEN"': None,
              '-H "Authorization: Bearer my-own"': None,
+             '-u "$TOKEN:my-own"': None,
              "-u me:my-own": None}
     world.run("".join(f"curl {version} -sf {flags} https://origin.test:{origin.port}/;" for flags in cases),
               *keyed(world, origin), env=ENV)
@@ -61,6 +62,13 @@ def test_key_is_bound_to_host_port_path_and_tls(world, origin, authority):
                          hosts=[f"origin.test:{origin.port}", f"origin.test:{plain.port}"]), env=ENV)
     assert [KEY in json.dumps(seen) for seen in origin.seen + other_port.seen + plain.seen] == [
         True] + [False] * 5
+
+
+def test_method_override_must_be_bound_too(world, origin):
+    world.run("".join(f'curl -sf -d x -H "Authorization: $TOKEN" -H "X-HTTP-Method-Override: {method}" '
+                      f"https://origin.test:{origin.port}/;" for method in ("POST", "DELETE")),
+              *keyed(world, origin, paths=["POST /**"]), env=ENV)
+    assert [seen["headers"].get("authorization") for seen in origin.seen] == [KEY, None]
 
 
 def test_no_key_goes_into_a_tunnel(world):
@@ -120,10 +128,11 @@ def test_masking_holds_no_event_back(world, origin):
     assert world.finish(process)[0] == "*" * len(KEY) + "\n" + KEY[:15]
 
 
-def test_answer_that_cannot_be_masked_is_dropped(world, origin):
+@pytest.mark.parametrize("field", [b"Content-Encoding", b"Content-Encoding: identity\r\ngrpc-encoding"])
+def test_answer_that_cannot_be_masked_is_dropped(world, origin, field):
     packed = gzip.compress(KEY.encode())
-    origin.routes["/"] = canned(b"HTTP/1.0 200 OK\r\nContent-Encoding: gzip\r\n\r\n" + packed)
-    script = f'curl -s --compressed -H "Authorization: $TOKEN" https://{{}}.test:{origin.port}/'
+    origin.routes["/"] = canned(b"HTTP/1.0 200 OK\r\n%s: gzip\r\n\r\n%s" % (field, packed))
+    script = f"curl -s -H 'Accept-Encoding: gzip' https://{{}}.test:{origin.port}/ | zcat -f"
     refusal = json.loads(world.inside(script.format("origin"), *keyed(world, origin), env=ENV))
     assert "compressed" in refusal["reason"]
     assert origin.seen[0]["headers"]["accept-encoding"] == "identity"

@@ -34,6 +34,20 @@ def test_refused_connect_says_why(world):
     assert head.startswith("HTTP/1.1 403") and "other.test" in json.loads(body)["missing_rule"]
 
 
+def test_connect_may_follow_a_request(world, origin):
+    with Origin("192.0.2.1") as plain:
+        out = world.python(f"""
+import http.client, ssl
+door = http.client.HTTPConnection("127.0.0.1", 917)
+door.request("GET", "http://origin.test:{plain.port}/"); door.getresponse().read()
+door.sock.sendall(b"CONNECT origin.test:{origin.port} HTTP/1.0\\r\\n\\r\\n")
+print(door.sock.recv(99).split()[1].decode())
+peer = ssl.create_default_context().wrap_socket(door.sock, server_hostname="origin.test")
+peer.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n"); print(peer.recv(99).split()[1].decode())
+""", *world.policy(hosts=[{"host": "origin.test", "port": "any"}]))
+    assert out.split() == ["200", "200"]
+
+
 def test_server_name_must_be_the_one_that_was_asked_for(world, origin):
     policy = world.policy(hosts=[{"host": "*.test", "port": origin.port}])
     script = f"curl -s -x http://{DOOR} --connect-to ::origin.test: https://{{}}:{origin.port}/"

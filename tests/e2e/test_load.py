@@ -2,10 +2,11 @@
 import contextlib
 import json
 import socket
+from pathlib import Path
 
 import pytest
-from origins import Listener
-from world import RINGFORT, wait_until
+from origins import Listener, free_port, serving
+from world import RINGFORT, descendants, process_name, wait_until, write
 
 STALL = """
 import socket, sys
@@ -77,3 +78,35 @@ print(*found)
 """]).stdout
     (first, refusal), (second, _) = [line.split(" ", 1) for line in out.splitlines()]
     assert (first, json.loads(refusal)["error"], second) == ("503", "too_many_connections", "200")
+
+
+def test_host_that_never_answers_holds_no_other_up(world, origin):
+    with socket.create_server(("192.0.2.1", 0), backlog=0) as silent:
+        out = world.python(f"""
+import socket, urllib.request
+held = [socket.create_connection(("origin.test", {silent.getsockname()[1]})) for _ in range(300)]
+print(urllib.request.urlopen("https://other.test:{origin.port}/", timeout=20).status, flush=True)
+for peer in held:
+    peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes([1, 0, 0, 0, 0, 0, 0, 0]))
+""", *world.policy(hosts=[{"host": "origin.test", "port": "any", "access": "tcp"},
+                          {"host": "other.test", "port": origin.port}]))
+    assert out == "200\n"
+
+
+@pytest.mark.unsanitized
+def test_http2_windows_are_bounded_together(world, authority):
+    write(world.root / "www/big", bytes(7 << 20))
+    port = free_port()
+    with serving(["nghttpd", "-d", world.root / "www", port, authority.leaf_key, authority.leaf],
+                 "192.0.2.1", port):
+        process = world.start("", "--allow-host", f"origin.test:{port}", "--", "python3", "-c", f"""
+import http.client, ssl, time
+peers, context = [], ssl.create_default_context()
+for _ in range(60):
+    peers.append(http.client.HTTPSConnection("origin.test", {port}, context=context))
+    peers[-1].request("GET", "/big"); time.sleep(0.02)
+print(flush=True); input(); print(len(peers[0].getresponse().read()))
+""")
+        [gateway] = [pid for pid in descendants(process.pid) if process_name(pid) == "ringfort-gatewa"]
+        peak_kib = int(Path(f"/proc/{gateway}/status").read_text().split("VmHWM:")[1].split()[0])
+        assert world.finish(process)[0] == f"{7 << 20}\n" and peak_kib < 160 << 10

@@ -128,6 +128,19 @@ def test_held_connection_that_is_not_http_is_asked_for_as_tcp(world):
             assert shell.output() == "hello"
 
 
+@pytest.mark.unsanitized
+def test_silent_client_is_asked_for_as_tcp_until_it_speaks(world):
+    shell = Shell(world, *world.policy(unlisted="ask"))
+    requests(world)
+    go = world.sandbox() / "work/go"
+    shell.send("(exec 3<>/dev/tcp/origin.test/25; until [ -e go ]; do sleep 0.05; done;"
+               "printf 'GET /late HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3)")
+    assert "access: tcp" in request(world, held=1)["rule"]
+    go.touch()
+    assert wait_until(lambda: [asked for asked in requests(world) if asked["held"] and asked["path"]]
+                      )[0]["path"] == "/late"
+
+
 def test_held_call_is_refused_soon_when_nobody_is_there(world, url):
     done = world.run(f"curl -s {url}/a; curl -s {url}/b", *world.policy(unlisted="ask"))
     assert done.stdout.count("nobody is there") == 2

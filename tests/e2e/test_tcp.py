@@ -1,14 +1,16 @@
 """Plain TCP, bare addresses, and what an inspected host does with bytes that are no HTTP."""
 import hashlib
 import json
+import os
 import shutil
+import signal
 import socket
 import struct
 
 import pytest
 from origins import Listener, Origin, free_port, serving
 from postgres import Postgres
-from world import wait_until, write
+from world import descendants, process_name, wait_until, write
 
 HALF_CLOSE = """
 import hashlib, socket
@@ -66,6 +68,27 @@ def test_last_bytes_of_a_command_arrive(world):
     with Listener(lambda peer: heard.append(peer.makefile("rb").read())) as server:
         world.run(f"echo last >/dev/tcp/192.0.2.1/{server.port}", *tcp(world, server.port, "192.0.2.1"))
         assert wait_until(lambda: heard) == [b"last\n"]
+
+
+@pytest.mark.unsanitized
+def test_bytes_that_could_not_be_delivered_end_in_a_reset(world):
+    kept = []
+    with Listener(lambda peer: kept.append(peer.dup())) as server:
+        world.run(f"! timeout 1 cat /dev/zero >/dev/tcp/origin.test/{server.port}", *tcp(world, server.port))
+    with kept[0] as peer, pytest.raises(ConnectionResetError):
+        peer.makefile("rb").read()
+    assert "before the host had taken all" in world.log()[-1]["reason"]
+
+
+def test_crash_resets_a_tunnel_and_keeps_its_address(world):
+    with Listener(lambda peer: (peer.sendall(b"in\n"), peer.recv(1))) as server:
+        process = world.start(f"""
+            dial() {{ exec 3<>/dev/tcp/$address/{server.port}; head -1 <&3; }}
+            read address _ < <(getent hosts origin.test); dial; ! cat <&3; dial
+        """, *tcp(world, server.port))
+        os.kill(*[pid for pid in descendants(process.pid) if process_name(pid) == "ringfort-gatewa"],
+                signal.SIGKILL)
+        assert world.finish(process)[0] == "in\n"
 
 
 def test_reset_and_closed_port_reach_the_client_as_errors(world):

@@ -104,6 +104,7 @@ static void answer(struct http1_inner *http1, struct channel *channel)
     http1->head_sent = true;
     if (stream->status == STATUS_SWITCHING) {
         body_init(&http1->upload, FRAMING_UNTIL_CLOSE, 0);
+        channel_guard(channel);
     }
 }
 
@@ -153,6 +154,9 @@ enum outcome http1_inner_advance(struct http1_inner *http1, const struct client 
         }
         stream_free(http1->stream);
         http1->stream = NULL;
+        if (!client->to.host.text[0]) {
+            return OUTCOME_DOOR;
+        }
     }
 }
 

@@ -15,8 +15,9 @@
 #define LINGER_SECONDS 5
 /* How long a client that has stopped sending may wait in silence for the rest of its answer. */
 #define HALF_CLOSED_SECONDS 30
-/* A client that is silent for this long is taken to wait for a server that speaks first. */
-#define SILENT_SECONDS 1
+/* A client that is silent for this long, and not on a web port, may be waiting for a server that
+ * speaks first. */
+#define SILENT_SECONDS 3
 
 enum session_state {
     SESSION_AT_DOOR,
@@ -40,6 +41,7 @@ struct session {
     struct door door;
     bool unlisted; /* it is let in only so that a person can be asked */
     bool tunnels;
+    bool silent; /* it is taken for a tunnel only because it has said nothing */
     bool aborted;
     struct http2 *http2; /* or else: */
     struct http1_inner http1;
@@ -69,15 +71,6 @@ static void session_free(struct session *session)
     free(session);
 }
 
-void sessions_close_all(struct gateway *gateway)
-{
-    struct session *next;
-    for (struct session *session = LIST_FIRST(&gateway->sessions); session; session = next) {
-        next = LIST_NEXT(session, link);
-        session_free(session);
-    }
-}
-
 static bool owes_bytes(const struct session *session)
 {
     const struct stream *stream = session->http1.stream;
@@ -98,6 +91,23 @@ bool sessions_owe_bytes(const struct gateway *gateway)
     return session != NULL;
 }
 
+/* A tunnel's host sees an orderly end only if it has been given every byte. */
+void sessions_close_all(struct gateway *gateway)
+{
+    struct session *next;
+    for (struct session *session = LIST_FIRST(&gateway->sessions); session; session = next) {
+        next = LIST_NEXT(session, link);
+        struct stream *stream = session->http1.stream;
+        if (stream && owes_bytes(session)) {
+            stream_fail(stream, refusal_of_upstream("the run ended before the host had taken all "
+                                                    "that was sent to it"));
+        } else if (stream && stream->kind == STREAM_TUNNEL && stream->upstream) {
+            upstream_let_go(stream);
+        }
+        session_free(session);
+    }
+}
+
 static void set_deadline(struct session *session, int seconds)
 {
     evtimer_add(session->deadline, &(struct timeval){.tv_sec = seconds});
@@ -110,7 +120,7 @@ static enum session_state pass_door(struct session *session)
                                               [DOOR_REQUESTS] = SESSION_STARTING,
                                               [DOOR_FAILED] = SESSION_FLUSHING};
     enum door_result result = door_read(&session->door, &session->client, &session->channel);
-    return result == DOOR_WAITING && session->channel.ended ? SESSION_OVER : next[result];
+    return result == DOOR_WAITING && session->channel.ended ? SESSION_FLUSHING : next[result];
 }
 
 /* A connection that is refused goes the way of a tunnel, which logs it and resets it. */
@@ -119,19 +129,20 @@ static enum session_state admit(struct session *session)
     struct client *client = &session->client;
     const struct policy *policy = &client->gateway->policy;
     struct endpoint endpoint = {client->to.host.text, client->to.port};
-    if (session->inquirer && judge_needs_caller(policy, endpoint)) {
-        return SESSION_ADMITTING;
-    }
     bool local = str_equal(endpoint.host, LOCAL_HOST);
     struct decision decision = judge_connection(policy, endpoint, &client->caller);
     session->unlisted = !local && decision_is_asked(policy, decision);
     bool admitted = local || session->unlisted || decision.verdict == VERDICT_ALLOW;
+    /* A client that has been refused would be gone before it could be named. */
+    if (session->inquirer && (!admitted || judge_needs_caller(policy, endpoint))) {
+        return SESSION_ADMITTING;
+    }
     session->tunnels =
         admitted
             ? !local && judge_tunnel(policy, endpoint, &client->caller).verdict == VERDICT_ALLOW
             : session->door.state != DOOR_CONNECT;
     door_answer(&session->door, admitted, client, &session->channel);
-    if (session->unlisted) {
+    if (session->unlisted && endpoint.port != HTTPS_PORT && endpoint.port != 80) {
         set_deadline(session, SILENT_SECONDS);
     }
     return admitted && !session->tunnels ? SESSION_SNIFFING : SESSION_STARTING;
@@ -218,10 +229,19 @@ static enum session_state start(struct session *session)
 static enum session_state serve(struct session *session)
 {
     struct channel *channel = &session->channel;
+    if (session->silent && channel->in.len > 0 && session->http1.stream->state == STREAM_HELD) {
+        session->http1.stream->state = STREAM_SETTLED; /* so that no refusal is logged */
+        drop_streams(session);
+        session->tunnels = session->silent = false;
+        return SESSION_SNIFFING;
+    }
     enum outcome outcome = !session->http2
                                ? http1_inner_advance(&session->http1, &session->client, channel)
                            : http2_advance(session->http2) ? OUTCOME_OPEN
                                                            : OUTCOME_CLOSE;
+    if (outcome == OUTCOME_DOOR) {
+        return SESSION_AT_DOOR;
+    }
     session->aborted = outcome == OUTCOME_ABORT;
     if (outcome != OUTCOME_OPEN) {
         drop_streams(session);
@@ -288,7 +308,7 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
     (void)what;
     struct session *session = context;
     if (session->state == SESSION_SNIFFING && session->unlisted) {
-        session->tunnels = true;
+        session->tunnels = session->silent = true;
         session->state = SESSION_STARTING;
         task_wake(&session->task);
         return;

@@ -5,6 +5,7 @@
 
 enum outcome {
     OUTCOME_OPEN,
+    OUTCOME_DOOR,  /* a request at the second door is over, and a CONNECT may come next */
     OUTCOME_CLOSE, /* once what is queued has been sent */
     OUTCOME_ABORT, /* the same, but so that the client sees an error */
 };

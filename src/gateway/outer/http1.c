@@ -89,6 +89,9 @@ static void upload(struct upstream *upstream, struct stream *stream)
     struct http1_outer *http1 = &upstream->http1;
     struct channel *channel = &upstream->channel;
     bool raw = stream->status == STATUS_SWITCHING;
+    if (raw) {
+        channel_guard(channel);
+    }
     if (stream->kind != STREAM_HTTP && !raw) {
         http1->uploaded = stream->status != 0;
     } else if (!http1->uploaded && channel_has_room(channel)) {

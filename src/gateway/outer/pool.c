@@ -1,6 +1,9 @@
 /* Matches streams with connections. Runs in the gateway. */
 #include "gateway/outer/upstream.h"
 
+/* So that a host which never answers leaves room for the others' dials. */
+#define DIALLING_MAX 16
+
 static enum pool_kind kind_for(const struct stream *stream)
 {
     if (stream->kind != STREAM_HTTP) {
@@ -13,7 +16,7 @@ static void run(void *owner)
 {
     struct pool *pool = owner;
     pool_dispatch(pool);
-    if (pool->member_count == 0) {
+    if (pool->member_count + pool->waiting_count == 0) {
         task_cancel(&pool->task);
         LIST_REMOVE(pool, link);
         free(pool);
@@ -61,6 +64,7 @@ void pool_withdraw(struct stream *stream)
     if (stream->pool) {
         TAILQ_REMOVE(&stream->pool->waiting, stream, waiting);
         stream->pool->waiting_count--;
+        task_wake(stream->pool->member_count == 0 ? &stream->pool->task : NULL);
         stream->pool = NULL;
     }
     if (stream->upstream) {
@@ -77,7 +81,8 @@ void pool_dispatch(struct pool *pool)
         upstream_attach(LIST_FIRST(&pool->available), stream);
     }
     size_t wanted = pool->one_at_a_time ? pool->waiting_count : MIN(pool->waiting_count, 1);
-    while (pool->connecting_count < wanted && !pool->gateway->closing) {
+    while (pool->connecting_count < wanted && pool->dialling_count < DIALLING_MAX &&
+           !pool->gateway->closing) {
         upstream_start(pool);
     }
 }

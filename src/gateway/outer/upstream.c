@@ -78,12 +78,13 @@ static void upstream_free(struct upstream *upstream)
         }
     }
     pool->connecting_count -= upstream->state != UPSTREAM_READY;
+    pool->dialling_count -= upstream->state < UPSTREAM_HANDSHAKING;
     pool->member_count--;
     task_wake(&pool->task);
     task_cancel(&upstream->task);
     LIST_REMOVE(upstream, link);
     event_free(upstream->timer);
-    channel_close(&upstream->channel, upstream->doomed && !gateway->closing);
+    channel_close(&upstream->channel, upstream->doomed);
     free(upstream);
 }
 
@@ -179,6 +180,7 @@ void upstream_start(struct pool *pool)
     upstream->channel.fd = -EBADF;
     upstream->timer = evtimer_new(gateway->loop.events, on_timer, upstream);
     pool->connecting_count++;
+    pool->dialling_count++;
     pool->member_count++;
     LIST_INSERT_HEAD(&gateway->upstreams, upstream, link);
     TAILQ_INSERT_TAIL(&gateway->undialled, upstream, undialled_link);
@@ -201,6 +203,8 @@ static void take_socket(struct upstream *upstream, int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     channel_open(&upstream->channel, &upstream->task, fd);
     upstream->state = UPSTREAM_HANDSHAKING;
+    pool->dialling_count--;
+    task_wake(&pool->task);
     upstream->heard_ms = clock_monotonic_ms();
     task_wake(&upstream->task);
     /* The rules may have changed while it was dialled. Another dial will say why not. */

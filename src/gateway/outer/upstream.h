@@ -25,6 +25,7 @@ struct pool {
     size_t waiting_count;
     LIST_HEAD(, upstream) available;
     size_t connecting_count;
+    size_t dialling_count; /* those of them that have no socket yet */
     size_t member_count;
     LIST_ENTRY(pool) link;
 };
