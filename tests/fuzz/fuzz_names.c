@@ -8,8 +8,6 @@
 
 #include <arpa/inet.h>
 
-#define READINGS (2 * READING_MERGED)
-
 static bool is_plain_path_byte(uint8_t c)
 {
     return c > ' ' && c < 0x7f && !strchr("\\#?", c);
