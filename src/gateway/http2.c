@@ -160,6 +160,8 @@ static void take_head(struct leg *leg, bool last)
             : side->is_server ? http_parse_request(&in, &head)
                               : http_parse_response(&in, &head);
     leg->headed = r < 0 || side->is_server || head.status >= 200;
+    leg->sized = r == 0 && head.framing == FRAMING_LENGTH;
+    leg->left = leg->sized ? head.length : 0;
     side->take_head(leg, r < 0 ? NULL : &head, r, head.problem, last);
 }
 
@@ -186,7 +188,13 @@ static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const ui
     (void)flags;
     (void)http2;
     struct leg *leg = nghttp2_session_get_stream_user_data(session, id);
+    /* nghttp2 checks this too. On HTTP/1.1, bytes past the length would be a message of their own.
+     */
+    if (leg && leg->sized && len > leg->left) {
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    }
     if (leg && leg->stream) {
+        leg->left -= leg->sized ? len : 0;
         leg->unreleased += len;
         flow_add(leg->in, (struct span){(const char *)data, len});
     }

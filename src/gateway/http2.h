@@ -34,6 +34,9 @@ struct leg {
     bool malformed;
     bool headed; /* the final head has come, so another one is trailers */
 
+    bool sized; /* its head declared a length, of which this much is still to come: */
+    uint64_t left;
+
     bool answered;
     bool deferred;       /* nghttp2 waits for `out` */
     size_t unreleased;   /* bytes that came in, and that the peer has not been given room for */

@@ -111,7 +111,8 @@ def test_events_are_forwarded_as_they_arrive(world, origin, version):
         handler.wfile.write(b"4\r\ntwo\n\r\n0\r\nX-Sum: 3\r\n\r\n")
     origin.routes["/events"] = stream
     process = world.start(f"curl {version} -sSN -D /tmp/h "
-                          f"https://origin.test:{origin.port}/events; grep -ci X-Sum /tmp/h", *full(world, origin))
+                          f"https://origin.test:{origin.port}/events; grep -ci X-Sum /tmp/h",
+                          *full(world, origin))
     assert process.first_line == "one\n"
     seen_first.set()
     assert world.finish(process)[0] == "two\n1\n"
