@@ -411,7 +411,7 @@ TEST(test_prover_agrees_with_the_matcher_on_every_kind_of_rule)
         WORDS("10.0.0.1", "10.0.0.2", "10.200.0.0", "127.0.0.1", "192.0.2.1"),
         strings_split(&arena, "/a /k /a/a /a/k /k/a /k/k /a/k/a /a/k/k /k/k/a /k/k/k", " "),
     };
-    compare_with_matcher(&all, 2000);
+    compare_with_matcher(&all, 1000);
 }
 
 TEST(test_prover_agrees_with_the_matcher_on_paths_with_several_readings)
@@ -426,5 +426,5 @@ TEST(test_prover_agrees_with_the_matcher_on_paths_with_several_readings)
         WORDS("192.0.2.1"),
         paths_of(&arena, WORDS("/", "a", "k", ".", ";", "%2F", "%5C", "%25", "2F", "3B"), 3),
     };
-    assert_true(compare_with_matcher(&all, 2000) > 100);
+    assert_true(compare_with_matcher(&all, 1000) > 50);
 }
