@@ -1,6 +1,7 @@
 """One origin, and the ways to it: direct, through nginx, inside ringfort, inside sandbox-runtime.
 
-The proxy under test has the last processor to itself. The client and the origin share the rest."""
+The proxy under test has the last processor to itself. The client and the origin share the rest.
+Each gets a session of its own, as sandboxes do, since the scheduler shares time out by session."""
 import contextlib
 import json
 import os
@@ -152,7 +153,7 @@ class Site(contextlib.ExitStack):
     @contextlib.contextmanager
     def nginx(self, name: str, placement: list[str], port: int) -> Iterator[int]:
         with subprocess.Popen([*placement, "nginx", "-e", "stderr", "-p", self.folder,
-                               "-c", f"{name}.conf"]) as process:
+                               "-c", f"{name}.conf"], start_new_session=True) as process:
             try:
                 while True:
                     assert process.poll() is None, f"nginx did not start as the {name}"
@@ -172,7 +173,8 @@ class Site(contextlib.ExitStack):
                   "--settings", f"{self.folder}/srt.json"],
         }.get(name, [])
         with subprocess.Popen([*wrapper, *SHELL], env=self.bench.env, cwd=self.bench.project,
-                              text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
+                              text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                              start_new_session=True) as shell:
             if name == NGINX:
                 with self.nginx("proxy", AS_PROXY, 8443) as pid:
                     yield Route(name, shell, 8443, pid)
