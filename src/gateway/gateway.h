@@ -47,9 +47,11 @@ struct gateway {
     struct map sites_by_name;
     struct map sites_by_address;
 
-    size_t limit; /* on sessions, and on streams */
+    size_t limit;        /* on sessions, and on streams */
+    size_t sockets_left; /* for sessions and upstreams together; surplus sessions do not count */
     LIST_HEAD(, session) sessions;
     size_t session_count;
+    size_t surplus_count;
     LIST_HEAD(, stream) streams;
     size_t stream_count;
     LIST_HEAD(, upstream) upstreams;

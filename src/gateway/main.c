@@ -18,7 +18,7 @@
 
 #define SESSIONS_MAX ((size_t)16384)
 #define LAST_BYTES_SECONDS 5
-#define SPARE_FDS ((size_t)400)
+#define SPARE_FDS ((size_t)100) /* for surplus sessions, and for files from the supervisor */
 
 static void on_event(evutil_socket_t fd, short what, void *gateway)
 {
@@ -35,14 +35,15 @@ static void on_event(evutil_socket_t fd, short what, void *gateway)
     }
 }
 
-/* A session takes one descriptor, and a stream at most one more. */
-static size_t session_limit(void)
+/* Sessions leave at least a quarter of the descriptors to their upstreams. */
+static void set_limits(struct gateway *gateway)
 {
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
-    return MIN(SESSIONS_MAX, (MAX(files.rlim_max, 2 * SPARE_FDS) - SPARE_FDS) / 2);
+    gateway->sockets_left = MAX(files.rlim_max, 2 * SPARE_FDS) - SPARE_FDS;
+    gateway->limit = MIN(SESSIONS_MAX, gateway->sockets_left / 4 * 3);
 }
 
 static void take_turn(struct gateway *gateway, int flags)
@@ -101,7 +102,8 @@ static int serve(const char *system_bundle, struct error *err)
     mallopt(M_TRIM_THRESHOLD, 16 * QUEUE_BYTES_MAX);
     AUTO(authority_clear) struct authority authority = {0};
     AUTO(roots_clear) struct roots roots = {0};
-    struct gateway gateway = {.authority = &authority, .roots = &roots, .limit = session_limit()};
+    struct gateway gateway = {.authority = &authority, .roots = &roots};
+    set_limits(&gateway);
     TAILQ_INIT(&gateway.undialled);
     STAILQ_INIT(&gateway.inquirers);
     if (!loop_init(&gateway.loop)) {

@@ -61,7 +61,7 @@ def test_host_that_never_reads_stops_the_client(world, access):
 
 
 def test_connection_past_the_limit_is_told_so(world, origin):
-    out = world.call(["prlimit", "--nofile=800", RINGFORT, "run", *policy(world, origin, "full"), "--",
+    out = world.call(["prlimit", "--nofile=368", RINGFORT, "run", *policy(world, origin, "full"), "--",
                       "python3", "-c", f"""
 import http.client, socket, time
 def ask():
@@ -69,7 +69,7 @@ def ask():
     peer.request("GET", "/")
     answer = peer.getresponse()
     return answer.status, answer.read().decode().strip()
-held = [socket.create_connection(("origin.test", {origin.port})) for _ in range(200)]
+held = [socket.create_connection(("origin.test", {origin.port})) for _ in range(201)]
 print(*ask())
 held.clear()
 while (found := ask())[0] != 200:

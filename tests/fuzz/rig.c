@@ -72,7 +72,8 @@ static void on_records_due(evutil_socket_t fd, short what, void *gateway)
 
 void rig_init(struct rig *rig)
 {
-    *rig = (struct rig){.open_fds = count_open_fds(), .gateway = {.limit = STREAMS_MAX}};
+    *rig = (struct rig){.open_fds = count_open_fds(),
+                        .gateway = {.limit = STREAMS_MAX, .sockets_left = 12}};
     struct gateway *gateway = &rig->gateway;
     for (size_t i = 0; i < RIG_PEERS; i++) {
         rig->peers[i] = (struct peer){-EBADF, .is_host = i >= RIG_CLIENTS};

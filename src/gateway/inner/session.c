@@ -56,6 +56,17 @@ static void drop_streams(struct session *session)
     session->http1.stream = NULL;
 }
 
+static void count_session(const struct session *session, int change)
+{
+    struct gateway *gateway = session->client.gateway;
+    if (session->client.surplus) {
+        gateway->surplus_count += (size_t)change;
+    } else {
+        gateway->session_count += (size_t)change;
+        gateway->sockets_left -= (size_t)change;
+    }
+}
+
 static void session_free(struct session *session)
 {
     drop_streams(session);
@@ -63,7 +74,7 @@ static void session_free(struct session *session)
         session->inquirer->answered = NULL;
     }
     LIST_REMOVE(session, link);
-    session->client.gateway->session_count--;
+    count_session(session, -1);
     task_cancel(&session->task);
     channel_close(&session->channel, session->aborted);
     event_free(session->deadline);
@@ -358,10 +369,11 @@ static void session_new(struct gateway *gateway, int fd, const struct sockaddr_s
     struct session *session = mem_zeroed(sizeof *session);
     session->task = (struct task){&gateway->loop, run, .owner = session};
     session->client = (struct client){gateway, &session->task,
-                                      .surplus = gateway->session_count >= gateway->limit};
+                                      .surplus = gateway->session_count >= gateway->limit ||
+                                                 gateway->sockets_left == 0};
     session->deadline = evtimer_new(gateway->loop.events, on_deadline, session);
     LIST_INSERT_HEAD(&gateway->sessions, session, link);
-    gateway->session_count++;
+    count_session(session, 1);
     channel_open(&session->channel, &session->task, fd);
     if (inquiry.to_port == SUBNET_CAPTURE_PORT && address_is_loopback(inquiry.to)) {
         session->door.state = DOOR_OPENING;
@@ -370,7 +382,7 @@ static void session_new(struct gateway *gateway, int fd, const struct sockaddr_s
             (struct destination){site_name_of(gateway, inquiry.to), .port = inquiry.to_port};
         session->state = SESSION_ADMITTING;
     }
-    if (gateway->session_count > gateway->limit + SURPLUS_MAX) {
+    if (gateway->surplus_count > SURPLUS_MAX) {
         session->aborted = true;
         records_add(gateway, &(struct record){.kind = RECORD_CONNECT,
                                               .rule = NO_RULE,

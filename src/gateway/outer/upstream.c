@@ -79,6 +79,7 @@ static void upstream_free(struct upstream *upstream)
     }
     pool->connecting_count -= upstream->state != UPSTREAM_READY;
     pool->dialling_count -= upstream->state < UPSTREAM_HANDSHAKING;
+    gateway->sockets_left += upstream->state >= UPSTREAM_HANDSHAKING;
     pool->member_count--;
     task_wake(&pool->task);
     task_cancel(&upstream->task);
@@ -204,6 +205,7 @@ static void take_socket(struct upstream *upstream, int fd)
     channel_open(&upstream->channel, &upstream->task, fd);
     upstream->state = UPSTREAM_HANDSHAKING;
     pool->dialling_count--;
+    pool->gateway->sockets_left--;
     task_wake(&pool->task);
     upstream->heard_ms = clock_monotonic_ms();
     task_wake(&upstream->task);
@@ -236,7 +238,7 @@ bool upstreams_take_dialled(struct gateway *gateway, struct message *message)
     }
     if (reply.outcome != DIAL_CONNECTED) {
         give_up(upstream, refusal_of_dial(&reply));
-    } else if (message->fd_count != 1) {
+    } else if (message->fd_count != 1 || gateway->sockets_left == 0) {
         give_up(upstream, refusal_of_overload());
     } else {
         upstream->vetted = reply.vetted;
