@@ -9,6 +9,8 @@ from world import DECOY, wait_until, write
 
 EXEC = "/.ringfort/split/ringfort-exec exec"
 TOKEN = "made-up-token-for-the-test"
+# Else Claude Code moves a command that takes too long to the background.
+NO_BACKGROUND = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
 # For scripts on the agent's side.
 HELPERS = """
     there() { "$SHELL" -c "$@"; }
@@ -117,6 +119,39 @@ def test_each_side_has_its_own_rules_and_keys(world, origin):
             if entry["kind"] == "http" and entry["action"] == "allow"} == {
                 (None, "/agent"), ("commands", "/commands/x")}
     assert "(commands)" in world.ringfort("log").stdout
+
+
+def test_renewed_key_reaches_the_side_that_has_it(world, origin):
+    def key(name):
+        value = write(world.home / "helpers" / name, f"first-{name}")
+        return {"env": name, "hosts": [f"origin.test:{origin.port}"], "lifetime": "2s",
+                "command": ["/bin/cat", str(value)]}
+
+    def sent(shell_path, name):
+        shell(f"{shell_path} -c '{fetch(origin)} -H \"Authorization: ${name}\"'")
+        return origin.seen[-1]["headers"].get("authorization")
+
+    write(world.home / ".config/ringfort/policy.yaml", json.dumps({
+        "version": 1, "hosts": [host(origin)], "keys": [key("OURS")],
+        "commands": {"hosts": [host(origin)], "keys": [key("THEIRS")]}}))
+    shell = Shell(world, "--split")
+    assert (sent("bash", "OURS"), sent("$SHELL", "THEIRS")) == ("first-OURS", "first-THEIRS")
+    write(world.home / "helpers/THEIRS", "second-THEIRS")
+    wait_until(lambda: sent("$SHELL", "THEIRS") == "second-THEIRS")
+    assert sent("bash", "OURS") == "first-OURS"
+    write(world.home / "helpers/OURS", "second-OURS")
+    wait_until(lambda: sent("bash", "OURS") == "second-OURS")
+    assert (sent("$SHELL", "THEIRS"), sent("$SHELL", "OURS")) == ("second-THEIRS", None)
+    shell.finish()
+
+
+def test_held_call_of_a_command_goes_on_when_approved(world, origin):
+    shell = Shell(world, "--split", *world.policy(unlisted="ask"))
+    requests(world)
+    shell.send(f"$SHELL -c '{fetch(origin)}'")
+    world.ringfort("approve", request(world, for_commands=True, held=1)["id"])
+    assert shell.output() == "200"
+    shell.finish()
 
 
 def test_without_split_the_commands_key_stays_out(world):
@@ -281,6 +316,22 @@ def test_real_agents_commands_run_on_their_own_side(world, api, real_agent):  # 
     assert "Read-only file system" in seen[3] and "+made" in world.ringfort("diff").stdout
     assert "finished" in seen[5]
     assert world.log("--deny") == []
+
+
+def test_real_agent_on_a_terminal_and_past_its_timeout(world, api, real_agent, screen):  # noqa: F811
+    model = Model(api, [
+        bash("echo $$ > /tmp/pid; while :; do :; done", timeout=1500),
+        bash("echo side=$RINGFORT_SIDE; for _ in $(seq 200); do test -d /proc/$(cat /tmp/pid) || "
+             "{ echo ended; break; }; sleep 0.05; done"),
+    ])
+    screen.type(f"ringfort run --split {' '.join(map(str, world.policy(env={'set': NO_BACKGROUND})))} "
+                "claude --dangerously-skip-permissions; echo rc=$?")
+    screen.expect("bypass permissions", 60)
+    screen.type("go")
+    screen.expect(DONE, 60)
+    screen.type("/exit")
+    screen.expect("no changes(.|\n)*rc=0")
+    assert "timed out" in model.results[0] and "side=commands\\nended" in model.results[1]
 
 
 def test_real_agent_runs_the_hook_whatever_the_project_says(world, api, real_agent):  # noqa: F811

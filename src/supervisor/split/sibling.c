@@ -64,11 +64,11 @@ static void guard(struct split *split, const char *folder, const char *name)
     bool is_folder = str_ends(name, "/");
     const char *path =
         path_join(arena, folder, arena_strndup(arena, name, strlen(name) - is_folder));
-    int work_fd = side->review.manifest.work_fd;
+    const char *in_copy = path_join(arena, WORK_FOLDER, path);
     struct stat st = {0};
-    int r = stat_beneath(work_fd, path, &st);
-    if (r == -ENOENT && is_folder && (r = make_folder(work_fd, path, 0755)) == 0) {
-        strings_add(arena, &split->made, path);
+    int r = stat_beneath(side->workspace.fd, in_copy, &st);
+    if (r == -ENOENT && is_folder && (r = make_folder(side->workspace.fd, in_copy, 0755)) == 0) {
+        strings_add(arena, &split->made, in_copy);
     }
     if (S_ISLNK(st.st_mode)) {
         notify(side->context->alarm, "%s is a link, so commands can change what it leads to", path);
@@ -149,7 +149,7 @@ int split_furnish(struct run *run, struct error *err)
     if (r < 0) {
         return error_cause(err, r, "cannot make %s/" SHARED_TMP " anew", run->workspace.path);
     }
-    if (run_furnish(side, err) < 0) {
+    if (run_furnish(side, err) < 0 || run_check_holdings(side, err) < 0) {
         error_prefix(err, "for commands");
         return error_code(err);
     }
@@ -160,6 +160,15 @@ int split_furnish(struct run *run, struct error *err)
     split_set_variable(side, SPLIT_SIDE_VARIABLE, SPLIT_SIDE_COMMANDS);
     side->job.argv = (struct strings){0};
     return split_furnish_agent(run, err);
+}
+
+void split_remove_made(struct split *split)
+{
+    list_each (path, split->made) {
+        AUTO_CLOSE int parent = open_parent_beneath(split->run.workspace.fd, *path);
+        unlinkat(parent, path_name(*path), AT_REMOVEDIR);
+    }
+    split->made.len = 0;
 }
 
 void split_clear(struct run *run)
@@ -174,10 +183,7 @@ void split_clear(struct run *run)
     if (split->run.home) {
         fd_close(&split->run.home_fd);
     }
-    list_each (path, split->made) {
-        AUTO_CLOSE int parent = open_parent_beneath(run->review.manifest.work_fd, *path);
-        unlinkat(parent, path_name(*path), AT_REMOVEDIR);
-    }
+    split_remove_made(split);
     best_effort(tree_remove(run->workspace.fd, SHARED_TMP));
     run->sibling = NULL;
 }

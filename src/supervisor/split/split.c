@@ -13,7 +13,7 @@ static int raise_walls(struct run *run, struct run *side, struct error *err)
 {
     struct arena *arena = run->context->arena;
     side->spec.policy = &side->policy;
-    if (run_check_holdings(side, err) < 0 || sandbox_start(&side->spec, &side->sandbox, err) < 0 ||
+    if (sandbox_start(&side->spec, &side->sandbox, err) < 0 ||
         cgroup_join(arena, &run->cgroup, side->sandbox.init, err) < 0) {
         return error_code(err);
     }
@@ -91,6 +91,7 @@ void split_close(struct run *run)
         process_wait(sandbox->init);
         sandbox->init = 0;
     }
+    split_remove_made(split);
     if (split->callers) {
         event_free(split->callers);
         ports_clear(&split->ports);

@@ -30,6 +30,9 @@ MUST_CHECK int split_open(struct desk *agents_desk, struct event_base *events, s
 void split_close(struct run *run);
 void split_clear(struct run *run);
 
+/* sibling.c: takes away those of `made` that are still empty, which review would count as work. */
+void split_remove_made(struct split *split);
+
 /* agent.c: the agent's side's mounts, variables and command line. */
 MUST_CHECK int split_furnish_agent(struct run *run, struct error *err);
 /* Replaces the variable if the job has it. */
