@@ -7,9 +7,26 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+
+int process_take_signals(void)
+{
+    static const int passed[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1,
+                                 SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < ARRAY_LEN(passed); i++) {
+        struct sigaction action;
+        if (sigaction(passed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
+            sigaddset(&signals, passed[i]);
+        }
+    }
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return sys_result(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+}
 
 void process_reset_signals(void)
 {

@@ -25,6 +25,9 @@ MUST_CHECK int process_spawn(const struct process_spec *spec);
 int process_wait(pid_t pid);
 int process_status_code(int wait_status);
 
+/* Blocks the signals that a job is to be told of, and returns a signalfd for them. One that we were
+ * started to ignore, as under nohup, stays ignored. */
+MUST_CHECK int process_take_signals(void);
 /* Gives every signal its default action, and unblocks all. */
 void process_reset_signals(void);
 /* Closes every descriptor from 3 up but those in `keep`, where negative ones are passed over. */

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "base/process.h"
 #include "sandbox/job.h"
 #include "sandbox/split.h"
 
@@ -62,22 +63,6 @@ static int choose_streams(struct job *job, struct error *err)
         }
     }
     return 0;
-}
-
-static int take_signals(void)
-{
-    static const int passed[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
-                                 SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < ARRAY_LEN(passed); i++) {
-        struct sigaction action;
-        if (sigaction(passed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
-            sigaddset(&signals, passed[i]);
-        }
-    }
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
 static void send_signal(const struct client *client, int number)
@@ -158,9 +143,9 @@ int client_run(struct strings argv, int64_t timeout_ms, struct error *err)
     if (choose_streams(&job, err) < 0) {
         return error_code(err);
     }
-    AUTO_CLOSE int signals = take_signals();
+    AUTO_CLOSE int signals = process_take_signals();
     if (signals < 0) {
-        return error_errno(err, "cannot watch for signals");
+        return error_cause(err, signals, "cannot watch for signals");
     }
     AUTO_CLOSE int channel = client_connect(err);
     if (channel < 0 || job_send(channel, &job, err) < 0) {

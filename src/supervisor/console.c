@@ -103,26 +103,9 @@ static void on_message(evutil_socket_t fd, short what, void *context)
     event_base_loopbreak(console->events);
 }
 
-/* One that we were started to ignore, as under nohup, stays ignored. */
-static int take_signals(void)
-{
-    static const int passed[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1,
-                                 SIGUSR2, SIGTSTP, SIGCONT, SIGWINCH};
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (size_t i = 0; i < ARRAY_LEN(passed); i++) {
-        struct sigaction action;
-        if (sigaction(passed[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN) {
-            sigaddset(&signals, passed[i]);
-        }
-    }
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return sys_result(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-}
-
 static int attend(struct console *console, struct job *job)
 {
-    AUTO_CLOSE int signal_fd = take_signals();
+    AUTO_CLOSE int signal_fd = process_take_signals();
     if (signal_fd < 0) {
         return error_cause(console->err, signal_fd, "cannot watch for signals");
     }

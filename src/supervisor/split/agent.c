@@ -173,7 +173,7 @@ int split_furnish_agent(struct run *run, struct error *err)
     }
     struct strings argv = {0};
     strings_extend(arena, &argv,
-                   WORDS(SPLIT_LAUNCHER, variable, hook,
+                   WORDS((SPLIT_LAUNCHER), variable, hook,
                          run->context_mode ? strings_join(arena, &way->list_plugins, "\n") : ""));
     strings_extend(arena, &argv, run->job.argv.items);
     run->job.argv = argv;
