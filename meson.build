@@ -38,7 +38,7 @@ gateway_deps = [dependency('openssl', version: '>=3.0'), dependency('libnghttp2'
 include = include_directories('src')
 
 foreach component : ['base', 'policy', 'sandbox', 'workspace', 'gateway', 'journal', 'agents',
-                     'supervisor', 'cli', 'inside']
+                     'supervisor', 'cli', 'inside', 'login']
   subdir('src' / component)
 endforeach
 
@@ -82,6 +82,11 @@ executable(
 executable(
   'ringfort-gateway', gateway_main,
   include_directories: include, link_with: [gateway, common],
+  install: true, install_dir: gateway_folder,
+)
+executable(
+  'ringfort-login', login_sources,
+  include_directories: include, link_with: [supervisor, gateway, common],
   install: true, install_dir: gateway_folder,
 )
 

@@ -31,8 +31,38 @@ key:
   # Stable, because the agent asks about each key that it has not seen before.
   placeholder: sk-ant-ringfort-placeholder-not-a-real-key
 
+# In Claude Code's own order of preference.
+logins:
+  - name: bearer
+    title: your bearer token
+    before_key: true
+    key: {env: ANTHROPIC_AUTH_TOKEN}
+  - name: setup-token
+    title: your subscription's token
+    key: &oauth
+      env: CLAUDE_CODE_OAUTH_TOKEN
+      placeholder: sk-ant-oat01-ringfort-placeholder-not-a-real-token
+  - name: host
+    title: your Claude Code login
+    key: *oauth
+    file:
+      path: .claude/.credentials.json
+      remedy: run `claude auth login` outside the sandbox
+      token: claudeAiOauth.accessToken
+      refresh_token: claudeAiOauth.refreshToken
+      expires_ms: claudeAiOauth.expiresAt
+      token_url: https://platform.claude.com/v1/oauth/token
+      client_id: 9d1c250a-e61b-44d9-88ed-5944d1962f5e
+      locks: ["{folder}/.oauth_refresh.lock", "{folder}.lock"]
+      write_lock: "{folder}/.storage-write.lock"
+      details:
+        CLAUDE_CODE_SUBSCRIPTION_TYPE: claudeAiOauth.subscriptionType
+        CLAUDE_CODE_RATE_LIMIT_TIER: claudeAiOauth.rateLimitTier
+
+base_url: {env: ANTHROPIC_BASE_URL}
+
 # With one of these set, the user's key is meant for somewhere other than the endpoint.
-redirected_by: [ANTHROPIC_BASE_URL, CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_VERTEX]
+redirected_by: [CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_VERTEX]
 
 # For --split. A project's settings could name another shell or switch hooks off, so the variables
 # and the hook are given in --settings, which outranks them.

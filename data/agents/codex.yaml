@@ -49,11 +49,56 @@ endpoint:
     - WEBSOCKET /v1/responses
     - POST /v1/responses/compact
 
-key:
+key: &key
   env: OPENAI_API_KEY
   placeholder: sk-ringfort-placeholder-not-a-real-key
 
-redirected_by: [OPENAI_BASE_URL]
+logins:
+  - name: host
+    title: your ChatGPT login
+    endpoint:
+      host: chatgpt.com
+      allow:
+        - POST /backend-api/codex/responses
+        - WEBSOCKET /backend-api/codex/responses
+        - POST /backend-api/codex/responses/compact
+    key: {env: CHATGPT_ACCESS_TOKEN}
+    # With a provider like this, it needs no login file inside and never tries to refresh.
+    args:
+      - -c
+      - model_providers.ringfort.base_url="https://chatgpt.com/backend-api/codex"
+      - -c
+      - model_providers.ringfort.env_key="CHATGPT_ACCESS_TOKEN"
+      - -c
+      - model_providers.ringfort.env_http_headers={ChatGPT-Account-ID="CHATGPT_ACCOUNT_ID"}
+    file:
+      path: .codex/auth.json
+      remedy: run `codex login` outside the sandbox
+      token: tokens.access_token
+      refresh_token: tokens.refresh_token
+      id_token: tokens.id_token
+      refreshed_at: last_refresh
+      token_url: https://auth.openai.com/oauth/token
+      client_id: app_EMoamEEZ73f0CkXaXp7hrann
+      locks: ["{folder}/.ringfort-refresh.lock"] # Codex takes none
+      details: {CHATGPT_ACCOUNT_ID: tokens.account_id}
+  - name: host-key
+    title: the API key that Codex keeps
+    key: *key
+    file:
+      path: .codex/auth.json
+      remedy: run `codex login --with-api-key` outside the sandbox
+      token: OPENAI_API_KEY
+
+# Few other servers speak its WebSocket protocol, and it takes seconds to give up on one.
+base_url:
+  env: OPENAI_BASE_URL
+  path: /v1
+  args:
+    - -c
+    - model_providers.ringfort.base_url="{base_url}"
+    - -c
+    - model_providers.ringfort.supports_websockets=false
 
 # No setting stops it from fetching this at an interactive start.
 hosts:

@@ -20,7 +20,8 @@ key:
   env: GEMINI_API_KEY
   header: x-goog-api-key
 
-redirected_by: [GOOGLE_GEMINI_BASE_URL, GOOGLE_GENAI_USE_VERTEXAI]
+base_url: {env: GOOGLE_GEMINI_BASE_URL}
+redirected_by: [GOOGLE_GENAI_USE_VERTEXAI]
 
 home:
   .gemini/settings.json: >

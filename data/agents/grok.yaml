@@ -27,7 +27,8 @@ key:
   env: XAI_API_KEY
   placeholder: xai-ringfort-placeholder-not-a-real-key
 
-redirected_by: [GROK_XAI_API_BASE_URL, GROK_MODELS_BASE_URL]
+base_url: {env: GROK_XAI_API_BASE_URL, path: /v1}
+redirected_by: [GROK_MODELS_BASE_URL]
 
 # It opens its connection early, with a request that needs no key.
 hosts:

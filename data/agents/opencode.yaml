@@ -23,7 +23,7 @@ key:
   header: x-api-key
   placeholder: sk-ant-ringfort-placeholder-not-a-real-key
 
-redirected_by: [ANTHROPIC_BASE_URL]
+base_url: {env: ANTHROPIC_BASE_URL, path: /v1}
 
 home:
   .config/opencode/ringfort.md: "{guide}"

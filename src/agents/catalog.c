@@ -6,7 +6,6 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "policy/hostname.h"
 
 #define SUFFIX ".yaml"
 
@@ -205,6 +204,8 @@ static const struct field fields[] = {
     {"endpoint", node_read_later},
     {"key", node_read_later},
     {"redirected_by", read_redirected_by},
+    {"base_url", node_read_later},
+    {"logins", node_read_later},
     {"hosts", read_hosts},
     {"split", agent_read_split},
     {"home", read_home},
@@ -363,6 +364,9 @@ int catalog_load(struct arena *arena, const char *config, const char *name, stru
     list_each (key, agent.layer.keys) {
         key->origin = origin;
     }
+    if (base_url_read(&agent, root, err) < 0 || logins_read(&agent, root, err) < 0) {
+        return error_code(err);
+    }
     *out_agent = agent;
     return 0;
 }
@@ -378,32 +382,4 @@ const char *agent_expand(struct arena *arena, const char *arg, const char *proje
     }
     arg = text_replace(arena, arg, "{guide}", builtin_file(GUIDE_FILE).data);
     return text_replace(arena, arg, "{project}", project_inside);
-}
-
-static bool names_endpoint(const char *value, const char *host)
-{
-    struct url url;
-    return url_split(span_of(value), &url) && url.secure && span_is(url.authority, host) &&
-           (url.rest.len == 0 || span_is(url.rest, "/"));
-}
-
-static bool leads_elsewhere(const char *value, const char *host)
-{
-    return value && *value && !str_equal(value, "0") && !names_endpoint(value, host);
-}
-
-int agent_check_endpoint(const struct agent *agent, const struct variables *from_files,
-                         struct error *err)
-{
-    const char *host = agent->layer.keys.items[0].hosts.items[0].host;
-    list_each (name, agent->redirected_by) {
-        bool in_file = leads_elsewhere(variables_get(from_files, *name), host);
-        if (in_file || leads_elsewhere(getenv(*name), host)) {
-            error_fill(err, -ENOTSUP, false,
-                       "%s is set%s, but this version of ringfort sends the key only to %s", *name,
-                       in_file ? " by --env-file" : "", host);
-            return error_remedy(err, "unset it, if the key is one for that host");
-        }
-    }
-    return 0;
 }

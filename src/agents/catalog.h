@@ -1,6 +1,8 @@
 /* The agents that ringfort knows, from data/agents/ and the user's own files. */
 #pragma once
 
+#include "agents/base_url.h"
+#include "agents/login.h"
 #include "agents/split.h"
 #include "base/json.h"
 #include "policy/policy.h"
@@ -27,6 +29,9 @@ struct agent {
     struct strings args;
     struct variables env;
     struct strings redirected_by;
+    struct base_url base_url;
+    struct logins logins;
+    struct strings rivals; /* the variables of the credentials that a run did not choose */
     struct agent_split split;
     struct variables home; /* file names, each with JSON to merge into it, or its text */
     struct strings copy;   /* these two are taken from the user's home */
@@ -47,9 +52,6 @@ MUST_CHECK int catalog_read_binding(struct policy *layer, const struct node *map
                                     struct error *err);
 /* One of `args`, with {project} and {guide} filled in. */
 NOT_NULL const char *agent_expand(struct arena *arena, const char *arg, const char *project_inside);
-/* Fails if our environment, or an env file's, says that the key is meant for another host. */
-MUST_CHECK int agent_check_endpoint(const struct agent *agent, const struct variables *from_files,
-                                    struct error *err);
 
 /* home.c */
 MUST_CHECK int home_seed_agent(int home_fd, const struct agent *agent, const char *project_inside,

@@ -1,6 +1,8 @@
 agents_sources = files(
+  'base_url.c',
   'catalog.c',
   'home.c',
+  'login.c',
   'managers/apt.c',
   'managers/cargo.c',
   'managers/conda.c',

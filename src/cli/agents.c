@@ -3,6 +3,7 @@
 
 #include "agents/installed.h"
 #include "cli/args.h"
+#include "supervisor/keys/keyring.h"
 #include "supervisor/keys/vault.h"
 
 bool agent_has_key(const struct context *context, const struct agent *agent)
@@ -23,12 +24,13 @@ bool agent_has_key(const struct context *context, const struct agent *agent)
 static json_t *describe(const struct context *context, const struct agent *agent)
 {
     struct installation found = installation_find(context->arena, agent);
-    return json_pack("{ss so sb so so so ss sb so so}", "name", agent->name, "title",
+    return json_pack("{ss so sb so so so ss sb so so so}", "name", agent->name, "title",
                      json_text(agent->title), "installed", found.path != NULL, "path",
                      json_text(found.path), "version", json_text(found.version), "tested",
                      json_text(agent->tested), "key", agent->layer.keys.items[0].env, "has_key",
                      agent_has_key(context, agent), "install", json_text(agent->install), "file",
-                     json_text(agent->file));
+                     json_text(agent->file), "login",
+                     json_text(keyring_find_login(context, agent)));
 }
 
 static void print_table(const struct page *page, const json_t *list)
@@ -38,11 +40,14 @@ static void print_table(const struct page *page, const json_t *list)
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *row = json_array_get(list, i);
         bool installed = json_is_true(json_object_get(row, "installed"));
+        bool has_key = json_is_true(json_object_get(row, "has_key"));
+        const char *login = has_key ? NULL : json_get_text(row, "login", NULL);
         page_printf(page, COLOUR_PLAIN, "%-10s %-13s %-10s %-10s %s%s",
                     json_get_text(row, "name", ""), json_get_text(row, "title", ""),
                     json_get_text(row, "version", installed ? "yes" : "no"),
-                    json_get_text(row, "tested", "untested"), json_get_text(row, "key", ""),
-                    json_is_true(json_object_get(row, "has_key")) ? "" : " (not set)");
+                    json_get_text(row, "tested", "untested"),
+                    login ? login : json_get_text(row, "key", ""),
+                    has_key || login ? "" : " (not set)");
     }
 }
 

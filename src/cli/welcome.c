@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/args.h"
 #include "policy/draft.h"
+#include "supervisor/keys/keyring.h"
 #include "supervisor/layers/layers.h"
 
 #define CHOICES_MAX 9
@@ -79,6 +80,12 @@ static bool settle_key(const struct context *context, const struct page *page,
         found |= key->command.len > 0 && str_equal(key->env, name);
     }
     page_printf(page, COLOUR_BOLD, "3. Its key");
+    const char *login = found ? NULL : keyring_find_login(context, agent);
+    if (login) {
+        page_printf(page, COLOUR_PLAIN, "   It will use %s, and hold only a placeholder for it.",
+                    login);
+        return true;
+    }
     page_printf(page, COLOUR_PLAIN, "   %s is %s. The agent will hold only a placeholder for it.",
                 name, found ? "set" : "not set");
     while (!found && ask("yn", "   Store it now? [y/n]") == 'y') {

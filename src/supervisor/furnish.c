@@ -320,6 +320,13 @@ int run_add_programs(struct run *run, struct variables *env, struct error *err)
 /* A placeholder is of no use beside a file that has the real key. */
 static int hide_key_files(struct run *run, struct error *err)
 {
+    const char *login = run->keyring.login_file;
+    const char *folder = login ? path_parent(run->layout.arena, login) : NULL;
+    if (folder && layout_shown_by(&run->layout, folder)) {
+        error_fill(err, -EPERM, false, "the sandbox would see %s, where your login is kept",
+                   folder);
+        return error_remedy(err, "list that folder under files.deny, or show less");
+    }
     list_each (real, run->keyring.key_files) {
         const char *name = path_beneath(*real, run->workspace.project.path);
         struct stat st;

@@ -17,6 +17,27 @@
 #define SETTLE_US 20000
 #define COMMAND_SHOWN_MAX 200
 
+static void prepare_keyring(struct run *run, const struct policy *policy)
+{
+    struct keyring *keyring = &run->keyring;
+    keyring->context = run->context;
+    keyring->policy = policy;
+    keyring->agent = run->sources.agent;
+    keyring->env_files = run->env_files;
+    keyring->argv = &run->argv;
+    keyring->dry = run->dry;
+    keyring->distrusted = &run->workspace.distrusted;
+}
+
+static int choose_login(void *owner, const struct policy *policy, struct error *err)
+{
+    struct run *run = owner;
+    run->policy = *policy;
+    run->workspace.distrusted = grants_distrusted(policy, run->sources.project);
+    prepare_keyring(run, &run->policy);
+    return keyring_choose(&run->keyring, &run->agent, run->login, err);
+}
+
 static int load_policy(struct run *run, struct error *err)
 {
     const struct context *context = run->context;
@@ -27,11 +48,18 @@ static int load_policy(struct run *run, struct error *err)
         workspace_init(&run->workspace, context->arena, context->places.home, err) < 0) {
         return error_code(err);
     }
+    if (run->login && !run->has_agent) {
+        error_fill(err, -EINVAL, false, "--login is for an agent, and %s is none",
+                   run->argv.items[0]);
+        return error_remedy(err, "`ringfort agents` lists them");
+    }
     const char *project = run->workspace.project.path;
     run->sources = (struct layer_sources){project,           run->policy_file,
                                           &run->flags,       run->has_agent ? &run->agent : NULL,
                                           context->notifier, .boundary_file = run->boundary_file};
     run->sources.split = run->split;
+    run->sources.choose_login = choose_login;
+    run->sources.owner = run;
     if (layers_load(context->arena, &context->places, &run->sources, &run->policy, err) < 0 ||
         boundary_load(context->arena, &context->places, &run->sources, &run->boundary, err) < 0 ||
         boundary_check(&run->boundary, &run->policy, err) < 0) {
@@ -43,13 +71,7 @@ static int load_policy(struct run *run, struct error *err)
 
 int run_find_keys(struct run *run, struct error *err)
 {
-    run->keyring = (struct keyring){.context = run->context,
-                                    .policy = split_key_policy(run),
-                                    .agent = run->sources.agent,
-                                    .env_files = run->env_files,
-                                    .argv = &run->argv,
-                                    .dry = run->dry,
-                                    .distrusted = &run->workspace.distrusted};
+    prepare_keyring(run, split_key_policy(run));
     return keyring_open(&run->keyring, err);
 }
 

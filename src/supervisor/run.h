@@ -36,6 +36,7 @@ struct run {
     const char *name; /* NULL for a default sandbox */
     const char *policy_file;
     const char *boundary_file;
+    const char *login; /* NULL for the first that is found */
     struct strings env_files;
     struct policy flags;
     bool quiet;

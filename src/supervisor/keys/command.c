@@ -1,13 +1,17 @@
-/* Runs a key's command, at the start and again before each value's lifetime ends. Runs in the
- * supervisor, whose event loop a renewal never holds up. */
+/* Runs a key's command, at the start and again before each value's lifetime ends. A login on the
+ * host has ringfort-login for its command. Runs in the supervisor, whose event loop a renewal never
+ * holds up. */
 #include "supervisor/keys/held.h"
 
 #include "base/clock.h"
+#include "supervisor/keys/login_protocol.h"
 
 #include <sys/timerfd.h>
 
 #define RETRY_MS_MAX 60000
 #define RETRY_DOUBLINGS_MAX 16U
+/* A login may have changed before the watch on it began. */
+#define LOGIN_FIRST_LOOK_MS 1000
 
 /* This clock goes on while the machine sleeps, as a token's age does. */
 static int64_t now_ms(void)
@@ -20,15 +24,22 @@ static struct helper prepare(struct held_key *key)
 {
     int64_t lifetime_ms = key->binding->lifetime_ms;
     key->asked_ms = now_ms();
+    if (key->login) {
+        return (struct helper){&key->program, span_of(key->login_spec), LOGIN_TIME_MS_MAX,
+                               .hidden = secret_span(&key->value)};
+    }
     return (struct helper){&key->program, span_of(""),
                            .limit_ms = lifetime_ms ? MIN(lifetime_ms, HELPER_TIME_MS_MAX)
                                                    : HELPER_TIME_MS_MAX,
                            .hidden = secret_span(&key->value)};
 }
 
-static int check_output(const struct helper *helper, struct error *err)
+static int read_output(struct held_key *key, const struct helper *helper, struct span *out_value,
+                       struct error *err)
 {
-    return key_check(key_trim(secret_span(&helper->output)), "the command's output", err);
+    struct span output = secret_span(&helper->output);
+    *out_value = key_trim(key->login ? host_login_read_answer(key, output) : output);
+    return key_check(*out_value, key->login ? "its token" : "the command's output", err);
 }
 
 int command_fetch(struct held_key *key, struct error *err)
@@ -36,29 +47,34 @@ int command_fetch(struct held_key *key, struct error *err)
     const struct context *context = key->keyring->context;
     const struct key_binding *binding = key->binding;
     AUTO_HELPER struct helper helper = prepare(key);
-    helper.may_prompt = true;
-    if (helper_find(context->arena, binding->command.items, context->places.home,
-                    &key->keyring->writable, &key->program, err) < 0 ||
-        helper_run(&helper, err) < 0 || check_output(&helper, err) < 0) {
+    struct span value;
+    helper.may_prompt = !key->login;
+    if ((!key->login && helper_find(context->arena, binding->command.items, context->places.home,
+                                    &key->keyring->writable, &key->program, err) < 0) ||
+        helper_run(&helper, err) < 0 || read_output(key, &helper, &value, err) < 0) {
+        if (key->login) {
+            return host_login_explain(key, err);
+        }
         error_prefix(err, "cannot get the key %s (%s)", binding->env, binding->origin);
         return err->remedy[0] ? error_code(err)
                               : error_remedy(err, "try the command by hand; it must print the key "
                                                   "and nothing else");
     }
-    held_offer(key, secret_span(&helper.output), "the command's output");
+    held_offer(key, value, "the command's output");
     return 0;
 }
 
 /* The last quarter of the lifetime is left for the command, and for trying again. */
 static void schedule(const struct held_key *key)
 {
-    int64_t lifetime_ms = key->binding->lifetime_ms;
+    int64_t lifetime_ms = key->login ? LOGIN_WAIT_MS_MAX : key->binding->lifetime_ms;
     unsigned failures = key->renewal.failures;
     int64_t retry_ms = MIN(lifetime_ms / 32, RETRY_MS_MAX / 8)
                        << MIN(failures, RETRY_DOUBLINGS_MAX);
-    timer_set_ms(key->renewal.timer_fd, failures > 0
-                                            ? MIN(retry_ms, RETRY_MS_MAX)
-                                            : lifetime_ms / 4 * 3 - (now_ms() - key->asked_ms));
+    int64_t wait_ms =
+        key->login ? key->login_wait_ms : lifetime_ms / 4 * 3 - (now_ms() - key->asked_ms);
+    wait_ms = failures > 0 ? MIN(retry_ms, RETRY_MS_MAX) : wait_ms;
+    timer_set_ms(key->renewal.timer_fd, key->renewal.overtaken ? 0 : wait_ms);
 }
 
 /* The terminal may be raw, and then a line's end does not bring the cursor back. */
@@ -101,8 +117,9 @@ static void conclude(struct held_key *key, int result)
 {
     const struct context *context = key->keyring->context;
     struct renewal *renewal = &key->renewal;
-    if (result == 0 && check_output(&renewal->helper, &renewal->failure) == 0) {
-        take_value(key, key_trim(secret_span(&renewal->helper.output)));
+    struct span value;
+    if (result == 0 && read_output(key, &renewal->helper, &value, &renewal->failure) == 0) {
+        take_value(key, value);
         if (renewal->failures > 0) {
             announce(context->alarm, key->binding->env, "is renewed again", "");
         }
@@ -135,6 +152,7 @@ static void on_due(evutil_socket_t fd, short what, void *context)
     if (read(fd, &expirations, sizeof expirations) < 0) {
         return;
     }
+    renewal->overtaken = false;
     renewal->helper = prepare(key);
     int r = helper_start(&renewal->helper, &renewal->failure);
     if (r < 0) {
@@ -146,12 +164,36 @@ static void on_due(evutil_socket_t fd, short what, void *context)
     event_add(renewal->progress, NULL);
 }
 
+/* When someone else refreshes a login, the token that we have may stop working at once. */
+static void on_login_changed(evutil_socket_t fd, short what, void *context)
+{
+    (void)what;
+    struct held_key *key = context;
+    if (host_login_changed(key->keyring, fd)) {
+        key->renewal.overtaken = true;
+        if (!key->renewal.progress) {
+            schedule(key);
+        }
+    }
+}
+
+/* Without inotify, the timer alone finds a change. */
+static void watch_login(struct held_key *key, struct event_base *events)
+{
+    int fd = host_login_watch(key->keyring);
+    key->login_wait_ms = MIN(key->login_wait_ms, LOGIN_FIRST_LOOK_MS);
+    if (fd >= 0) {
+        key->renewal.watch = event_new(events, fd, EV_READ | EV_PERSIST, on_login_changed, key);
+        event_add(key->renewal.watch, NULL);
+    }
+}
+
 void keyring_start(struct keyring *keyring, struct event_base *events)
 {
     list_each (each, keyring->keys) {
         struct held_key *key = *each;
         struct renewal *renewal = &key->renewal;
-        if (!key->needed || !key->binding->lifetime_ms) {
+        if (!key->needed || (!key->binding->lifetime_ms && !key->login)) {
             continue;
         }
         renewal->timer_fd = sys_result(timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK));
@@ -162,6 +204,9 @@ void keyring_start(struct keyring *keyring, struct event_base *events)
         }
         renewal->due = event_new(events, renewal->timer_fd, EV_READ | EV_PERSIST, on_due, key);
         event_add(renewal->due, NULL);
+        if (key->login) {
+            watch_login(key, events);
+        }
         schedule(key);
     }
 }
@@ -174,6 +219,12 @@ void keyring_stop(struct keyring *keyring)
             continue;
         }
         end_attempt(renewal);
+        if (renewal->watch) {
+            int fd = event_get_fd(renewal->watch);
+            event_free(renewal->watch);
+            close(fd);
+            renewal->watch = NULL;
+        }
         event_free(renewal->due);
         renewal->due = NULL;
         fd_close(&renewal->timer_fd);

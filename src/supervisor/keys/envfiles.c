@@ -116,7 +116,11 @@ static int take_variable(const struct loader *loader, const struct dotenv *parse
         return error_set(err, -E2BIG, "%s:%u: the values come to more than %zu MiB", parser->file,
                          parser->line, VALUES_BYTES_MAX / MIB);
     }
-    variables_set(arena, &files->variables, arena_strdup(arena, parser->name), value);
+    const char *name = arena_strdup(arena, parser->name);
+    variables_set(arena, &files->variables, name, value);
+    if (files->tainted) {
+        strings_add(arena, &files->distrusted, name);
+    }
     return 0;
 }
 
@@ -133,6 +137,7 @@ static int read_one(struct keyring *keyring, const char *given, struct env_files
         return error_code(err);
     }
     loader.writable = path_is_within_any(loader.real, &keyring->writable);
+    files->tainted |= loader.writable; /* a later file can refer to its values */
     int r = dotenv_init(&parser, secret_span(&text), err);
     for (size_t count = 0; r == 0 && (r = dotenv_next(&parser, err)) > 0; count++) {
         if (count == VARIABLES_MAX) {

@@ -4,18 +4,24 @@
 #include "supervisor/keys/helper.h"
 #include "supervisor/keys/keyring.h"
 
+/* Anything shorter turns up in other text by chance. */
+#define SOUGHT_BYTES_MIN 8
+
 struct renewal {
     struct helper helper;
     int timer_fd;
     struct event *due;
     struct event *progress;
-    unsigned failures; /* in a row */
+    struct event *watch; /* on a login's file */
+    bool overtaken;      /* that file changed during this attempt */
+    unsigned failures;   /* in a row */
     struct error failure;
 };
 
 struct held_key {
     struct keyring *keyring;
     const struct key_binding *binding; /* the one with a command, if any has one */
+    bool bound;                        /* `binding` is of the policy at hand */
     bool needed;                       /* some binding names a host */
     struct secret value;
     const char *source; /* of the value, in words */
@@ -23,6 +29,10 @@ struct held_key {
     struct helper_program program;
     int64_t asked_ms; /* when the command last started, by CLOCK_BOOTTIME */
     struct renewal renewal;
+
+    const struct login *login; /* if the value is that of a login on the host */
+    const char *login_spec;
+    int64_t login_wait_ms;
 };
 
 /* A value that some source gave for a key. One that another source overrode is a secret still. */
@@ -32,6 +42,9 @@ struct sighting {
 };
 
 /* keyring.c */
+/* Reads our environment and the env files, once, for the keys of `sought`. */
+MUST_CHECK int keyring_gather(struct keyring *keyring, const struct policy *sought,
+                              struct error *err);
 struct held_key *held_find(const struct keyring *keyring, struct span name);
 /* Makes `text` the key's value, unless it is blank or only the placeholder. */
 void held_offer(struct held_key *key, struct span text, const char *source);
@@ -40,6 +53,8 @@ void held_offer(struct held_key *key, struct span text, const char *source);
 struct env_files {
     struct variables variables;
     struct secret values;
+    bool tainted;              /* a file that a sandbox can write has been read */
+    struct strings distrusted; /* the variables that were set since then */
 };
 
 MUST_CHECK int env_files_read(struct keyring *keyring, struct env_files *files, struct error *err);
@@ -47,6 +62,21 @@ void env_files_clear(struct env_files *files);
 
 /* command.c: the first value. Renewals are behind keyring_start. */
 MUST_CHECK int command_fetch(struct held_key *key, struct error *err);
+
+/* host_login.c */
+bool host_login_exists(const struct context *context, const struct agent *agent,
+                       const struct login *login);
+/* Returns 1 if the user is logged in. The key then has its value from there, and the agent's
+ * variables have the login's details. */
+MUST_CHECK int host_login_open(struct held_key *key, struct agent *agent, const struct login *login,
+                               struct error *err);
+/* Adds the login's name and remedy to a failure. */
+int host_login_explain(const struct held_key *key, struct error *err);
+/* Notes when to ask again, and returns the token. */
+struct span host_login_read_answer(struct held_key *key, struct span output);
+/* A descriptor that is readable when host_login_changed may have news. */
+MUST_CHECK int host_login_watch(const struct keyring *keyring);
+bool host_login_changed(const struct keyring *keyring, int watch_fd);
 
 /* scrub.c */
 /* Offers each key the value of its variable, and removes that from our environment. */

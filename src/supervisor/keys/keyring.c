@@ -45,22 +45,66 @@ static int hold(struct keyring *keyring, const struct key_binding *binding, stru
         key = arena_alloc(keyring->context->arena, sizeof *key);
         *key = (struct held_key){keyring, .binding = binding};
         list_add(keyring->context->arena, keyring->keys, key);
-    } else if (binding->command.len > 0 && key->binding->command.len > 0) {
+    } else if (key->bound && binding->command.len > 0 && key->binding->command.len > 0) {
         error_fill(err, -EINVAL, false, "the key %s has two commands, at %s and %s", binding->env,
                    key->binding->origin, binding->origin);
         return error_remedy(err, "keep one; it serves every binding of that variable");
-    } else if (binding->command.len > 0) {
+    } else if (!key->bound || binding->command.len > 0) {
         key->binding = binding;
     }
+    key->bound = true;
     key->needed |= binding->hosts.len > 0;
     return 0;
+}
+
+static int hold_all(struct keyring *keyring, const struct policy *policy, struct error *err)
+{
+    struct arena *arena = keyring->context->arena;
+    keyring->writable = (struct strings){0};
+    strings_extend(arena, &keyring->writable, keyring->distrusted->items);
+    strings_add(arena, &keyring->writable, keyring->context->places.state);
+    list_each (key, keyring->keys) {
+        (*key)->bound = (*key)->needed = false;
+    }
+    list_each (binding, policy->keys) {
+        if (hold(keyring, binding, err) < 0) {
+            return error_code(err);
+        }
+    }
+    return 0;
+}
+
+int keyring_gather(struct keyring *keyring, const struct policy *sought, struct error *err)
+{
+    if (hold_all(keyring, sought, err) < 0) {
+        return error_code(err);
+    }
+    if (keyring->files) {
+        return 0;
+    }
+    keyring->files = arena_alloc(keyring->context->arena, sizeof *keyring->files);
+    scrub_take_variables(keyring);
+    return env_files_read(keyring, keyring->files, err);
+}
+
+/* How else the agent could be given a credential. */
+static const char *other_way(const struct agent *agent)
+{
+    bool usual = !agent->base_url.env || !variables_get(&agent->env, agent->base_url.env);
+    list_each (login, agent->logins) {
+        if (usual && login->file.path) {
+            return arena_printf(agent->layer.arena, ". For a subscription, %s", login->file.remedy);
+        }
+    }
+    return "";
 }
 
 static int explain_missing(const struct held_key *key, struct error *err)
 {
     const struct agent *agent = key->keyring->agent;
     const char *name = key->binding->env;
-    if (agent && str_equal(agent->layer.keys.items[0].env, name)) {
+    bool is_models = agent && str_equal(agent->layer.keys.items[0].env, name);
+    if (is_models) {
         error_fill(err, -ENOKEY, false, "%s needs a model key, and %s is not set", agent->title,
                    name);
     } else {
@@ -68,18 +112,19 @@ static int explain_missing(const struct held_key *key, struct error *err)
     }
     return error_remedy(err,
                         "run `ringfort key set %s` once, or `export %s=...`, or pass --env-file; "
-                        "the sandbox will see only a placeholder",
-                        name, name);
+                        "the sandbox will see only a placeholder%s",
+                        name, name, is_models ? other_way(agent) : "");
 }
 
 /* Asks the sources that cost something, and only as far as needed. */
 static int complete(struct held_key *key, struct error *err)
 {
     struct keyring *keyring = key->keyring;
-    if (key->binding->command.len > 0 && keyring->dry) {
+    bool fetched = key->login || key->binding->command.len > 0;
+    if (fetched && keyring->dry) {
         return 0;
     }
-    if (key->binding->command.len > 0) {
+    if (fetched) {
         scrub_environment(keyring);
         if (command_fetch(key, err) < 0) {
             return error_code(err);
@@ -114,18 +159,7 @@ int keyring_open(struct keyring *keyring, struct error *err)
     if (keyring->policy->keys.len + keyring->env_files.len == 0) {
         return 0;
     }
-    const struct context *context = keyring->context;
-    strings_extend(context->arena, &keyring->writable, keyring->distrusted->items);
-    strings_add(context->arena, &keyring->writable, context->places.state);
-    list_each (binding, keyring->policy->keys) {
-        if (hold(keyring, binding, err) < 0) {
-            return error_code(err);
-        }
-    }
-    AUTO(env_files_clear) struct env_files files = {0};
-    scrub_take_variables(keyring);
-    if (env_files_read(keyring, &files, err) < 0 ||
-        (keyring->agent && agent_check_endpoint(keyring->agent, &files.variables, err) < 0)) {
+    if (keyring_gather(keyring, keyring->policy, err) < 0) {
         return error_code(err);
     }
     list_each (key, keyring->keys) {
@@ -136,7 +170,9 @@ int keyring_open(struct keyring *keyring, struct error *err)
         }
     }
     scrub_environment(keyring);
-    return scrub_job(keyring, &files.variables, err);
+    int r = scrub_job(keyring, &keyring->files->variables, err);
+    env_files_clear(keyring->files);
+    return r;
 }
 
 struct span keyring_value(const struct keyring *keyring, size_t index)
@@ -148,6 +184,9 @@ struct span keyring_value(const struct keyring *keyring, size_t index)
 
 void keyring_clear(struct keyring *keyring)
 {
+    if (keyring->files) {
+        env_files_clear(keyring->files);
+    }
     list_each (key, keyring->keys) {
         secret_wipe(&(*key)->value);
     }

@@ -20,15 +20,26 @@ struct keyring {
     struct variables env;
     /* The real paths of the files that held a key, which the sandbox must not see. */
     struct strings key_files;
+    /* The one of those that is a login. It is replaced at each refresh, which would undo a mount
+     * over it, so the sandbox must not see its folder either. */
+    const char *login_file;
     /* Called when keyring_value has something new for this place. */
     void (*renewed)(void *owner, size_t index);
     void *owner;
 
     LIST_OF(struct held_key *) keys; /* one for each variable, however many bindings name it */
     LIST_OF(struct sighting *) sightings;
+    struct env_files *files; /* once they have been read */
     struct strings writable; /* `distrusted`, and the folder of the sandboxes themselves */
 };
 
+/* For an agent, before keyring_open and while `policy` still lacks the agent's rules: chooses its
+ * credential and its endpoint, and changes the agent to suit. `wanted` is a login's name, or NULL.
+ * It runs no key's command and dials nothing. */
+MUST_CHECK int keyring_choose(struct keyring *keyring, struct agent *agent, const char *wanted,
+                              struct error *err);
+/* The title of a login that the agent could use for want of an API key, or NULL. */
+const char *keyring_find_login(const struct context *context, const struct agent *agent);
 /* Finds a value for each of the policy's keys, before init exists, and takes the real values out
  * of our environment and arguments. */
 MUST_CHECK int keyring_open(struct keyring *keyring, struct error *err);

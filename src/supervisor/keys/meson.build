@@ -1,8 +1,10 @@
 supervisor_sources += files(
+  'choice.c',
   'command.c',
   'dotenv.c',
   'envfiles.c',
   'helper.c',
+  'host_login.c',
   'keyring.c',
   'scrub.c',
   'secret.c',

@@ -2,9 +2,6 @@
  * before init exists. */
 #include "supervisor/keys/held.h"
 
-/* Anything shorter turns up in other text by chance. */
-#define SOUGHT_BYTES_MIN 8
-
 void scrub_take_variables(struct keyring *keyring)
 {
     char **kept = environ;

@@ -54,6 +54,13 @@ static int ask_keyring(const struct vault *vault, const char *const *words, stru
     return 1;
 }
 
+bool vault_has(const struct context *context, const char *name)
+{
+    struct stat st;
+    return stat_beneath(context->places.state_fd, path_join(context->arena, VAULT_FOLDER, name),
+                        &st) == 0;
+}
+
 bool vault_has_keyring(const struct vault *vault)
 {
     const char *runtime = getenv("XDG_RUNTIME_DIR");

@@ -35,6 +35,8 @@ struct vault_entries {
 
 /* Whether it is a variable's name, of at most VAULT_NAME_MAX bytes. */
 bool vault_name_is_valid(const char *name);
+/* Whether a key of that name is stored. It is not read. */
+bool vault_has(const struct context *context, const char *name);
 /* Whether a desktop keyring answers. */
 bool vault_has_keyring(const struct vault *vault);
 

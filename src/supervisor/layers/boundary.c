@@ -22,6 +22,9 @@ static int admit_agents(struct policy *policy, const char *config, bool is_own, 
             return error_code(err);
         }
         policy_merge(policy, &agent.layer);
+        list_each (login, agent.logins) {
+            policy_merge(policy, &login->layer);
+        }
     }
     return 0;
 }

@@ -243,6 +243,11 @@ int layers_load(struct arena *arena, const struct places *places,
         policy_merge(&policy, sources->flags);
     }
     if (sources->agent) {
+        if (sources->choose_login && !sources->reloading &&
+            sources->choose_login(sources->owner, &policy, err) < 0) {
+            return error_code(err);
+        }
+        logins_drop_rivals(sources->agent, &policy);
         policy_merge(&policy, &sources->agent->layer);
     }
     /* Whoever works in the real project expects its branches and its log. */

@@ -17,6 +17,9 @@ struct layer_sources {
     bool reloading;                   /* for a run that is under way */
     const struct strings *distrusted; /* what that run can write, whatever the files say now */
     bool split;                       /* `commands` is completed even if no file has that key */
+    /* If given, called at a start with all but the agent's rules, which it may still change. */
+    int (*choose_login)(void *owner, const struct policy *policy, struct error *err);
+    void *owner;
 };
 
 /* -EPERM if the project's own file would widen access, and is not trusted. */

@@ -1,0 +1,91 @@
+/* ringfort-login: reads the login of an agent on the host, and refreshes it. The supervisor runs it
+ * outside the walls, so that neither a TLS library nor a refresh token is ever in the supervisor,
+ * of which init is a copy. Nothing that it reads comes from a sandbox. */
+#include "login/login.h"
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "supervisor/keys/login_protocol.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#define RETRY_MS 15000
+#define DETAIL_BYTES_MAX 256
+
+static int fail(int status, const char *text)
+{
+    fprintf(stderr, "%s\n", text);
+    return status;
+}
+
+static bool is_visible(uint8_t c)
+{
+    return c > ' ' && c < 0x7f;
+}
+
+static int peek(const json_t *spec, const struct record *record)
+{
+    json_t *details = json_object_get(spec, "details");
+    for (void *at = json_object_iter(details); at; at = json_object_iter_next(details, at)) {
+        const char *name = json_object_iter_key(at);
+        const char *text =
+            json_string_value(record_field(record, json_get_text(details, name, "")));
+        if (text && strlen(text) <= DETAIL_BYTES_MAX && span_all(span_of(text), is_visible)) {
+            printf("%s=%s\n", name, text);
+        }
+    }
+    return 0;
+}
+
+static int print_token(const struct record *record, int64_t wait_ms)
+{
+    printf("%jd %s\n", (intmax_t)MAX(MIN(wait_ms, LOGIN_WAIT_MS_MAX), 0), record->token);
+    return 0;
+}
+
+/* From the request until the file is saved, the only copy of the login is here. So the work is done
+ * where the end of the run, or Ctrl-C, does not reach. */
+static int refresh_apart(const json_t *spec, struct record *record)
+{
+    pid_t child = fork();
+    if (child != 0) {
+        return child < 0 ? fail(LOGIN_EXIT_FAILED, strerror(errno)) : process_wait(child);
+    }
+    setsid();
+    for (const int *number = (const int[]){SIGHUP, SIGINT, SIGPIPE, SIGTERM, 0}; *number;
+         number++) {
+        signal(*number, SIG_IGN);
+    }
+    struct error err = {0};
+    if (refresh_login(spec, record, &err) == 0) {
+        return print_token(record, record->due_ms - clock_now_ms());
+    }
+    int64_t left_ms = record->expires_ms - clock_now_ms();
+    return *record->token && left_ms > 0 ? print_token(record, MIN(left_ms, RETRY_MS))
+                                         : fail(LOGIN_EXIT_FAILED, err.what);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2 || !words_contain(WORDS(LOGIN_VERB_PEEK, LOGIN_VERB_TOKEN), argv[1])) {
+        return fail(2, "ringfort-login is a part of ringfort, and is not run by hand");
+    }
+    prctl(PR_SET_DUMPABLE, 0);
+    AUTO_JSON json_t *spec = json_loadf(stdin, 0, NULL);
+    AUTO(record_clear) struct record record = {0};
+    struct error err = {0};
+    int r = record_load(spec, &record, &err);
+    if (r < 0 && r != -ENOENT && r != -ENOTDIR) {
+        return fail(LOGIN_EXIT_FAILED, err.what);
+    }
+    if (r < 0 || !*record.token) {
+        return fail(LOGIN_EXIT_ABSENT, "you are not logged in");
+    }
+    if (str_equal(argv[1], LOGIN_VERB_PEEK)) {
+        return peek(spec, &record);
+    }
+    int64_t wait_ms = record.due_ms - clock_now_ms();
+    return wait_ms > 0 ? print_token(&record, wait_ms) : refresh_apart(spec, &record);
+}
