@@ -2,7 +2,7 @@
 import os
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -43,7 +43,7 @@ AGENTS = [
           "--always-approve -p", "-c -p", "--always-approve", "always-approve", ".grok/AGENTS.md",
           ".grok/skills"),
     Agent("gemini", "gemini-cli", "generativelanguage.googleapis.com", "GEMINI_API_KEY",
-          "x-goog-api-key", f"-m {GEMINI_MODEL} --yolo -p", f"-m {GEMINI_MODEL} --resume latest -p",
+          "x-goog-api-key", "--yolo -p", "--resume latest -p",
           f"-m {GEMINI_MODEL} --yolo", "Type your message", ".gemini/GEMINI.md", ".gemini/skills",
           "/quit"),
 ]
@@ -67,7 +67,19 @@ def address_of(host):
     return re.search(rf"^(\S+) .*{host}", Path("/etc/hosts").read_text(), re.MULTILINE)[1]
 
 
+# A file of preferences, and the model that it chooses.
+PREFERENCES = {
+    "claude": (".claude/settings.json", '{"model": "%s"}', "claude-haiku-4-5"),
+    "codex": (".codex/config.toml", 'model = "%s"\nmodel_provider = "gone"', "my-model"),
+    "opencode": (".config/opencode/opencode.jsonc", '{"model": "anthropic/%s",}', "claude-sonnet-4-5"),
+    "grok": (".grok/config.toml", '[models]\ndefault = "%s"', "grok-4.5"),
+    "gemini": (".gemini/settings.json", '{"model": {"name": "%s"}}', GEMINI_MODEL),
+}
+
+
 def test_headless_work_with_the_users_files_and_then_resuming(world, agent, api):
+    file, text, chosen = PREFERENCES[agent.name]
+    write(world.home / file, text % chosen)
     write(world.home / agent.instructions, "Always answer in Gaelic.\n")
     write(world.home / agent.skills / "knit-jumper/SKILL.md",
           "---\nname: knit-jumper\ndescription: Knits.\n---\nCast on.\n")
@@ -76,9 +88,10 @@ def test_headless_work_with_the_users_files_and_then_resuming(world, agent, api)
     model = Model(api, ["env; cat .env", "[[ 1 ]] && greet > hello.txt"])
     done = world.ringfort("run", agent.name, *agent.headless.split(), "first-prompt")
     assert DONE in done.stdout and "+hello" in world.ringfort("diff").stdout
-    assert world.log("--deny") == []
+    assert_quiet(world, agent)
     for seen in api.seen:
         assert seen["headers"].get(agent.header, "").endswith(KEY) == (seen["path"] != "/")
+    assert f'"model": "{chosen}' in model.heard or chosen in api.seen[0]["path"]
     assert "RINGFORT_SANDBOX" in model.results[0]
     assert KEY not in model.heard and DECOY not in model.heard
     wanted = ("policy.local", "in Gaelic", "knit-jumper")
@@ -89,23 +102,45 @@ def test_headless_work_with_the_users_files_and_then_resuming(world, agent, api)
     world.ringfort("run", "--read", world.home / "other-repository", agent.name,
                    *agent.resuming.split(), "second-prompt")
     assert "first-prompt" in model.heard and "second-prompt" in model.heard
-    assert world.log("--deny") == []
+    assert_quiet(world, agent)
 
 
 def test_interactive_start_asks_nothing(world, agent, api, screen):
     Model(api, ["echo hello > hello.txt"])
     screen.type(f"ringfort run {agent.name} {agent.interactive}; echo rc=$?")
     screen.expect(agent.ready, 60)
-    enter(screen, "go-ahead")
-    screen.expect(DONE, 60)
-    enter(screen, agent.leave)
-    screen.expect("A hello.txt(.|\n)*rc=0", 60)
-    assert world.log("--deny") == []
+    enter(screen, "go-ahead", DONE)
+    enter(screen, agent.leave, r"rc=\d")
+    assert "rc=0" in screen.text("-S", "-") and "+hello" in world.ringfort("diff").stdout
+    assert_quiet(world, agent)
 
 
-def enter(screen, line):
-    """An Enter that comes with the text is taken for a part of a paste."""
+@pytest.mark.parametrize("agent", [replace(AGENTS[2], host="api.openai.com", variable="OPENAI_API_KEY")],
+                         indirect=True, ids=["opencode"])
+def test_manuals_entry_for_another_provider(world, agent, api):
+    manual = (Path(__file__).parents[2] / "docs/agents.md").read_text()
+    write(world.home / ".config/ringfort/agents/mine.yaml",
+          re.search(r"version: 1\nlike: opencode[^`]*", manual)[0])
+    Model(api, [])
+    assert DONE in world.ringfort("run", "mine", "run", "go").stdout
+    assert {seen["headers"]["authorization"] for seen in api.seen} == {f"Bearer {KEY}"}
+    assert_quiet(world, agent)
+
+
+def assert_quiet(world, agent):
+    """The default hosts are open too, so an update check would not be refused."""
+    others = ("platform.claude.com", "raw.githubusercontent.com")
+    assert [line for line in world.log()
+            if line["action"] != "allow" or line["host"] not in (agent.host, *others)] == []
+
+
+def enter(screen, line, answer):
+    """An Enter that comes too soon is taken for a part of a paste, so it is pressed until it works."""
     screen.keys("-l", line)
     screen.expect(line)
-    time.sleep(0.3)
-    screen.keys("Enter")
+    for _ in range(100):
+        time.sleep(0.5)
+        if re.search(answer, screen.text()):
+            return
+        screen.keys("Enter")
+    screen.expect(answer, 0)
