@@ -64,7 +64,9 @@ static void print_mounts(const struct run *run, const struct page *page, struct 
     page_printf(page, COLOUR_BOLD, "mounts:");
     list_each (mount, layout->mounts) {
         bool is_bind = mount->kind >= MOUNT_READ && mount->kind <= MOUNT_DEVICE;
-        if (is_bind && mount->optional && access(mount->source, F_OK) < 0) {
+        bool repeats = mount->kind == MOUNT_LINK && mount > layout->mounts.items &&
+                       mount[-1].kind == MOUNT_LINK && str_equal(mount[-1].target, mount->target);
+        if (repeats || (is_bind && mount->optional && access(mount->source, F_OK) < 0)) {
             continue;
         }
         const char *source = "";

@@ -335,7 +335,7 @@ int run_execute(struct run *run, struct error *err)
         }
     }
     if (run->dry) {
-        return run->sibling ? run_check_holdings(&run->sibling->run, err) : 0;
+        return 0;
     }
     if (run_attend(run, err) < 0) {
         struct error later;
