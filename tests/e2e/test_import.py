@@ -147,6 +147,7 @@ def test_openshell_endpoints_that_limit_each_other(world, secure):
     for policy, allowed in (
         (openshell({**rest, "access": "full"}), [get, post, delete, beside]),
         (openshell({}, {**rest, "access": "read-only"}), [get]),
+        (openshell({"protocol": "rest", "access": "read-only", "path": "/a/**"}), [get, post, delete]),
         (openshell({**rest, "access": "read-write"}, {**rest, "access": "read-only", "path": "/a/**"}),
          [get]),
         (openshell({**rest, "access": "full"}, {**rest, "protocol": "graphql", "path": "/a/x"}), [beside]),

@@ -361,12 +361,20 @@ static void add_target(struct import *import, const struct targets *targets, str
     } else if (!problem) {
         bool bytes = str_equal(json_get_text(target->json, "protocol", "tcp"), "tcp") ||
                      str_equal(json_get_text(target->json, "tls", ""), "skip");
-        rule->access = bytes ? ACCESS_TCP : ACCESS_FULL;
+        const char *selected = selected_paths(import, target);
+        if (bytes || (selected && str_equal(selected, "/**"))) {
+            rule->access = bytes ? ACCESS_TCP : ACCESS_FULL;
+        } else {
+            /* A path outside every selector is refused there, in audit mode too. */
+            add_line(import, targets, target, "*", selected,
+                     key_of_member(import, rule->origin, "path"));
+        }
         if (!bytes || json_object_get(target->json, "access") ||
             json_object_get(target->json, "rules") || json_object_get(target->json, "deny_rules")) {
             import_note(import, LOSS_NONE, rule->origin,
-                        "everything is allowed, as it is there: rules hold only with a protocol, "
-                        "inspected TLS and \"enforcement: enforce\"");
+                        "everything%s is allowed, as it is there: rules hold only with a protocol, "
+                        "inspected TLS and \"enforcement: enforce\"",
+                        rule->access == ACCESS_LISTED ? " on its path" : "");
         }
     }
     if (*rule->host != '*' && rule_grants(rule)) {
