@@ -25,6 +25,7 @@ workspace_sources = files(
   'scan.c',
   'store.c',
   'survey.c',
+  'targets.c',
   'template.c',
   'transaction.c',
   'workspace.c',

@@ -3,8 +3,8 @@
 
 #include "base/path.h"
 #include "workspace/ignore.h"
-#include "workspace/protected.h"
 #include "workspace/refresh.h"
+#include "workspace/targets.h"
 
 #include <limits.h>
 
@@ -195,6 +195,9 @@ int review_gather(struct review *review, struct error *err)
         if (harvest.pending_count > 0) {
             list_add(workspace->arena, review->harvests, harvest);
         }
+    }
+    if (review_has_work(review)) {
+        protected_add_targets(&review->manifest, &protected);
     }
     list_each (harvest, review->harvests) {
         if (flag_commits(review, harvest, &protected, err) < 0) {

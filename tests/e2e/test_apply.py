@@ -142,6 +142,20 @@ def test_apply_follows_no_link(world):
     assert snapshot(keys) == {"id_ed25519": ("file", 0o600, DECOY.encode())}
 
 
+def test_what_a_protected_link_leads_to_is_flagged(world):
+    write(world.project / "conf/rules.yaml", "version: 1\ndeny_hosts: [a.test]\n")
+    write(world.project / "conf/hook", "")
+    world.host("ln -s conf/rules.yaml ringfort.yaml; ln -s conf/plain ordinary; mkdir -p hooks .git/hooks;"
+               "ln -s hooks .husky; ln -s ../conf/hook hooks/pre-push;"
+               "ln -s ../../conf/new .git/hooks/post-merge")
+    said = world.run("for name in rules.yaml hook new plain; do echo 'version: 1' > conf/$name; done").stderr
+    flagged = {line.split()[1] for line in said.splitlines() if "<- flagged" in line}
+    assert flagged == {"conf/rules.yaml", "conf/hook", "conf/new"}
+    world.ringfort("apply", "--yes", status=1)
+    world.ringfort("apply", "--yes", "--path", "conf/plain")
+    assert "deny_hosts" in world.read("ringfort.yaml") and world.read("ordinary") == "version: 1\n"
+
+
 def test_no_git_component_special_file_or_dangerous_mode_crosses(world):
     world.run("git init -q src; mkdir .GIT; touch .GIT/x; mkfifo fifo; touch open; chmod 6777 open")
     assert "fifo" in world.ringfort("apply", "--yes").stderr
