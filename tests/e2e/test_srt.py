@@ -267,3 +267,9 @@ def test_root_works_in_its_own_closed_home(world):
     save_settings(world, {}, filesystem)
     assert file_verdicts(world, [*OUR_SRT, "-c"], expected) == expected
     srt(world, "cat /etc/passwd; ! cat /etc/shadow; ! mv src moved")
+
+
+def test_policy_local_says_who_can_change_the_settings(world):
+    save_settings(world, {"allowedDomains": ["origin.test"]})
+    said = srt(world, "curl -si http://policy.local/v1/proposals -d '{\"host\": \"a.test\"}'").stdout
+    assert " 404 " in said and "must change its settings" in said

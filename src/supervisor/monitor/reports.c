@@ -178,8 +178,10 @@ static bool take_question(struct monitor *monitor, struct reader *body)
     if (monitor->hooks.asked) {
         monitor->hooks.asked(monitor->hooks.owner, ticket, &question);
     } else {
-        monitor_answer(monitor, ticket, STATUS_NOT_FOUND,
-                       span_of("{\"error\": \"feature_disabled\"}\n"));
+        monitor_answer(
+            monitor, ticket, STATUS_NOT_FOUND,
+            span_of("{\"error\": \"feature_disabled\", \"detail\": \"Nothing can be asked "
+                    "for here: the person who runs this sandbox must change its settings.\"}\n"));
     }
     return true;
 }
