@@ -54,7 +54,12 @@ static void show_requests(struct arena *arena, const struct book *book)
             say("to allow this in the next run (with --save, in every run of the project):");
         }
         if (count <= REQUESTS_SHOWN) {
-            say_more("ringfort approve %s  # %s", request->id, draft_words(arena, &request->rule));
+            /* The sandbox chose these words, so they stay off the line that will be pasted. */
+            say_more("%s", draft_words(arena, &request->rule));
+            if (request->key) {
+                say_more("your key %s is bound to this host", request->key);
+            }
+            say_more("  ringfort approve %s", request->id);
         }
     }
     if (count > REQUESTS_SHOWN) {

@@ -71,3 +71,23 @@ def test_file_that_the_sandbox_can_write_is_not_reloaded(world):
     shell(f"echo '{json.dumps({'version': 1, 'hosts': [{'host': 'origin.test'}]})}' > {path}")
     assert "the sandbox can write" in world.ringfort("policy", "reload", status=1).stderr
     assert not shell("getent hosts origin.test")
+
+
+def test_projects_file_under_a_write_grant_is_not_reloaded(world):
+    path = write(world.project / "ringfort.yaml", "version: 1\ndeny_hosts: [origin.test]\n")
+    shell = Shell(world, "--allow-host", "origin.test", "--write", world.project)
+    world.ringfort("policy", "reload")
+    shell(f"echo 'version: 1' > {path}")
+    assert "the sandbox can write" in world.ringfort("policy", "reload", status=1).stderr
+    assert not shell("getent hosts origin.test")
+
+
+def test_request_follows_the_rules_that_are_reloaded(world):
+    shell = Shell(world, *world.policy())
+    shell("getent hosts origin.test")
+    asked = request(world)["id"]
+    for rules, status in (({"hosts": [{"host": "origin.test"}]}, "approved"), ({}, "pending"),
+                          ({"hosts": [{"host": "origin.test"}], "deny_hosts": ["origin.test"]}, "pending")):
+        world.policy(**rules)
+        world.ringfort("policy", "reload")
+        assert shell.local(f"/v1/proposals/{asked}")["status"] == status

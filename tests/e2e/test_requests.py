@@ -67,7 +67,7 @@ def test_saved_approval_lasts_until_it_is_denied(world):
 def test_approval_after_the_end_is_for_the_next_run_alone(world, url, listed):
     policy, call = world.policy(hosts=[listed]), f"curl -sf -d x {url}/a"
     summary = world.run(f"! {call}", *policy).stderr
-    command = re.search(r"ringfort (approve \w+)  # origin.test:\d+: POST /a", summary)[1]
+    command = re.search(r"origin.test:\d+: POST /a\n *ringfort (approve \w+)\n", summary)[1]
     assert "next run" in world.ringfort(*command.split(), cwd=world.home).stderr
     assert events(world) == [("allow", "approved for the next run")]
     world.run(call, *policy)
@@ -77,6 +77,61 @@ def test_approval_after_the_end_is_for_the_next_run_alone(world, url, listed):
     world.run(call, *policy)
     assert requests(world) == []
     assert "no request" in world.ringfort("approve", "ffffffffff", status=2).stderr
+
+
+def test_line_to_paste_holds_no_text_of_the_sandboxs(world, origin, url, listed):
+    key = {"env": "TOKEN", "hosts": [f"origin.test:{origin.port}"]}
+    world.env["TOKEN"] = "made-up-token-value"
+    said = world.run(f"curl -gs -d x '{url}/$(id);date'",
+                     *world.policy(hosts=[listed], keys=[key], unlisted="ask")).stderr
+    commands = [line for line in said.splitlines() if "ringfort approve" in line]
+    assert len(commands) == 2 and not any("$" in line or "origin" in line for line in commands)
+    assert re.search(r"POST /\$\(id\);date.*\n *your key TOKEN is bound.*\n *ringfort approve \w+\n", said)
+
+
+def fold(world, shell, url):
+    """A wide request, and the ids of the five that it stands for."""
+    shell(f"curl -s -d x '{url}/v1/[0-4]'")
+    wide = request(world, path="/v1/**")["id"]
+    return wide, [r["id"] for r in requests(world, "--all") if r["status"] == "folded"]
+
+
+def test_taking_a_wide_approval_back_reopens_what_it_allowed(world, url, listed):
+    shell = Shell(world, *world.policy(hosts=[listed]))
+    wide, narrow = fold(world, shell, url)
+    world.ringfort("approve", wide)
+    assert shell.local(f"/v1/proposals/{narrow[0]}")["status"] == "approved"
+    world.ringfort("deny", wide)
+    assert shell.local(f"/v1/proposals/{narrow[0]}")["status"] == "pending"
+    assert [r["id"] for r in requests(world)] == narrow and len(narrow) == 5
+    world.ringfort("approve", narrow[0])
+    assert [shell.status(f"-d x {url}/v1/{n}") for n in (0, 1)] == ["200", "403"]
+
+
+@pytest.mark.parametrize("ended", [False, True])
+def test_denying_a_folded_request_unfolds_the_wide_one(world, url, listed, ended):
+    policy = world.policy(hosts=[listed])
+    shell = Shell(world, *policy)
+    wide, narrow = fold(world, shell, url)
+    if ended:
+        shell.finish()
+    world.ringfort("deny", narrow[0])
+    assert [r["id"] for r in requests(world)] == narrow[1:]
+    assert "that you have denied" in world.ringfort("approve", wide, status=1).stderr
+    world.ringfort("approve", narrow[1])
+    shell = Shell(world, *policy) if ended else shell
+    assert [shell.status(f"-d x {url}/v1/{n}") for n in (0, 1)] == ["403", "200"]
+
+
+def test_intricate_proposal_gets_only_a_short_proof(world):
+    """Its lines add nothing, but only the rule's two lines together cover them."""
+    rule = {"host": "a.test", "allow": ["POST /repos/issues/**", "POST /repos/*/**/issues/**"],
+            "deny": ["* /**/admin/**"]}
+    shell = Shell(world, *world.policy(hosts=[rule]))
+    plain = shell.local("/v1/proposals", {"host": "a.test", "allow": ["POST /repos/a/issues/1"]})
+    assert "would add nothing" in plain["rejection_reasons"][0]
+    lines = [f"POST /repos/**/issues/**/a{n}/*a*a*/**" for n in range(22)]
+    assert shell.local("/v1/proposals", {"host": "a.test", "allow": lines})["accepted_chunks"] == 1
 
 
 FIFTY = """

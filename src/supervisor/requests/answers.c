@@ -45,13 +45,15 @@ static json_t *describe_denials(const struct desk *desk, size_t count)
 static json_t *describe_request(const struct request *request)
 {
     AUTO_ARENA struct arena arena = {0};
-    const char *status = request_is_open(request)            ? "pending"
-                         : request->status == REQUEST_DENIED ? "rejected"
-                                                             : "approved";
+    const char *status = request_is_open(request)       ? "pending"
+                         : request_is_rejected(request) ? "rejected"
+                                                        : "approved";
     return json_pack("{ss ss ss ss ss ss}", "chunk_id", request->id, "status", status, "rule_name",
                      request->rule.host, "rule", draft_text(&arena, &request->rule), "binary",
                      request->program ? request->program : "", "rejection_reason",
-                     request->status == REQUEST_DENIED && request->answer ? request->answer : "");
+                     request->status == REQUEST_UNFOLDED                    ? UNFOLDED_WORDS
+                     : request->status == REQUEST_DENIED && request->answer ? request->answer
+                                                                            : "");
 }
 
 void desk_answer_wait(struct desk *desk, const struct waiter *waiter)
@@ -61,7 +63,7 @@ void desk_answer_wait(struct desk *desk, const struct waiter *waiter)
     bool open = request_is_open(request);
     json_object_set_new(json, "timed_out", json_boolean(open));
     json_object_set_new(json, "policy_reloaded",
-                        json_boolean(!open && request->status != REQUEST_DENIED));
+                        json_boolean(!open && !request_is_rejected(request)));
     if (open && !desk->watched && !bell_is_heard(desk_bell(desk))) {
         json_object_set_new(json, "note", json_string(NOBODY_TOLD));
     }
@@ -115,7 +117,7 @@ static int check_wanted(const struct desk *desk, const struct host_rule *rule, s
     AUTO_ARENA struct arena arena = {0};
     struct policy wider = {.arena = &arena};
     list_each (held, desk->policy->hosts) {
-        if (held->deny.len > 0) {
+        if (held->deny.len > 0 && hostname_matches(held->host, rule->host)) {
             list_add(&arena, wider.hosts, *held);
         }
     }

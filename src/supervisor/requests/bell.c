@@ -106,8 +106,9 @@ static void ring(struct bell *bell)
     if (has_terminal(bell) && !is_off()) {
         compose_for_terminal(&bell->unsent, text);
     } else if (!has_terminal(bell) && bell->urgent) {
-        notify(bell->notifier, "waiting for `ringfort approve %s`: %s", request->id,
-               draft_words(&arena, &request->rule));
+        /* No text of the sandbox's shares a line with a command. */
+        notify(bell->notifier, "the sandbox asks for %s", draft_words(&arena, &request->rule));
+        notify(bell->notifier, "waiting for `ringfort approve %s`", request->id);
     }
 }
 

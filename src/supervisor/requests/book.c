@@ -14,8 +14,8 @@
 #define PATHS_BEFORE_FOLDING 4
 #define RULE_TEXT_MAX (3 * KIB)
 
-const char *const request_status_words[] = {"pending", "folded", "approved", "saved",
-                                            "allowed", "denied", NULL};
+const char *const request_status_words[] = {"pending", "folded",   "approved", "saved",
+                                            "allowed", "unfolded", "denied",   NULL};
 
 bool request_is_open(const struct request *request)
 {
@@ -25,6 +25,28 @@ bool request_is_open(const struct request *request)
 bool request_is_granted(const struct request *request)
 {
     return request->status == REQUEST_APPROVED || request->status == REQUEST_SAVED;
+}
+
+bool request_is_rejected(const struct request *request)
+{
+    return request->status >= REQUEST_UNFOLDED;
+}
+
+bool request_is_granted_above(const struct request *request)
+{
+    for (const struct request *wide = request->folded_into; wide; wide = wide->folded_into) {
+        if (request_is_granted(wide)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void request_reopen(struct request *request)
+{
+    request->status = request->folded_into && request_is_open(request->folded_into)
+                          ? REQUEST_FOLDED
+                          : REQUEST_PENDING;
 }
 
 struct request *request_listed(struct request *request)
@@ -53,16 +75,47 @@ struct request *book_add(struct book *book, struct request request)
     return added;
 }
 
+static bool is_folded_into(const struct request *request, const struct request *wide)
+{
+    while (request->folded_into && request->folded_into != wide) {
+        request = request->folded_into;
+    }
+    return request->folded_into != NULL;
+}
+
+/* Else approving the wider one would undo the denial, and nothing would say so. */
+static void unfold_around(const struct book *book, const struct request *denied)
+{
+    list_each (request, book->requests) {
+        struct request *wide = (*request)->folded_into;
+        if (wide && request_is_open(wide) && wide->for_commands == denied->for_commands &&
+            draft_covers(&wide->rule, &denied->rule)) {
+            wide->status = REQUEST_UNFOLDED;
+        }
+    }
+    list_each (request, book->requests) {
+        if ((*request)->status == REQUEST_FOLDED) {
+            request_reopen(*request);
+        }
+    }
+}
+
 void book_deny(struct book *book, struct request *request, const char *reason)
 {
     const char *answer = *reason ? text_escaped(book->arena, reason) : NULL;
-    /* A folded one comes before the one that it is folded into, so its chain is still whole. */
-    list_each (other, book->requests) {
-        if (*other == request || request_listed(*other) == request) {
-            (*other)->status = REQUEST_DENIED;
-            (*other)->answer = answer;
+    bool granted = request_is_granted(request);
+    /* A folded one comes before the one that it is folded into, so go from the last. */
+    for (size_t i = book->requests.len; i-- > 0;) {
+        struct request *other = book->requests.items[i];
+        bool beneath = is_folded_into(other, request);
+        if (other == request || (beneath && !granted && other->status == REQUEST_FOLDED)) {
+            other->status = REQUEST_DENIED;
+            other->answer = answer;
+        } else if (beneath && granted && other->status == REQUEST_ALLOWED) {
+            request_reopen(other);
         }
     }
+    unfold_around(book, request);
 }
 
 static const char *escaped(struct arena *arena, const char *text)

@@ -7,13 +7,16 @@
 #define BOOK_FILE "requests.json" /* in the sandbox's folder */
 #define REQUEST_ID_LEN 8
 #define DENIAL_REASON_MAX 500
+#define UNFOLDED_WORDS \
+    "it stood for several calls, and the person denied one; try again for the others"
 
 enum request_status {
     REQUEST_PENDING,
     REQUEST_FOLDED, /* a wider one is listed in its place, but it can still be answered */
     REQUEST_APPROVED,
     REQUEST_SAVED,
-    REQUEST_ALLOWED, /* by some other change */
+    REQUEST_ALLOWED,  /* by some other change */
+    REQUEST_UNFOLDED, /* a wider one, withdrawn because the person denied a part of it */
     REQUEST_DENIED,
 };
 
@@ -52,10 +55,16 @@ struct request *book_file(struct book *book, const struct request *wanted);
 /* Takes it as it is. */
 NOT_NULL struct request *book_add(struct book *book, struct request request);
 struct request *book_find(const struct book *book, const char *id);
-/* Denying one also denies those that were folded into it. */
+/* Denying one also denies those that wait folded into it, and reopens those that its approval had
+ * allowed. A wider one that stands for it is unfolded. */
 void book_deny(struct book *book, struct request *request, const char *reason);
 bool request_is_open(const struct request *request);
 bool request_is_granted(const struct request *request);
+bool request_is_rejected(const struct request *request);
+/* Whether one that it was folded into is approved. */
+bool request_is_granted_above(const struct request *request);
+/* It waits again: folded, if the one that it was folded into waits too. */
+void request_reopen(struct request *request);
 /* The one that is listed for it. */
 NOT_NULL struct request *request_listed(struct request *request);
 

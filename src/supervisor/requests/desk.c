@@ -4,11 +4,14 @@
 
 #include "base/clock.h"
 #include "base/path.h"
+#include "policy/prove/prove.h"
 #include "supervisor/layers/consent.h"
 
 #define TICK_US 200000
 #define UNATTENDED_HOLD_MS 5000
 #define WAITERS_MAX 4096
+/* About a millisecond: the sandbox chooses the rule, and the event loop waits for the proof. */
+#define NEEDLESS_BUDGET ((size_t)300 * 1000)
 
 struct bell *desk_bell(struct desk *desk)
 {
@@ -40,12 +43,13 @@ static void wake(struct desk *desk)
 static void release(const struct desk *desk, uint32_t ticket, const struct request *request)
 {
     AUTO_ARENA struct arena arena = {0};
-    monitor_release(desk->monitor, ticket,
-                    request->status == REQUEST_DENIED
-                        ? arena_printf(&arena, "the person denied it%s%s",
-                                       request->answer ? ": " : "",
-                                       request->answer ? request->answer : "")
-                        : "no rule allows it, and nobody is there to ask");
+    monitor_release(
+        desk->monitor, ticket,
+        request->status == REQUEST_DENIED
+            ? arena_printf(&arena, "the person denied it%s%s", request->answer ? ": " : "",
+                           request->answer ? request->answer : "")
+        : request->status == REQUEST_UNFOLDED ? UNFOLDED_WORDS
+                                              : "no rule allows it, and nobody is there to ask");
 }
 
 /* The gateway itself lets go of a call that is allowed now. */
@@ -59,7 +63,7 @@ static void dismiss_waiters(struct desk *desk)
             open && now_ms >= waiter->deadline_ms && (waiter->is_question || !desk->watched);
         if (waiter->is_question && (late || !open)) {
             desk_answer_wait(desk, waiter);
-        } else if (late || waiter->request->status == REQUEST_DENIED) {
+        } else if (late || request_is_rejected(waiter->request)) {
             release(desk, waiter->ticket, waiter->request);
             desk->abandoned |= late;
         } else if (open) {
@@ -102,11 +106,21 @@ void desk_hold(struct desk *desk, struct waiter waiter)
 bool desk_makes_needless(const struct desk *desk, const struct host_rule *rule)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct policy held = *desk->policy;
-    struct policy layer = {.arena = &arena};
-    held.arena = &arena;
-    list_add(&arena, layer.hosts, *rule);
-    return policy_widenings(&held, &layer).len == 0;
+    struct endpoint endpoint = {rule->host, rule->ports.items[0]};
+    struct policy before = {.arena = &arena};
+    struct policy after = {.arena = &arena};
+    list_each (held, desk->policy->hosts) {
+        if (rule_matches(held, endpoint)) {
+            struct host_rule here = *held;
+            here.host = rule->host;
+            here.any_port = false;
+            here.ports = rule->ports;
+            list_add(&arena, before.hosts, here);
+        }
+    }
+    policy_merge(&after, &before);
+    list_add(&arena, after.hosts, *rule);
+    return prove_within(&arena, &after, &before, NEEDLESS_BUDGET).result == PROOF_WITHIN;
 }
 
 struct request *desk_file(struct desk *desk, struct request *wanted, bool urgent)

@@ -49,7 +49,8 @@ struct request *desk_file(struct desk *desk, struct request *wanted, bool urgent
 void desk_hold(struct desk *desk, struct waiter waiter);
 /* Answers all who wait for a request that is decided, and saves the book. */
 void desk_settle(struct desk *desk);
-/* Whether the rules in force leave the rule nothing to add. */
+/* Whether the host rules in force leave a request's rule nothing to add. False if a short proof
+ * does not show it. */
 bool desk_makes_needless(const struct desk *desk, const struct host_rule *rule);
 
 /* answers.c */

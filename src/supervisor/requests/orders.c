@@ -43,15 +43,36 @@ static struct policy *compose(const struct desk *desk, const struct policy *base
     return policy;
 }
 
-static void enforce(struct desk *desk, const struct policy *policy)
+/* What a denial covers adds nothing either, but it is not allowed. */
+static bool is_allowed(const struct desk *desk, const struct request *request)
 {
+    struct error ignored;
+    return (request_is_granted_above(request) || desk_makes_needless(desk, &request->rule)) &&
+           request_check_approval(request, desk->policy, NULL, &ignored) == 0;
+}
+
+/* `changed` is the request that was approved or denied, or NULL after a reload. */
+static void enforce(struct desk *desk, const struct policy *policy, const struct request *changed)
+{
+    const struct book *book = &desk->run->book;
+    bool only_wider = changed && request_is_granted(changed);
     desk->policy = policy;
+    desk->unsaved = true;
     monitor_set_policy(desk->monitor, policy);
-    list_each (request, desk->run->book.requests) {
-        if (request_is_open(*request) && is_ours(desk, *request) &&
-            desk_makes_needless(desk, &(*request)->rule)) {
-            (*request)->status = REQUEST_ALLOWED;
-            desk->unsaved = true;
+    /* From the last, so that a wider one is settled before those that were folded into it. */
+    for (size_t i = book->requests.len; i-- > 0;) {
+        struct request *request = book->requests.items[i];
+        bool in_doubt = request_is_open(request) ||
+                        (request->status == REQUEST_ALLOWED && !only_wider) ||
+                        (request->status == REQUEST_DENIED && request_is_granted_above(request));
+        if (!in_doubt || !is_ours(desk, request) ||
+            (changed && !str_equal(changed->rule.host, request->rule.host))) {
+            continue;
+        }
+        if (is_allowed(desk, request)) {
+            request->status = REQUEST_ALLOWED;
+        } else if (request->status != REQUEST_DENIED) {
+            request_reopen(request);
         }
     }
 }
@@ -60,6 +81,9 @@ static int approve(struct desk *desk, struct request *request, bool save, struct
 {
     struct run *run = desk->run;
     enum request_status before = request->status;
+    if (request_check_standing(request, err) < 0) {
+        return error_code(err);
+    }
     request->status = save || before == REQUEST_SAVED ? REQUEST_SAVED : REQUEST_APPROVED;
     const struct policy *policy = compose(desk, desk->base);
     if (request_check_approval(request, policy, &run->boundary, err) < 0 ||
@@ -70,7 +94,7 @@ static int approve(struct desk *desk, struct request *request, bool save, struct
         request->status = before;
         return error_code(err);
     }
-    enforce(desk, policy);
+    enforce(desk, policy, request);
     return 0;
 }
 
@@ -87,7 +111,7 @@ static int deny(struct desk *desk, struct request *request, const char *reason, 
     }
     book_deny(&run->book, request, reason);
     if (granted) {
-        enforce(desk, compose(desk, desk->base));
+        enforce(desk, compose(desk, desk->base), request);
     }
     return 0;
 }
@@ -159,7 +183,7 @@ static int reload(struct desk *desk, struct buf *out_answer, struct error *err)
     const char *outcome = r < 0 ? err->what : describe_change(&arena, desk->policy, policy);
     if (r >= 0) {
         desk->base = base;
-        enforce(desk, policy);
+        enforce(desk, policy, NULL);
         buf_printf(out_answer, "%s\n%s", outcome, buf_string(&waiting));
     }
     journal_add_event(&run->journal, &(struct journal_entry){r >= 0, "reload", .reason = outcome},

@@ -29,9 +29,20 @@ int request_check_approval(const struct request *request, const struct policy *p
     return boundary ? boundary_check(boundary, policy, err) : 0;
 }
 
+int request_check_standing(const struct request *request, struct error *err)
+{
+    if (request->status != REQUEST_UNFOLDED) {
+        return 0;
+    }
+    error_fill(err, -EPERM, false, "%s would also allow a request that you have denied",
+               request->id);
+    return error_remedy(err, "`ringfort requests` lists the narrower ones that it stood for");
+}
+
 int request_check_denial(const struct request *request, struct error *err)
 {
-    if (request->status != REQUEST_ALLOWED) {
+    if (request->status != REQUEST_ALLOWED &&
+        !(request_is_open(request) && request_is_granted_above(request))) {
         return 0;
     }
     error_fill(err, -EPERM, false, "another rule has allowed %s by now", request->id);
@@ -174,7 +185,8 @@ static int change_consent(const struct context *context, const struct filed_requ
 {
     struct request *request = filed->request;
     if (ruling == RULING_DENY) {
-        if (consent_withdraw(&context->places, filed->project, request->id, err) < 0) {
+        if ((request_is_open(request) && request_check_denial(request, err) < 0) ||
+            consent_withdraw(&context->places, filed->project, request->id, err) < 0) {
             return error_code(err);
         }
         if (filed->book) {
@@ -185,7 +197,7 @@ static int change_consent(const struct context *context, const struct filed_requ
     struct approval approval = {request->id,
                                 ruling != RULING_SAVE && request->status != REQUEST_SAVED,
                                 request->rule, request->for_commands};
-    if (check_for_next_run(context, filed, err) < 0 ||
+    if (request_check_standing(request, err) < 0 || check_for_next_run(context, filed, err) < 0 ||
         consent_approve(&context->places, filed->project, &approval, err) < 0) {
         return error_code(err);
     }

@@ -46,6 +46,8 @@ MUST_CHECK int registry_answer(const struct context *context, struct filed_reque
 MUST_CHECK int request_check_approval(const struct request *request, const struct policy *policy,
                                       const struct boundary *boundary, struct error *err);
 MUST_CHECK int request_check_denial(const struct request *request, struct error *err);
+/* -EPERM for one that was unfolded, and so cannot be approved. */
+MUST_CHECK int request_check_standing(const struct request *request, struct error *err);
 /* Logs the answer that it now has, or with `failure` one that was refused. `revision` is
  * the run's, and NULL once that has ended. */
 void request_log(struct journal *journal, const struct request *request, const char *revision,

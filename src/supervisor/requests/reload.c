@@ -6,27 +6,23 @@
 #include "policy/emit.h"
 #include "sandbox/grants.h"
 
-static bool sandbox_could_write(const struct run *run, const char *file)
+/* The policy file of this run, if the sandbox can write it. In place, the project's own is kept
+ * read-only, but not where a grant shows it a second time. */
+static const char *writable_file(const struct run *run)
 {
     struct arena *arena = run->context->arena;
+    const char *named = run->book.policy_file;
+    const char *project = run->workspace.project.path;
+    const char *file = named ? named : path_join(arena, project, PROJECT_POLICY_FILE);
     struct strings writable = grants_distrusted(
-        &run->policy, run->policy.mode == MODE_IN_PLACE ? run->workspace.project.path : NULL);
-    struct strings places = {0};
-    const char *real = file;
-    best_effort(path_resolve(arena, file, &places, &real));
-    strings_add(arena, &places, real);
-    list_each (place, places) {
-        if (path_is_within_any(*place, &writable)) {
-            return true;
-        }
-    }
-    return false;
+        &run->policy, named && run->policy.mode == MODE_IN_PLACE ? project : NULL);
+    return path_leads_into(arena, file, &writable) ? file : NULL;
 }
 
-static int check_named_file(const struct desk *desk, const struct policy *fresh, struct error *err)
+static int check_file(const struct desk *desk, const struct policy *fresh, struct error *err)
 {
-    const struct run *run = desk->run;
-    if (!run->book.policy_file || !sandbox_could_write(run, run->book.policy_file)) {
+    const char *file = writable_file(desk->run);
+    if (!file) {
         return 0;
     }
     /* Each side is taken whole, so that a denial that has gone counts as well. */
@@ -35,8 +31,7 @@ static int check_named_file(const struct desk *desk, const struct policy *fresh,
     if (json_equal(before, now)) {
         return 0;
     }
-    error_fill(err, -EPERM, false, "the rules have changed, and the sandbox can write %s",
-               run->book.policy_file);
+    error_fill(err, -EPERM, false, "the rules have changed, and the sandbox can write %s", file);
     return error_remedy(
         err, "read it and start a new run; to reload, keep it outside what the sandbox can write");
 }
@@ -84,7 +79,7 @@ int desk_read_again(const struct desk *desk, struct policy *out_base, struct buf
     base.hosts = fresh.hosts;
     base.deny_hosts = fresh.deny_hosts;
     base.unlisted = fresh.unlisted;
-    if (check_named_file(desk, &base, err) < 0) {
+    if (check_file(desk, &base, err) < 0) {
         return error_code(err);
     }
     list_waiting(desk->first, &fresh, desk->agents ? "commands." : "", out_waiting);
