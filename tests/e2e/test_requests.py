@@ -125,12 +125,11 @@ def test_denying_a_folded_request_unfolds_the_wide_one(world, url, listed, ended
 
 def test_intricate_proposal_gets_only_a_short_proof(world):
     """Its lines add nothing, but only the rule's two lines together cover them."""
-    rule = {"host": "a.test", "allow": ["POST /repos/issues/**", "POST /repos/*/**/issues/**"],
-            "deny": ["* /**/admin/**"]}
+    rule = {"host": "a.test", "allow": ["PUT /r/*", "PUT /r/*/*/**"], "deny": ["* /**/admin/**"]}
     shell = Shell(world, *world.policy(hosts=[rule]))
-    plain = shell.local("/v1/proposals", {"host": "a.test", "allow": ["POST /repos/a/issues/1"]})
+    lines = [f"PUT /r/**/*a{n}*a*b*" for n in range(22)]
+    plain = shell.local("/v1/proposals", {"host": "a.test", "allow": lines[:1]})
     assert "would add nothing" in plain["rejection_reasons"][0]
-    lines = [f"POST /repos/**/issues/**/a{n}/*a*a*/**" for n in range(22)]
     assert shell.local("/v1/proposals", {"host": "a.test", "allow": lines})["accepted_chunks"] == 1
 
 
