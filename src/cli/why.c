@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "gateway/protocol.h"
+#include "policy/draft.h"
 #include "policy/emit.h"
 #include "policy/hostname.h"
 #include "policy/urlpath.h"
@@ -162,41 +163,49 @@ static const char *one_line(struct arena *arena, const struct host_rule *rule)
     return arena_strdup(arena, buf_string(&text));
 }
 
+static struct decision decide_with(struct arena *arena, const struct policy *policy,
+                                   const struct network_question *question, struct host_rule rule)
+{
+    struct policy wider = {.arena = arena};
+    policy_merge(&wider, policy);
+    list_add(arena, wider.hosts, rule);
+    return decide(&wider, question);
+}
+
 /* A rule that is shown to allow it, or else the refusal that would still stand. */
 static void suggest_rule(struct arena *arena, const struct policy *policy,
                          const struct network_question *question, struct explanation *found)
 {
     const struct access_request *request = &question->request;
-    AUTO_BUF struct buf text = {0};
-    bool private = question->address_text && address_classify(question->address) == ADDRESS_PRIVATE;
-    policy_suggest_rule(request, private ? question->address_text : NULL, &text);
-    const char *narrow = arena_strndup(arena, buf_string(&text), text.len - 1);
-    const char *first =
-        arena_printf(arena, "%s%s}", narrow, question->tunnel ? ", access: tcp" : "");
-    /* A path with several readings needs more than its own spelling. */
-    buf_truncate(&text, 0);
-    policy_suggest_rule(
-        &(struct access_request){request->endpoint, request->method, .path = span_of("/**")},
-        private ? question->address_text : NULL, &text);
-    for (const char *const *rule = WORDS(first, buf_string(&text)); *rule; rule++) {
-        struct policy layer = {.arena = arena};
-        struct policy wider = {.arena = arena};
-        struct error err;
-        const char *file = arena_printf(arena, "version: 1\nhosts: [%s]", *rule);
-        if (policy_parse(&layer, "", span_of(file), &(struct path_bases){"/", "/"}, &err) < 0) {
-            found->note = *err.remedy ? arena_strdup(arena, err.remedy) : NULL;
-            continue;
-        }
-        policy_merge(&wider, policy);
-        policy_merge(&wider, &layer);
-        struct decision then = decide(&wider, question);
-        if (then.verdict == VERDICT_ALLOW) {
-            found->missing = arena_strdup(arena, *rule);
-            found->section = "hosts";
-            found->note = NULL;
-            return;
-        }
-        found->note = arena_printf(arena, "no added rule would help: %s", cause_words(then.cause));
+    struct refused_call call = {request->endpoint.host,
+                                request->endpoint.port,
+                                request->method,
+                                request->path.data,
+                                request->caller.len > 0 ? request->caller.items[0] : NULL,
+                                .opaque = question->tunnel};
+    struct host_rule rule;
+    struct error err;
+    if (!draft_rule(arena, policy, &call, &rule)) {
+        /* It may lack nothing but the address. */
+        rule = (struct host_rule){.host = call.host};
+        list_add(arena, rule.ports, call.port);
+    }
+    if (question->address_text && address_classify(question->address) == ADDRESS_PRIVATE) {
+        list_add(arena, rule.addresses, {address_unwrap(question->address), 128});
+    }
+    const char *text = draft_text(arena, &rule);
+    if (draft_parse(arena, text, "", &rule, &err) < 0) {
+        found->note = *err.remedy ? arena_strdup(arena, err.remedy) : NULL;
+    } else if (decide_with(arena, policy, question, rule).verdict == VERDICT_ALLOW) {
+        found->missing = text;
+        found->section = "hosts";
+    } else {
+        rule.access = ACCESS_TCP;
+        struct decision then = decide_with(arena, policy, question, rule);
+        found->note =
+            then.verdict == VERDICT_ALLOW
+                ? "only a rule for more than this call would allow it"
+                : arena_printf(arena, "no added rule would help: %s", cause_words(then.cause));
     }
 }
 

@@ -301,23 +301,3 @@ const char *policy_revision(const struct policy *policy, struct arena *arena)
     json_add_to(&text, root, JSON_COMPACT);
     return arena_printf(arena, "%0*" PRIx64, REVISION_LEN, span_hash(buf_span(&text)));
 }
-
-void policy_suggest_rule(const struct access_request *request, const char *address, struct buf *out)
-{
-    const char *host = request->endpoint.host;
-    buf_printf(out, strchr(host, ':') ? "{host: \"%s\"" : "{host: %s", host);
-    if (request->endpoint.port != HTTPS_PORT) {
-        buf_printf(out, ", port: %u", request->endpoint.port);
-    }
-    if (request->method) {
-        AUTO_JSON json_t *route =
-            json_sprintf("%s %.*s", request->method, SPAN_ARGS(request->path));
-        buf_add_text(out, ", allow: [");
-        json_add_to(out, route ? route : json_null(), 0);
-        buf_add_u8(out, ']');
-    }
-    if (address) {
-        buf_printf(out, ", addresses: [\"%s\"]", address);
-    }
-    buf_add_u8(out, '}');
-}

@@ -18,7 +18,3 @@ void policy_to_yaml(const struct policy *policy, struct buf *out);
 void policy_layer_to_yaml(const struct policy *layer, const char *home, struct buf *out);
 /* A short name for these exact rules. */
 NOT_NULL const char *policy_revision(const struct policy *policy, struct arena *arena);
-/* The narrowest item of `hosts` that allows the request, on one line. The method may be NULL
- * for read-only access, and `address` if no private one is needed. */
-void policy_suggest_rule(const struct access_request *request, const char *address,
-                         struct buf *out);
