@@ -2,7 +2,6 @@
 #include "cli/choose.h"
 #include "cli/output.h"
 
-#include "policy/draft.h"
 #include "policy/emit.h"
 #include "supervisor/layers/consent.h"
 #include "supervisor/layers/layers.h"
@@ -75,23 +74,6 @@ static void show_changes(const struct context *context, const struct page *page,
     }
 }
 
-/* The words for a rule may leave some of its lines out, and a file could hide anything in those. */
-static void show_long_rules(const struct page *page, const struct project_file *file)
-{
-    list_each (rule, file->layer.hosts) {
-        AUTO_ARENA struct arena arena = {0};
-        struct policy below = file->below;
-        struct policy alone = {.arena = &arena};
-        below.arena = &arena;
-        list_add(&arena, alone.hosts, *rule);
-        struct strings added =
-            rule->allow.len > 1 ? policy_widenings(&below, &alone) : (struct strings){0};
-        if (added.len > 0 && strstr(added.items[0], " more")) {
-            page_printf(page, COLOUR_PLAIN, "  in full, %s", draft_words(&arena, rule));
-        }
-    }
-}
-
 static int show(const struct context *context, const struct project_file *file,
                 const struct consent *consent, const struct strings *added, struct error *err)
 {
@@ -102,7 +84,6 @@ static int show(const struct context *context, const struct project_file *file,
     list_each (widening, *added) {
         page_printf(&page, COLOUR_PLAIN, "  %s", *widening);
     }
-    show_long_rules(&page, file);
     if (consent->trusted.data && !consent_covers(consent, file->bytes)) {
         show_changes(context, &page, file, consent);
     }

@@ -168,7 +168,7 @@ static bool choose_grant(struct arena *arena, const struct policy *policy,
     bool opaque = call->opaque || is_known_not_http(endpoint.port) ||
                   (call->reason && strstr(call->reason, "access: tcp"));
     list_each (held, policy->hosts) {
-        opaque |= held->access == ACCESS_TCP && rule_matches(held, endpoint);
+        opaque |= held->access == ACCESS_TCP && rule_grants(held) && rule_matches(held, endpoint);
     }
     rule->access = opaque ? ACCESS_TCP : ACCESS_READ_ONLY;
     return true;

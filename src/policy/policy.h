@@ -219,5 +219,5 @@ uint32_t policy_names_base(const struct policy *policy);
 void policy_merge(struct policy *policy, const struct policy *layer);
 /* In words, each thing that `layer` would allow and `policy` does not. The prover decides that.
  * Two things count regardless: a new path on the host, which may be or become a link, and a rule
- * that is too intricate to prove. */
+ * that is too intricate to prove. Addresses count as if their hosts were open. */
 struct strings policy_widenings(const struct policy *policy, const struct policy *layer);

@@ -76,6 +76,21 @@ def test_long_rule_hides_none_of_its_lines(world):
     assert "DELETE /**" in world.ringfort("trust", status=1).stdout
 
 
+def test_addresses_need_trust_before_anything_opens_their_host(world):
+    dormant = "version: 1\nhosts: [{host: loopback.test, port: any, allow: []%s}]\n"
+    write(world.project / "ringfort.yaml", dormant % "")
+    world.run("true", "--allow-host", "loopback.test")
+    write(world.project / "ringfort.yaml", dormant % ", addresses: [127.0.0.0/8]")
+    assert "127.0.0.0/8" in world.run("true", "--allow-host", "loopback.test", status=125).stderr
+    world.ringfort("trust", "--yes")
+    world.run("true", "--allow-host", "loopback.test")
+
+
+def test_rule_that_grants_nothing_does_not_widen_a_request(world):
+    write(world.project / "ringfort.yaml", "version: 1\nhosts: [{host: '*.test', access: tcp, programs: []}]\n")
+    assert "origin.test: any GET" in world.run("! " + REACH).stderr
+
+
 def test_nothing_to_trust(world):
     assert "ringfort init" in world.ringfort("trust").stderr
     write(world.project / "ringfort.yaml", "version: 1\ndeny_hosts: [pypi.org]\n")

@@ -174,8 +174,21 @@ TEST(test_widenings_are_exact)
          "the host n.test: read-only access; the host *.test: at 10.0.0.1/32"},
         {"hosts: [{host: a.test, allow: ['PUT /s%2Ft']}, {host: a.test, allow: ['PUT /s/t']}]",
          "the host a.test: PUT /s/t"},
-        {"keys: [{env: K, hosts: [a.test, 'b.test:8']}]", "the key K, sent to a.test, b.test:8"},
-        {"keys: [{env: K, hosts: [], placeholder: libplanted.so}]", "the key K"},
+        {"hosts: [{host: n.test, port: any, allow: [], addresses: [127.0.0.0/8]}]",
+         "the host n.test: on any port, at 127.0.0.0/8"},
+        {"hosts: [{host: n.test, port: 80, programs: [], addresses: [10.0.0.1]}]",
+         "the host n.test: read-only access, on port 80, at 10.0.0.1/32"},
+        {"hosts: [{host: n.test, allow: [], addresses: [10.0.0.1]}]\ndeny_hosts: [n.test]", ""},
+        {"hosts: [{host: n.test, allow: [PUT /1, PUT /2, PUT /3, PUT /4, PUT /5]}]",
+         "the host n.test: PUT /1, PUT /2, PUT /3, PUT /4, PUT /5"},
+        {"keys: [{env: K, hosts: [a.test, 'b.test:8']}]",
+         "the key K, sent to a.test, b.test:8 in the header Authorization, with any request "
+         "(inside, the variable is set to \"ringfort-placeholder-K\")"},
+        {"keys: [{env: K, hosts: [a.test], query: q, paths: [/x, PUT /y]}]",
+         "the key K, sent to a.test in the query parameter q, with * /x, PUT /y "
+         "(inside, the variable is set to \"ringfort-placeholder-K\")"},
+        {"keys: [{env: K, hosts: [], placeholder: libplanted.so}]",
+         "the key K, sent nowhere (inside, the variable is set to \"libplanted.so\")"},
         {"files: {read: [/w/link]}", "read access to /w/link"},
         {"workspace: {include: [dep], git: history}", "git: history; the ignored path dep"},
     };

@@ -6,8 +6,6 @@
 #include "policy/commands.h"
 #include "policy/hostname.h"
 
-#define ROUTES_SHOWN 4
-
 struct audit {
     struct arena *arena;
     const struct policy *policy;
@@ -100,12 +98,8 @@ static void audit_variables(struct audit *audit)
 static const char *routes_words(struct arena *arena, const struct routes *routes)
 {
     struct strings words = {0};
-    for (size_t i = 0; i < MIN(routes->len, ROUTES_SHOWN); i++) {
-        strings_add(arena, &words,
-                    arena_printf(arena, "%s %s", routes->items[i].method, routes->items[i].path));
-    }
-    if (routes->len > ROUTES_SHOWN) {
-        strings_add(arena, &words, arena_printf(arena, "%zu more", routes->len - ROUTES_SHOWN));
+    list_each (route, *routes) {
+        strings_add(arena, &words, arena_printf(arena, "%s %s", route->method, route->path));
     }
     return strings_join(arena, &words, ", ");
 }
@@ -144,7 +138,6 @@ static bool may_overlap(const char *a, const char *b)
 /* Which parts of a policy's network rules to take. All take the denials. */
 enum parts {
     PARTS_DENIALS,
-    PARTS_NO_ADDRESSES,
     PARTS_ALL,
 };
 
@@ -169,8 +162,9 @@ static void take_rules(struct audit *audit, struct policy *into, const struct po
     }
 }
 
-/* Whether the rule adds to the policy with those `parts` of the layer. */
-static bool rule_adds(struct audit *audit, const struct host_rule *rule, enum parts parts)
+/* Whether the rule adds to the policy, under the layer's denials. With `opened`, as if every call
+ * to its hosts and ports were allowed already. */
+static bool rule_adds(struct audit *audit, const struct host_rule *rule, bool opened)
 {
     AUTO_ARENA struct arena arena = {0};
     struct policy outer = {.arena = &arena};
@@ -179,7 +173,11 @@ static bool rule_adds(struct audit *audit, const struct host_rule *rule, enum pa
         return true;
     }
     take_rules(audit, &outer, audit->policy, rule->host, PARTS_ALL);
-    take_rules(audit, &outer, audit->layer, rule->host, parts);
+    take_rules(audit, &outer, audit->layer, rule->host, PARTS_DENIALS);
+    if (opened) {
+        list_add(&arena, outer.hosts,
+                 {rule->host, rule->any_port, rule->ports, .access = ACCESS_TCP});
+    }
     policy_merge(&inner, &outer);
     list_add(&arena, inner.hosts, *rule);
     return exceeds(audit, &inner, &outer);
@@ -194,51 +192,74 @@ static void audit_hosts(struct audit *audit)
     struct policy after = {.arena = &arena};
     policy_merge(&after, &before);
     policy_merge(&after, &(struct policy){.hosts = layer->hosts, .deny_hosts = layer->deny_hosts});
-    if (layer->hosts.len == 0 || !exceeds(audit, &after, &before)) {
-        return;
-    }
+    bool wider = layer->hosts.len > 0 && exceeds(audit, &after, &before);
     size_t known = audit->found.len;
     list_each (rule, layer->hosts) {
-        /* One rule's addresses count for the hosts that another opens. */
-        if ((rule_grants(rule) && rule_adds(audit, rule, PARTS_DENIALS)) ||
-            (rule->addresses.len > 0 && rule_adds(audit, rule, PARTS_NO_ADDRESSES))) {
+        /* Addresses hold for whatever opens the host later: a flag, an agent or an approval. */
+        if ((wider && rule_grants(rule) && rule_adds(audit, rule, false)) ||
+            (rule->addresses.len > 0 && rule_adds(audit, rule, true))) {
             strings_add(audit->arena, &audit->found, rule_words(audit->arena, rule));
         }
     }
-    if (audit->found.len == known) {
+    if (wider && audit->found.len == known) {
         add_found(audit, "requests that its host rules allow only together");
     }
 }
 
-/* It is the value of a variable inside. */
-static bool changes_placeholder(const struct policy *policy, const struct key_binding *key)
+/* The policy's first binding of the key's variable, or NULL. */
+static const struct key_binding *held_key(const struct policy *policy,
+                                          const struct key_binding *key)
 {
-    AUTO_ARENA struct arena arena = {0};
-    struct policy merged = {.arena = &arena};
     list_each (held, policy->keys) {
         if (str_equal(held->env, key->env)) {
-            policy_add_key(&merged, *held);
-            policy_add_key(&merged, *key);
-            return !str_equal(merged.keys.items[0].placeholder, held->placeholder);
+            return held;
         }
     }
-    return false;
+    return NULL;
+}
+
+static const char *placeholder_after(struct arena *arena, const struct key_binding *held,
+                                     const struct key_binding *key)
+{
+    struct policy merged = {.arena = arena};
+    if (held) {
+        policy_add_key(&merged, *held);
+    }
+    policy_add_key(&merged, *key);
+    return merged.keys.items[0].placeholder;
+}
+
+/* The placeholder is the value of a variable inside, so even the usual one may name a file of the
+ * project's to a shell or the loader. */
+static const char *key_words(struct arena *arena, const struct key_binding *key,
+                             const char *placeholder)
+{
+    AUTO_BUF struct buf hosts = {0};
+    list_each (bound, key->hosts) {
+        buf_add_text(&hosts, hosts.len > 0 ? ", " : "");
+        authority_add(&hosts, bound->host, bound->port == HTTPS_PORT ? 0 : bound->port);
+    }
+    const char *use = "sent nowhere";
+    if (key->hosts.len > 0 && (!key->names_paths || key->paths.len > 0)) {
+        use = arena_printf(arena, "sent to %s in the %s %s, with %s", buf_string(&hosts),
+                           key->header ? "header" : "query parameter",
+                           key->header ? key->header : key->query,
+                           key->names_paths ? routes_words(arena, &key->paths) : "any request");
+    }
+    return arena_printf(arena, "the key %s, %s (inside, the variable is set to \"%s\")", key->env,
+                        use, placeholder);
 }
 
 static void audit_keys(struct audit *audit)
 {
     list_each (key, audit->layer->keys) {
+        const struct key_binding *held = held_key(audit->policy, key);
+        const char *placeholder = placeholder_after(audit->arena, held, key);
         struct policy inner = {.keys = {key, .len = 1}};
-        if (!changes_placeholder(audit->policy, key) &&
-            !exceeds(audit, &inner, &(struct policy){.keys = audit->policy->keys})) {
-            continue;
+        if ((held && !str_equal(held->placeholder, placeholder)) ||
+            exceeds(audit, &inner, &(struct policy){.keys = audit->policy->keys})) {
+            strings_add(audit->arena, &audit->found, key_words(audit->arena, key, placeholder));
         }
-        AUTO_BUF struct buf hosts = {0};
-        list_each (bound, key->hosts) {
-            buf_add_text(&hosts, hosts.len > 0 ? ", " : ", sent to ");
-            authority_add(&hosts, bound->host, bound->port == HTTPS_PORT ? 0 : bound->port);
-        }
-        add_found(audit, "the key %s%s", key->env, buf_string(&hosts));
     }
 }
 
