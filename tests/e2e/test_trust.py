@@ -87,7 +87,8 @@ def test_addresses_need_trust_before_anything_opens_their_host(world):
 
 
 def test_rule_that_grants_nothing_does_not_widen_a_request(world):
-    write(world.project / "ringfort.yaml", "version: 1\nhosts: [{host: '*.test', access: tcp, programs: []}]\n")
+    write(world.project / "ringfort.yaml",
+          "version: 1\nhosts: [{host: '*.test', access: tcp, programs: []}]\n")
     assert "origin.test: any GET" in world.run("! " + REACH).stderr
 
 

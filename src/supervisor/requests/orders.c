@@ -215,8 +215,9 @@ int desk_obey(struct desk *desk, enum control_order order, const char *text, str
 {
     int r = 0;
     if (order == CONTROL_REQUESTS) {
-        for (struct desk *at = desk; at; at = at->commands) {
-            at->watched = true;
+        desk->watched = true;
+        if (desk->commands) {
+            desk->commands->watched = true;
         }
     } else if (order == CONTROL_CONFIRM) {
         r = desk->monitor->sent || (desk->commands && desk->commands->monitor->sent)
