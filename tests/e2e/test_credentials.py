@@ -6,6 +6,8 @@ import threading
 from urllib.parse import quote
 
 import pytest
+
+pytestmark = pytest.mark.twice
 from origins import Listener, Origin
 from test_http import canned
 

@@ -4,6 +4,8 @@ import shutil
 import pytest
 from world import DECOY, write
 
+pytestmark = pytest.mark.twice
+
 HABITS = """
     test -z "$(git status --short)"; git config core.abbrev 9
     git switch -qc topic; git mv src lib; git commit -qm moved

@@ -5,6 +5,8 @@ import os
 import pytest
 from world import DECOY, snapshot, wait_until, write
 
+pytestmark = pytest.mark.twice
+
 PROTECTED = [
     ".gitconfig", ".gitmodules", ".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile",
     ".ripgreprc", ".mcp.json", ".vscode/tasks.json", ".idea/x", ".claude/commands/x",

@@ -9,6 +9,8 @@ import subprocess
 import pytest
 from world import DECOY, RINGFORT, descendants, write
 
+pytestmark = pytest.mark.twice
+
 PRELUDE = """
 import ctypes, errno, fcntl, os, socket, termios
 from socket import *

@@ -6,6 +6,8 @@ import shutil
 import pytest
 from world import DECOY, RINGFORT, snapshot, write
 
+pytestmark = pytest.mark.twice
+
 
 def test_copy_is_exact_and_shares_nothing(world):
     write(world.project / "tool", "#!/bin/sh\n", 0o755)

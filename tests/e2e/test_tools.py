@@ -143,9 +143,10 @@ def test_java_build(world):
                         "java -jar build/a.jar") == "/sandbox ringfort\n"
 
 
+@pytest.mark.unsanitized
 def test_ringforts_own_build(world):
     source = Path.cwd()
-    for name in ("src", "data", "tools"):
+    for name in ("src", "data", "tools", "tests/fuzz"):
         shutil.copytree(source / name, world.project / name, dirs_exist_ok=True)
     for name in ("meson.build", "meson_options.txt"):
         shutil.copy(source / name, world.project)
