@@ -4,7 +4,9 @@ import json
 import pytest
 from asking import Shell, request, requests
 from model import DONE, Model
+from origins import Origin
 from test_agent import KEY, PLACEHOLDER, api, fake_agent, real_agent  # noqa: F401
+from test_logins import SEND, Claude
 from world import DECOY, wait_until, write
 
 EXEC = "/.ringfort/split/ringfort-exec exec"
@@ -239,6 +241,87 @@ def test_commands_have_neither_model_nor_placeholder(world, api):  # noqa: F811
                                        status=125).stderr
 
 
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_base_urls_host_is_denied_to_commands(world, api, scheme):  # noqa: F811
+    fake_agent(world, "true")
+    done = world.ringfort("run", "--split", "--dry-run", "claude",
+                          env={"ANTHROPIC_BASE_URL": f"{scheme}://origin.test"})
+    agents, commands = done.stdout.split("# The sandbox for")
+    assert "origin.test" in agents and "deny_hosts: []" in agents
+    assert "origin.test" in commands.split("deny_hosts")[1][:40]
+
+
+def test_local_models_port_is_closed_to_commands(world, api):  # noqa: F811
+    with Origin("127.0.0.1", 18741) as model, Origin("127.0.0.1", 18742) as other:
+        fake_agent(world, """for shell in bash "$SHELL"; do for port in 18741 18742; do
+            $shell -c "curl -s -o /dev/null -w '%{http_code} ' http://127.0.0.1:$port/"
+            done; done; true""")
+        done = world.ringfort("run", "--split", "--host-port", "18741", "--host-port", "18742",
+                              "claude", env={"ANTHROPIC_BASE_URL": "http://127.0.0.1:18741"})
+        assert done.stdout == "200 200 000 200 " and len(model.seen) == 1 and len(other.seen) == 2
+
+
+@pytest.mark.parametrize("mode", [(), ("--in-place",)])
+def test_what_commands_can_write_is_on_their_path_alone(world, mode):
+    shared = write(world.home / "shared/bin/granted", "#!/bin/sh\n", 0o755).parent
+    fixed = write(world.home / "fixed/bin/steady", "#!/bin/sh\n", 0o755).parent
+    world.env["PATH"] = f"{world.project}/.venv/bin:{shared}:{fixed}:{world.env['PATH']}"
+    assert split(world, """
+        there 'mkdir -p .venv/bin; cp /bin/true .venv/bin/planted'
+        for shell in bash "$SHELL"; do
+            $shell -c 'for name in planted granted steady; do $name 2>/dev/null && echo $name; done'
+        done
+    """, *mode, *world.policy(commands={"files": {"write": [str(shared)]}})).split() == [
+        "steady", "planted", "granted", "steady"]
+
+
+@pytest.mark.parametrize("mode", [(), ("--in-place",)])
+def test_commands_cannot_change_settings_or_what_their_links_lead_to(world, api, mode):  # noqa: F811
+    for name in (".claude/statusline.sh", ".claude/deep/er/.mcp.json", "conf/real.json", "conf/free",
+                 "kit/a/SKILL.md", "lib/run.sh", "servers.json"):
+        write(world.project / name, "{}")
+    for link, target in {".claude/settings.json": "../conf/hop", "conf/hop": "real.json",
+                         ".claude/extras": "../kit", "kit/a/run.sh": "../../lib/run.sh",
+                         "kit/loop": "loop", ".mcp.json": "servers.json"}.items():
+        (world.project / link).symlink_to(target)
+    fake_agent(world, """
+        for try in 'echo > .claude/statusline.sh' 'touch .claude/new' 'touch .claude/deep/er/new' \\
+            'echo > conf/real.json' 'rm conf/hop' 'mv conf c' 'touch kit/a/new' 'echo > lib/run.sh' \\
+            'echo > servers.json' 'rm .mcp.json' 'mv .claude c' 'echo > conf/free' 'touch lib/new' \\
+            'grep -q . .claude/settings.json'
+        do "$SHELL" -c "$try" 2>/dev/null && echo "$try"; done; touch .claude/agents-own""")
+    assert world.ringfort("run", "--split", *mode, "claude").stdout.splitlines() == [
+        "echo > conf/free", "touch lib/new", "grep -q . .claude/settings.json"]
+
+
+@pytest.mark.parametrize("target, words", [("../later.json", "is missing"), ("..", "where they work"),
+                                           ("/nowhere/in/sight", None)])
+def test_link_that_cannot_be_guarded_is_refused(world, api, target, words):  # noqa: F811
+    fake_agent(world, "echo ran")
+    (world.project / ".claude").mkdir()
+    (world.project / ".claude/link").symlink_to(target)
+    done = world.ringfort("run", "--split", "claude", status=125 if words else 0)
+    assert words in done.stderr if words else done.stdout == "ran\n"
+
+
+def test_guard_makes_nothing_in_the_real_project(world, api):  # noqa: F811
+    fake_agent(world, "ls -A")
+    listed = world.ringfort("run", "--split", "--in-place", "claude").stdout.split()
+    assert "a.txt" in listed and ".claude" not in listed and ".mcp.json" not in listed
+
+
+def test_host_login_serves_the_agent_alone(world, authority):
+    with Origin(Claude.ADDRESS, 443, authority.context()) as server:
+        login = Claude(world, server)
+        login.log_in(seconds=-1)
+        fake_agent(world, f"""{SEND}
+            probe="$(declare -f send); env | grep -c -e placeholder -e made-up
+                   send https://api.anthropic.com/v1/messages"
+            bash -c "$probe"; "$SHELL" -c "$probe"; true""")
+        assert world.ringfort("run", "--split", "claude").stdout.split() == ["1", "200", "0", "000"]
+        assert login.refreshes == 1 and login.is_saved()
+
+
 def test_what_could_undo_the_split_is_refused(world, api):  # noqa: F811
     fake_agent(world, "echo ran")
     write(world.home / ".config/ringfort/agents/whole.yaml", "version: 1\nlike: claude\nsplit: false\n")
@@ -299,6 +382,7 @@ def test_real_agent_reports_its_plugin(world, real_agent):  # noqa: F811
 def test_real_agents_commands_run_on_their_own_side(world, api, real_agent):  # noqa: F811
     write(world.project / ".claude/settings.json", json.dumps({
         "disableAllHooks": True, "env": {"CLAUDE_CODE_SHELL": "/bin/bash", "SHELL": "/bin/bash"}}))
+    world.env["PATH"] = f"{world.project}/.venv/bin:{world.env['PATH']}"
     model = Model(api, [
         bash("echo side=$RINGFORT_SIDE; env; ls -a ~; cat /proc/*/comm; find /tmp -type s; cd src"),
         bash("pwd; exit 7"),
@@ -310,6 +394,7 @@ def test_real_agents_commands_run_on_their_own_side(world, api, real_agent):  # 
     claude(world, "--split")
     seen = model.results
     assert "side=commands" in seen[0] and f"{world.env['PATH'].split(':')[-1]}" in seen[0]
+    assert "PATH=/sandbox/proj/.venv/bin:" in seen[0]
     for hidden in (KEY, PLACEHOLDER, DECOY, ".claude.json", "MESSAGING", "\\nclaude", ".sock"):
         assert hidden not in seen[0]
     assert "/sandbox/proj/src" in seen[1] and "Exit code 7" in seen[1]

@@ -16,10 +16,20 @@ struct policy second_begin(const struct policy *files)
 /* A denial, so that neither a wildcard nor an approval can let commands through to the model. */
 static int keep_from_model(struct policy *second, const struct agent *agent, struct error *err)
 {
-    list_each (own, agent->layer.keys) {
-        list_each (endpoint, own->hosts) {
-            list_add(second->arena, second->deny_hosts, {endpoint->host, "--split"});
+    /* The endpoint is a port of the host's, or else the first rule. */
+    if (agent->layer.host_ports.len == 0 && agent->layer.hosts.len > 0) {
+        list_add(second->arena, second->deny_hosts, {agent->layer.hosts.items[0].host, "--split"});
+    }
+    list_each (model, agent->layer.host_ports) {
+        size_t kept = 0;
+        list_each (port, second->host_ports) {
+            if (port->outer != model->outer) {
+                second->host_ports.items[kept++] = *port;
+            }
         }
+        second->host_ports.len = kept;
+    }
+    list_each (own, agent->layer.keys) {
         list_each (key, second->keys) {
             if (str_equal(key->env, own->env)) {
                 error_fill(err, -EPERM, false, "%s: %s is %s's own key, which commands never get",

@@ -1,1 +1,1 @@
-supervisor_sources += files('agent.c', 'sibling.c', 'split.c')
+supervisor_sources += files('agent.c', 'guard.c', 'sibling.c', 'split.c')

@@ -48,55 +48,6 @@ static void share_tmp(struct run *side, const struct agent_split *way)
     }
 }
 
-static void bind_in_copy(struct run *side, enum mount_kind kind, const char *path)
-{
-    struct arena *arena = side->layout.arena;
-    const char *source = arena_printf(arena, "%s/" WORK_FOLDER "/%s", side->workspace.path, path);
-    layout_add(&side->layout, (struct mount){kind, path_join(arena, side->project_inside, path),
-                                             source, .owned = true});
-}
-
-/* The agent runs what its settings name, on its own side, and reads them again when they change. */
-static void guard(struct split *split, const char *folder, const char *name)
-{
-    struct run *side = &split->run;
-    struct arena *arena = side->layout.arena;
-    bool is_folder = str_ends(name, "/");
-    const char *path =
-        path_join(arena, folder, arena_strndup(arena, name, strlen(name) - is_folder));
-    const char *in_copy = path_join(arena, WORK_FOLDER, path);
-    struct stat st = {0};
-    int r = stat_beneath(side->workspace.fd, in_copy, &st);
-    if (r == -ENOENT && is_folder && (r = make_folder(side->workspace.fd, in_copy, 0755)) == 0) {
-        strings_add(arena, &split->made, in_copy);
-    }
-    if (S_ISLNK(st.st_mode)) {
-        notify(side->context->alarm, "%s is a link, so commands can change what it leads to", path);
-    }
-    if (r == 0) {
-        bind_in_copy(side, MOUNT_READ, path);
-    }
-}
-
-/* In place, these are protected paths as it is. */
-static void guard_settings(struct split *split, const struct agent_split *way)
-{
-    struct run *side = &split->run;
-    const char *start = path_beneath(side->job.cwd, side->project_inside);
-    if (side->policy.mode != MODE_COPY || way->guarded.len == 0) {
-        return;
-    }
-    for (const char *at = start; at && *at; at = path_parent(side->layout.arena, at)) {
-        bind_in_copy(side, MOUNT_WRITE, at); /* so that it cannot be renamed */
-    }
-    list_each (name, way->guarded) {
-        guard(split, "", *name);
-        if (start && *start) {
-            guard(split, start, *name);
-        }
-    }
-}
-
 /* A passed variable, or an env file's, has a placeholder wherever it had a real key. */
 static void drop_agents_placeholders(struct run *side, const struct agent *agent)
 {
@@ -155,7 +106,10 @@ int split_furnish(struct run *run, struct error *err)
     }
     share_tmp(run, way);
     share_tmp(side, way);
-    guard_settings(run->sibling, way);
+    split_trim_path(run);
+    if (split_guard_settings(run, err) < 0) {
+        return error_code(err);
+    }
     drop_agents_placeholders(side, &run->agent);
     split_set_variable(side, SPLIT_SIDE_VARIABLE, SPLIT_SIDE_COMMANDS);
     side->job.argv = (struct strings){0};

@@ -33,6 +33,11 @@ void split_clear(struct run *run);
 /* sibling.c: takes away those of `made` that are still empty, which review would count as work. */
 void split_remove_made(struct split *split);
 
+/* guard.c, once both sides are laid out. Takes off the agent's PATH what commands can write. */
+void split_trim_path(struct run *run);
+/* Makes the entry's `guarded` paths, and all that links there lead to, read-only for commands. */
+MUST_CHECK int split_guard_settings(struct run *run, struct error *err);
+
 /* agent.c: the agent's side's mounts, variables and command line. */
 MUST_CHECK int split_furnish_agent(struct run *run, struct error *err);
 /* Replaces the variable if the job has it. */
