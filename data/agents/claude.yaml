@@ -62,7 +62,10 @@ logins:
 base_url: {env: ANTHROPIC_BASE_URL}
 
 # With one of these set, the user's key is meant for somewhere other than the endpoint.
-redirected_by: [CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_VERTEX]
+redirected_by: [CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_VERTEX, CLAUDE_CODE_USE_FOUNDRY]
+redirected_in:
+  .claude/settings.json: [env.ANTHROPIC_BASE_URL, env.CLAUDE_CODE_USE_BEDROCK,
+                          env.CLAUDE_CODE_USE_VERTEX, env.CLAUDE_CODE_USE_FOUNDRY]
 
 # For --split. A project's settings could name another shell or switch hooks off, so the variables
 # and the hook are given in --settings, which outranks them.
@@ -98,7 +101,7 @@ home:
   # A file that is not JSON is written whole. {guide} says how to ask for network access.
   .claude/rules/ringfort.md: "{guide}"
 
-moved_by: {CLAUDE_CONFIG_DIR: .claude}
+moved_by: {CLAUDE_CONFIG_DIR: [.claude, .claude.json]}
 
 copy: [.claude/CLAUDE.md, .claude/rules, .claude/skills, .claude/commands, .claude/agents,
        .claude/output-styles, .claude/themes, .claude/keybindings.json, .claude/statusline.sh,

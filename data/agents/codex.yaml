@@ -100,6 +100,10 @@ base_url:
     - -c
     - model_providers.ringfort.supports_websockets=false
 
+redirected_in:
+  .codex/config.toml:
+    [openai_base_url, model_provider=openai, "profiles.{profile}.model_provider=openai"]
+
 # No setting stops it from fetching this at an interactive start.
 hosts:
   - host: raw.githubusercontent.com

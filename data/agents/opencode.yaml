@@ -24,6 +24,9 @@ key:
   placeholder: sk-ant-ringfort-placeholder-not-a-real-key
 
 base_url: {env: ANTHROPIC_BASE_URL, path: /v1}
+redirected_in:
+  .config/opencode/opencode.json: [provider.anthropic.options.baseURL]
+  .config/opencode/opencode.jsonc: [provider.anthropic.options.baseURL]
 
 home:
   .config/opencode/ringfort.md: "{guide}"

@@ -191,12 +191,17 @@ int base_url_adopt(struct agent *agent, const struct base_place *place, struct e
     return 0;
 }
 
+bool base_url_leads_away(const struct agent *agent, const char *value)
+{
+    struct base_place place = {0};
+    return value && !words_contain(WORDS("", "0", "false"), value) &&
+           (split_place(agent->layer.arena, value, &place) || !is_endpoint(agent, &place));
+}
+
 int base_url_refuse_redirect(const struct agent *agent, const char *name, const char *value,
                              struct error *err)
 {
-    struct base_place place = {0};
-    if (!value || words_contain(WORDS("", "0", "false"), value) ||
-        (!split_place(agent->layer.arena, value, &place) && is_endpoint(agent, &place))) {
+    if (!base_url_leads_away(agent, value)) {
         return 0;
     }
     error_fill(err, -ENOTSUP, false, "%s is set, but ringfort cannot send %s's key that way", name,

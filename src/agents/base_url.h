@@ -40,3 +40,8 @@ MUST_CHECK int base_url_adopt(struct agent *agent, const struct base_place *plac
  * host than the agent's endpoint. */
 MUST_CHECK int base_url_refuse_redirect(const struct agent *agent, const char *name,
                                         const char *value, struct error *err);
+/* Whether `value` is a switch that is on, or names anything but the agent's endpoint. */
+bool base_url_leads_away(const struct agent *agent, const char *value);
+
+/* redirects.c: fails if one of the user's settings under `redirected_in` leads away. */
+MUST_CHECK int redirects_refuse(const struct agent *agent, const char *home, struct error *err);

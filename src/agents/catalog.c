@@ -6,6 +6,7 @@
 #include "base/json.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "policy/parse.h"
 
 #define SUFFIX ".yaml"
 
@@ -185,10 +186,36 @@ static int read_preferences(void *agent, const struct node *value, struct error 
     return read_pairs(value, read_preference_file, agent, err);
 }
 
-static int read_moved_by(void *target, const struct node *value, struct error *err)
+static int read_redirecting_file(struct agent *agent, const struct node *name,
+                                 const struct node *value, struct error *err)
 {
-    struct agent *agent = target;
-    return policy_read_variables(agent->layer.arena, value, &agent->moved_by, err);
+    struct preference_file file = {.name = name->text};
+    if (node_read_texts(agent->layer.arena, value, &file.settings, err) < 0) {
+        return error_code(err);
+    }
+    list_add(agent->layer.arena, agent->redirected_in, file);
+    return check_home_path(name, err);
+}
+
+static int read_move(struct agent *agent, const struct node *variable, const struct node *value,
+                     struct error *err)
+{
+    struct moved_folder move = {.variable = variable->text};
+    if (value->kind == NODE_SCALAR) {
+        strings_add(agent->layer.arena, &move.names, value->text);
+    } else if (node_read_texts(agent->layer.arena, value, &move.names, err) < 0) {
+        return error_code(err);
+    }
+    if (move.names.len == 0) {
+        return node_error(value, err, "expected a folder within the home, such as .tool");
+    }
+    list_add(agent->layer.arena, agent->moved_by, move);
+    return check_variable_name(variable, err);
+}
+
+static int read_moved_by(void *agent, const struct node *value, struct error *err)
+{
+    return read_pairs(value, read_move, agent, err);
 }
 
 /* The keys of an entry. Each reader's target is the agent, whose endpoint and key are set. */
@@ -204,6 +231,7 @@ static const struct field fields[] = {
     {"endpoint", node_read_later},
     {"key", node_read_later},
     {"redirected_by", read_redirected_by},
+    {"redirected_in", node_read_later},
     {"base_url", node_read_later},
     {"logins", node_read_later},
     {"hosts", read_hosts},
@@ -367,8 +395,34 @@ int catalog_load(struct arena *arena, const char *config, const char *name, stru
     if (base_url_read(&agent, root, err) < 0 || logins_read(&agent, root, err) < 0) {
         return error_code(err);
     }
+    if (node_has(root, "redirected_in") && !login_key_is_foreign(root, "redirected_in") &&
+        read_pairs(node_get(root, "redirected_in"), read_redirecting_file, &agent, err) < 0) {
+        return error_code(err);
+    }
     *out_agent = agent;
     return 0;
+}
+
+const char *agent_moved_path(const struct agent *agent, const char *name)
+{
+    list_each (move, agent->moved_by) {
+        const char *folder = getenv(move->variable);
+        const char *rest = path_beneath(name, move->names.items[0]);
+        if (folder && *folder && (rest || strings_contain(&move->names, name))) {
+            return path_join(agent->layer.arena, folder, rest ? rest : path_name(name));
+        }
+    }
+    return NULL;
+}
+
+const char *agent_host_path(const struct agent *agent, const char *name, const char *home)
+{
+    const char *moved = agent_moved_path(agent, name);
+    if (!moved) {
+        return path_join(agent->layer.arena, home, name);
+    }
+    AUTO_FREE char *current = getcwd(NULL, 0);
+    return path_clean(agent->layer.arena, current ? current : "/", moved);
 }
 
 const char *agent_expand(struct arena *arena, const char *arg, const char *project_inside)

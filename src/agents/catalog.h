@@ -19,6 +19,11 @@ struct preference_file {
     struct strings settings;
 };
 
+struct moved_folder {
+    const char *variable;
+    struct strings names; /* the folder of the home, then the files beside it that move into it */
+};
+
 struct agent {
     const char *name;
     const char *title;
@@ -29,6 +34,7 @@ struct agent {
     struct strings args;
     struct variables env;
     struct strings redirected_by;
+    LIST_OF(struct preference_file) redirected_in;
     struct base_url base_url;
     struct logins logins;
     struct strings rivals; /* the variables of the credentials that a run did not choose */
@@ -36,8 +42,8 @@ struct agent {
     struct variables home; /* file names, each with JSON to merge into it, or its text */
     struct strings copy;   /* these two are taken from the user's home */
     LIST_OF(struct preference_file) preferences;
-    struct variables moved_by; /* variables, each with the folder of that home that it moves */
-    struct policy layer;       /* its hosts, the endpoint first, and its key's binding */
+    LIST_OF(struct moved_folder) moved_by;
+    struct policy layer; /* its hosts, the endpoint first, and its key's binding */
 };
 
 /* In these two, `config` is the configuration folder, or NULL for just the built-in entries. */
@@ -50,6 +56,10 @@ struct strings catalog_own_files(struct arena *arena, const char *config);
 /* Adds a map's `endpoint` to the layer, and its `key` bound to that endpoint's requests. */
 MUST_CHECK int catalog_read_binding(struct policy *layer, const struct node *map,
                                     struct error *err);
+/* Where our environment has moved this path of the user's home, or NULL. It may be relative. */
+const char *agent_moved_path(const struct agent *agent, const char *name);
+/* The absolute path at which the agent on the host would look for it. */
+NOT_NULL const char *agent_host_path(const struct agent *agent, const char *name, const char *home);
 /* One of `args`, with {project} and {guide} filled in. */
 NOT_NULL const char *agent_expand(struct arena *arena, const char *arg, const char *project_inside);
 

@@ -177,18 +177,3 @@ void logins_drop_rivals(const struct agent *agent, struct policy *policy)
     }
     policy->keys = kept.keys;
 }
-
-const char *login_file_path(const struct agent *agent, const struct login_file *file,
-                            const char *home)
-{
-    struct arena *arena = agent->layer.arena;
-    list_each (move, agent->moved_by) {
-        const char *folder = getenv(move->name);
-        const char *rest = path_beneath(file->path, move->value);
-        if (folder && *folder && rest) {
-            AUTO_FREE char *current = getcwd(NULL, 0);
-            return path_clean(arena, current ? current : "/", path_join(arena, folder, rest));
-        }
-    }
-    return path_join(arena, home, file->path);
-}

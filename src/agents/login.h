@@ -44,6 +44,3 @@ struct logins logins_in_order(const struct agent *agent);
 void login_adopt(struct agent *agent, const struct login *login);
 /* Takes out of `policy` what only names a source for a credential that was not chosen. */
 void logins_drop_rivals(const struct agent *agent, struct policy *policy);
-/* The file's absolute path on the host, wherever our environment has moved its folder. */
-NOT_NULL const char *login_file_path(const struct agent *agent, const struct login_file *file,
-                                     const char *home);

@@ -15,6 +15,7 @@ agents_sources = files(
   'personal.c',
   'preferences.c',
   'presets.c',
+  'redirects.c',
   'registries.c',
   'split.c',
   'tool_files.c',

@@ -7,9 +7,11 @@
 #include "base/fs.h"
 #include "base/path.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 
 #define FOLDER_DEPTH_MAX 32
+#define KEY_BODY_BYTES_MIN 32
 #define REFUSED "not copied"
 
 /* Passed over without a word, since they are not the user's writing and can be huge. */
@@ -96,6 +98,48 @@ static bool leads_to_credential(const struct personal *given, const char *real)
     return false;
 }
 
+static bool is_base64(uint8_t c)
+{
+    return c < 0x80 && (isalnum(c) || c == '+' || c == '/');
+}
+
+static bool is_blank(uint8_t c)
+{
+    return c == ' ' || c == '\t';
+}
+
+static bool is_backslash(uint8_t c)
+{
+    return c == '\\';
+}
+
+/* A scanner's source names the label too, so a line break or a body must follow it. In a string,
+ * the break is escaped, once or more, or has become a space. */
+static bool follows_key_label(struct reader in)
+{
+    bool escaped = false;
+    read_while(&in, is_blank);
+    if (read_literal(&in, "\n") || read_literal(&in, "\r")) {
+        return true;
+    }
+    while (read_while(&in, is_backslash).len > 0) {
+        escaped |= read_literal(&in, "n") || read_literal(&in, "r");
+    }
+    return read_while(&in, is_base64).len >= (escaped ? 1 : KEY_BODY_BYTES_MIN);
+}
+
+static bool holds_private_key(struct span text)
+{
+    struct reader in = reader_of(text);
+    for (struct span before; read_until_text(&in, span_of("PRIVATE KEY"), &before);) {
+        read_literal(&in, " BLOCK");
+        if (read_literal(&in, "-----") && follows_key_label(in)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool holds_key(const struct personal *given, struct span text)
 {
     list_each (key, given->keys) {
@@ -103,20 +147,14 @@ static bool holds_key(const struct personal *given, struct span text)
             return true;
         }
     }
-    /* With its line break, since a scanner's source names the label too. */
-    return span_contains(text, span_of("PRIVATE KEY-----\n"));
+    return holds_private_key(text);
 }
 
 static const char *host_path(const struct personal *given, const char *name)
 {
-    list_each (move, given->agent->moved_by) {
-        const char *folder = getenv(move->name);
-        const char *rest = path_beneath(name, move->value);
-        if (rest && folder && *folder == '/') {
-            return path_clean(given->arena, folder, rest);
-        }
-    }
-    return path_join(given->arena, given->host_home, name);
+    const char *moved = agent_moved_path(given->agent, name);
+    return moved && *moved == '/' ? path_clean(given->arena, "/", moved)
+                                  : path_join(given->arena, given->host_home, name);
 }
 
 /* The real path, or NULL if there is nothing to take. */

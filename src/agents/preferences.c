@@ -2,6 +2,8 @@
  * files, whose other settings may be credentials. It does no I/O. */
 #include "agents/personal.h"
 
+#include "base/text.h"
+
 static bool not_newline(uint8_t c)
 {
     return c != '\n';
@@ -156,4 +158,41 @@ bool preferences_from_toml(struct span text, const struct strings *names, struct
         }
     }
     return true;
+}
+
+static const char *plain_name(struct arena *arena, const char *key)
+{
+    for (const char *const *mark = WORDS("\"", "'", " ", "\t"); *mark; mark++) {
+        key = text_replace(arena, key, *mark, "");
+    }
+    return key;
+}
+
+static bool is_value_byte(uint8_t c)
+{
+    return c > ' ' && !strchr("\"'#", c);
+}
+
+static bool is_value_opening(uint8_t c)
+{
+    return c <= ' ' || c == '"' || c == '\'';
+}
+
+void preferences_list_toml(struct arena *arena, struct span text, struct variables *out)
+{
+    struct reader in = reader_of(text);
+    const char *table = "";
+    read_literal(&in, "\xEF\xBB\xBF");
+    for (struct reader start = in; reader_left(&in) > 0 && skip_statement(&in); start = in) {
+        struct reader line = reader_of(span_trim(read_since(start, &in)));
+        if (read_literal(&line, "[")) {
+            table = arena_printf(arena, "%s.", plain_name(arena, key_before(arena, &line, ']')));
+        } else if (!read_literal(&line, "#") && span_contains(line.rest, span_of("="))) {
+            const char *name = plain_name(arena, key_before(arena, &line, '='));
+            read_while(&line, is_value_opening);
+            struct span value = read_while(&line, is_value_byte);
+            variables_set(arena, out, arena_printf(arena, "%s%s", table, name),
+                          arena_printf(arena, "%.*s", SPAN_ARGS(value)));
+        }
+    }
 }

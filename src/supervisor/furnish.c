@@ -8,6 +8,7 @@
 #include "base/tree.h"
 #include "sandbox/grants.h"
 #include "supervisor/dial/proxies.h"
+#include "supervisor/keys/login_guard.h"
 
 /* For repositories that are made inside. */
 static void seed_git_identity(struct run *run)
@@ -317,16 +318,30 @@ int run_add_programs(struct run *run, struct variables *env, struct error *err)
     return 0;
 }
 
+/* Before the programs are added, since an agent may be installed beside its login. */
+static int hide_logins(struct run *run, struct login_guard *guard, struct error *err)
+{
+    bool shows_host = run->policy.mode == MODE_IN_PLACE;
+    list_each (rule, run->policy.files) {
+        shows_host |= rule->access != FILE_DENY;
+    }
+    if (!shows_host) {
+        login_guard_add_agent(guard, &run->agent);
+    } else if (login_guard_add_catalog(guard, err) < 0) {
+        return error_code(err);
+    }
+    login_guard_hide(guard, &run->layout);
+    list_each (real, guard->files) {
+        if (!strings_contain(&run->keyring.key_files, *real)) {
+            strings_add(run->layout.arena, &run->keyring.key_files, *real);
+        }
+    }
+    return 0;
+}
+
 /* A placeholder is of no use beside a file that has the real key. */
 static int hide_key_files(struct run *run, struct error *err)
 {
-    const char *login = run->keyring.login_file;
-    const char *folder = login ? path_parent(run->layout.arena, login) : NULL;
-    if (folder && layout_shown_by(&run->layout, folder)) {
-        error_fill(err, -EPERM, false, "the sandbox would see %s, where your login is kept",
-                   folder);
-        return error_remedy(err, "list that folder under files.deny, or show less");
-    }
     list_each (real, run->keyring.key_files) {
         const char *name = path_beneath(*real, run->workspace.project.path);
         struct stat st;
@@ -373,14 +388,15 @@ int run_furnish(struct run *run, struct error *err)
 {
     struct arena *arena = run->context->arena;
     struct variables env = {0};
+    struct login_guard logins = {.context = run->context};
     run->layout.arena = arena;
     run->spec.layout = &run->layout;
     run->spec.networked = true;
     layout_add_system(&run->layout, run->context->places.state);
     trust_add_mounts(&run->trust, &run->layout);
-    if (open_home(run, err) < 0 || add_files(run, err) < 0 ||
-        run_add_programs(run, &env, err) < 0 || hide_key_files(run, err) < 0 ||
-        (run->has_agent && run_settle_agent(run, err) < 0)) {
+    if (open_home(run, err) < 0 || add_files(run, err) < 0 || hide_logins(run, &logins, err) < 0 ||
+        run_add_programs(run, &env, err) < 0 || login_guard_check(&logins, &run->layout, err) < 0 ||
+        hide_key_files(run, err) < 0 || (run->has_agent && run_settle_agent(run, err) < 0)) {
         return error_code(err);
     }
     registries_write_files(&run->policy, run->home_fd);

@@ -5,9 +5,6 @@
 #include "agents/personal.h"
 #include "base/path.h"
 
-/* Anything shorter turns up in other text by chance. */
-#define SOUGHT_BYTES_MIN 8
-
 /* The project may be the user's dotfiles. */
 static bool is_hidden(const void *context, const char *real)
 {
@@ -38,9 +35,9 @@ int run_settle_agent(struct run *run, struct error *err)
             strings_add(arena, &personal.forbidden, path_real(arena, rule->path));
         }
     }
-    for (size_t i = 0; i < run->policy.keys.len; i++) {
-        struct span key = keyring_value(&run->keyring, i);
-        if (key.len >= SOUGHT_BYTES_MIN) {
+    for (size_t i = 0; i < run->keyring.sightings.len; i++) {
+        struct span key = keyring_sighting(&run->keyring, i);
+        if (key.len > 0) {
             list_add(arena, personal.keys, key);
         }
     }

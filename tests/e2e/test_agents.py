@@ -70,7 +70,7 @@ def address_of(host):
 # A file of preferences, and the model that it chooses.
 PREFERENCES = {
     "claude": (".claude/settings.json", '{"model": "%s"}', "claude-haiku-4-5"),
-    "codex": (".codex/config.toml", 'model = "%s"\nmodel_provider = "gone"', "my-model"),
+    "codex": (".codex/config.toml", 'model = "%s"\nmodel_instructions_file = "/gone"', "my-model"),
     "opencode": (".config/opencode/opencode.jsonc", '{"model": "anthropic/%s",}', "claude-sonnet-4-5"),
     "grok": (".grok/config.toml", '[models]\ndefault = "%s"', "grok-4.5"),
     "gemini": (".gemini/settings.json", '{"model": {"name": "%s"}}', GEMINI_MODEL),

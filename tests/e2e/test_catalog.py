@@ -169,6 +169,32 @@ def test_credentials_stay_out_and_are_told_of_once(world):
     assert copied(world, ".claude", *flags)[0] == found
 
 
+@pytest.mark.parametrize("flags", [(), ("--split",)])
+def test_keys_in_other_forms_and_for_other_uses_stay_out(world, flags):
+    label = "-----BEGIN PRIVATE KEY-----"
+    pem = f"{label}\n{'madeup' * 8}\n"
+    world.env.update(TOKEN="made-up-for-commands", CLAUDE_CODE_OAUTH_TOKEN="made-up-not-chosen")
+    keys = {"account.json": json.dumps({"private_key": pem}), "twice": json.dumps(json.dumps(pem)),
+            "crlf": pem.replace("\n", "\r\n"), "flat": pem.replace("\n", " "),
+            "pgp": pem.replace("KEY", "KEY BLOCK"), "commands": "made-up-for-commands",
+            "rival": "made-up-not-chosen"}
+    harmless = {"scanner": f'find("{label}")', "example": f'"{label}\\n..."'}
+    for name, text in {**keys, **harmless}.items():
+        write(world.home / ".claude/skills/a" / name, text)
+    policy = world.policy(commands={"keys": [{"env": "TOKEN", "hosts": ["origin.test"]}]})
+    done = in_home(world, "ls .claude/skills/a", *flags, *policy)
+    assert set(done.stdout.split()) == set(harmless)
+    assert done.stderr.count("it holds a key") == len(keys)
+
+
+def test_a_file_moves_with_the_folder_beside_it(world):
+    write(world.home / ".claude.json", '{"editorMode": "normal"}')
+    moved = write(world.home / "moved/.claude.json", '{"editorMode": "vim"}')
+    assert json.loads(in_home(world, "cat .claude.json").stdout)["editorMode"] == "normal"
+    world.env["CLAUDE_CONFIG_DIR"] = str(moved.parent)
+    assert json.loads(in_home(world, "cat .claude.json").stdout)["editorMode"] == "vim"
+
+
 def test_copies_follow_the_host_and_leave_the_sandboxs_own_alone(world):
     commands = world.home / ".claude/commands"
     for name in ("changed", "removed", "edited"):
@@ -210,7 +236,7 @@ def test_json_preferences_are_picked_and_merged(world):
 def test_toml_preferences_are_picked(world):
     write(world.home / ".codex/config.toml", f"""# model = "old" [
 model = "mine" # it's
-model_provider = "{DECOY}"
+model_instructions_file = "{DECOY}"
 instructions = '''
 personality = "{DECOY}"
 [tui]'''''

@@ -211,6 +211,65 @@ def test_login_stays_on_the_host(world, provider):
     assert "made-up" not in done.stdout
 
 
+def test_a_login_that_is_not_used_is_guarded_too(world, provider):
+    world.env.update(ANTHROPIC_API_KEY="made-up-key", OPENAI_API_KEY="made-up-key")
+    folder = provider.file.parent
+    notes, skill = write(world.home / "notes", "notes\n"), write(folder / "skills/a", "skill\n")
+    script = f"cat {notes}; read -r line; cat {provider.file} {skill} || true"
+    fake_agent(world, script, provider.AGENT)
+    process = provider.launch("--read", world.home)
+    assert process.stdout.readline() == "notes\n"
+    provider.log_in()
+    assert not ask(process) and "holds a login" in world.finish(process)[1]
+    assert provider.run("--read", world.home, "--read", skill.parent).stdout == "notes\nskill\n"
+    for path, allowed in ((notes, True), (provider.file, False)):
+        said = world.ringfort("why", *world.policy(files={"read": ["~"]}), "read", path, status=None)
+        assert (said.returncode == 0) == allowed and ("holds a login" in said.stdout) != allowed
+    script = script.replace("read -r line;", "")
+    write(world.home / f".config/ringfort/agents/{provider.AGENT}.yaml", "{version: 1, logins: []}")
+    assert world.run(script, "--read", world.home).stdout == "notes\n"
+    for grant in (("--read", folder), ("--write", folder), ("--read", provider.file)):
+        assert "your login" in world.run(script, *grant, status=125).stderr
+    moved = write(world.home / "wide/moved" / provider.file.name, "made-up")
+    world.env.update(CLAUDE_CONFIG_DIR=str(moved.parent), CODEX_HOME=str(moved.parent))
+    world.run(f"! cat {moved} && ! mv {moved.parent} {moved.parent}2 && touch {world.home}/wide/new",
+              "--write", world.home / "wide")
+    assert world.run(script, "--read", world.home).stdout == "notes\n"
+    provider.file.unlink()
+    assert world.run(f"cat {skill}", "--read", folder).stdout == "skill\n"
+
+
+@pytest.mark.parametrize("name, file, usual, redirects", [
+    ("claude", ".claude/settings.json",
+     '{"env": {"ANTHROPIC_BASE_URL": "https://api.anthropic.com", "CLAUDE_CODE_USE_VERTEX": "0"}}',
+     ['{"env": {"ANTHROPIC_BASE_URL": "https://me:made-up@origin.test"}}',
+      '{"env": {"CLAUDE_CODE_USE_BEDROCK": 1}}', '{"env": {"CLAUDE_CODE_USE_VERTEX": "1"}}']),
+    ("codex", ".codex/config.toml",
+     'model_provider = "openai" # mine\n# openai_base_url = "x"\n[profiles.a]\nmodel_provider = "corp"\n',
+     ['openai_base_url = "https://origin.test/v1"', "'model_provider'='corp'\r\n",
+      'profile = "a"\n[profiles."a"]\nmodel_provider = "corp"\n']),
+    ("opencode", ".config/opencode/opencode.jsonc", "{}",
+     ['{"provider": {"anthropic": {"options": {"baseURL": "https://origin.test/v1"}}}} // mine'])])
+def test_settings_that_point_elsewhere_keep_the_key_back(world, origin, name, file, usual, redirects):
+    variable, home = ("OPENAI_BASE_URL", "https://api.openai.com/v1") if name == "codex" else (
+        "ANTHROPIC_BASE_URL", "https://api.anthropic.com")
+    world.env["ANTHROPIC_API_KEY"] = "made-up-key"
+    write(world.home / Codex.FILE, '{"OPENAI_API_KEY": "made-up-kept"}')
+    fake_agent(world, f"echo ${variable}", name)
+    write(world.home / file, usual)
+    world.ringfort("run", name)
+    for text in redirects:
+        write(world.home / file, text)
+        said = world.ringfort("run", name, status=125).stderr
+        assert file in said and f"export {variable}" in said and "made-up" not in said
+    planted = write(world.project / ".env", f"{variable}={home}\n")
+    assert file in world.ringfort("run", "--env-file", planted, name, status=125).stderr
+    world.ringfort("run", name, env={variable: home})
+    base = f"https://origin.test:{origin.port}"
+    done = world.ringfort("run", name, env={variable: base, "OPENAI_API_KEY": "made-up-key"})
+    assert done.stdout == f"{base}\n"
+
+
 def test_expired_login_is_refreshed_and_the_rest_kept(world, provider):
     real = write(world.root / "dotfiles/login.json", "")
     provider.file.unlink()

@@ -79,9 +79,9 @@ static int fall_back(const struct choice *choice, const struct login **out_login
                        login->title, choice->agent->base_url.env);
             return error_remedy(err, "unset that, or leave --login out");
         }
-        error_fill(
-            err, -ENOKEY, false, "cannot find %s in %s", login->title,
-            login_file_path(choice->agent, &login->file, choice->keyring->context->places.home));
+        error_fill(err, -ENOKEY, false, "cannot find %s in %s", login->title,
+                   agent_host_path(choice->agent, login->file.path,
+                                   choice->keyring->context->places.home));
         return error_remedy(err, "%s", login->file.remedy);
     }
     error_fill(err, -EINVAL, false, "%s has no login named \"%s\"", choice->agent->title, name);
@@ -107,14 +107,20 @@ static int read_base(struct choice *choice, struct error *err)
         return error_code(err);
     }
     given = given ? given : "";
-    if (in_file && strings_contain(&files->distrusted, own) && !str_equal(in_file, given) &&
-        (*given || choice->base.kind != BASE_USUAL)) {
+    bool distrusted =
+        in_file && strings_contain(&files->distrusted, own) && !str_equal(in_file, given);
+    if (distrusted && (*given || choice->base.kind != BASE_USUAL)) {
         error_fill(err, -EPERM, false,
                    "%s comes from an env file that a sandbox can write, and would choose where "
                    "your key goes",
                    own);
         return error_remedy(err, "export it with the same value, or keep the file outside the "
                                  "project");
+    }
+    /* The variable is the user's last word on where the key belongs. */
+    if ((distrusted || !*(in_file ? in_file : given)) &&
+        redirects_refuse(agent, choice->keyring->context->places.home, err) < 0) {
+        return error_code(err);
     }
     list_each (sighting, choice->keyring->sightings) {
         struct span key = secret_span(&(*sighting)->value);

@@ -63,7 +63,7 @@ bool host_login_exists(const struct context *context, const struct agent *agent,
                        const struct login *login)
 {
     struct error ignored;
-    const char *path = login_file_path(agent, &login->file, context->places.home);
+    const char *path = agent_host_path(agent, login->file.path, context->places.home);
     return access(path, F_OK) == 0 && peek(context, write_spec(context->arena, &login->file, path),
                                            &(struct variables){0}, &ignored) > 0;
 }
@@ -79,7 +79,7 @@ int host_login_open(struct held_key *key, struct agent *agent, const struct logi
 {
     struct keyring *keyring = key->keyring;
     const struct context *context = keyring->context;
-    const char *path = login_file_path(agent, &login->file, context->places.home);
+    const char *path = agent_host_path(agent, login->file.path, context->places.home);
     if (access(path, F_OK) < 0) {
         return 0;
     }

@@ -182,6 +182,12 @@ struct span keyring_value(const struct keyring *keyring, size_t index)
     return key ? secret_span(&key->value) : span_of("");
 }
 
+struct span keyring_sighting(const struct keyring *keyring, size_t index)
+{
+    struct span value = secret_span(&keyring->sightings.items[index]->value);
+    return value.len >= SOUGHT_BYTES_MIN ? value : span_of("");
+}
+
 void keyring_clear(struct keyring *keyring)
 {
     if (keyring->files) {

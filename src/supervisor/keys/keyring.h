@@ -20,8 +20,7 @@ struct keyring {
     struct variables env;
     /* The real paths of the files that held a key, which the sandbox must not see. */
     struct strings key_files;
-    /* The one of those that is a login. It is replaced at each refresh, which would undo a mount
-     * over it, so the sandbox must not see its folder either. */
+    /* The one of those that is the login in use. */
     const char *login_file;
     /* Called when keyring_value has something new for this place. */
     void (*renewed)(void *owner, size_t index);
@@ -46,6 +45,9 @@ MUST_CHECK int keyring_open(struct keyring *keyring, struct error *err);
 /* By place in the policy's keys. Empty for a key that is bound to no host. Valid until
  * the event loop next turns. */
 struct span keyring_value(const struct keyring *keyring, size_t index);
+/* By place in `sightings`: every value that a source gave for a key, used or not, and for either
+ * side of a split run. Empty if it is too short to be sought in other text. */
+struct span keyring_sighting(const struct keyring *keyring, size_t index);
 /* Between these two, values with a lifetime are renewed. */
 void keyring_start(struct keyring *keyring, struct event_base *events);
 void keyring_stop(struct keyring *keyring);

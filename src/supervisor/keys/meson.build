@@ -6,6 +6,7 @@ supervisor_sources += files(
   'helper.c',
   'host_login.c',
   'keyring.c',
+  'login_guard.c',
   'scrub.c',
   'secret.c',
   'vault.c',

@@ -5,6 +5,7 @@
 #include "base/path.h"
 #include "policy/prove/prove.h"
 #include "sandbox/grants.h"
+#include "supervisor/keys/login_guard.h"
 #include "supervisor/run.h"
 #include "workspace/ignore.h"
 
@@ -15,7 +16,8 @@ struct inquiry {
     struct policy resolved;
     struct policy reach;
     struct layout layout; /* the system, the grants and the toolchains */
-    const char *copy;     /* the project's place inside; NULL if there is no copy */
+    struct strings login_folders;
+    const char *copy; /* the project's place inside; NULL if there is no copy */
     bool in_place;
     bool writing;
     struct explanation found;
@@ -71,6 +73,15 @@ static void sketch_layout(struct inquiry *inquiry)
         layout_show(&run.layout, project, MOUNT_WRITE, true);
     }
     int r = grants_add(&run.layout, question->policy, &grants, &refusal);
+    struct context quiet = *question->context;
+    struct login_guard logins = {.context = &quiet};
+    quiet.notifier = &silent;
+    if (r == 0 && !question->of_boundary && (inquiry->in_place || run.policy.files.len > 0)) {
+        r = login_guard_add_catalog(&logins, &refusal);
+        login_guard_hide(&logins, &run.layout);
+        r = r < 0 ? r : login_guard_check(&logins, &run.layout, &refusal);
+        inquiry->login_folders = logins.folders;
+    }
     r = MIN(r, run_add_programs(&run, &env, r < 0 ? &(struct error){0} : &refusal));
     if (r < 0 && !question->of_boundary) {
         inquiry->found.note = arena_printf(arena, "but a run would not start: %s", refusal.what);
@@ -296,6 +307,10 @@ static int explain_real(struct inquiry *inquiry, const char *real)
                       : granted == FILE_READ ? "the path is read-only"
                                              : "the path is denied",
                       origin);
+    }
+    if (!mount && path_is_within_any(real, &inquiry->login_folders)) {
+        inquiry->found.rule = NULL;
+        return answer(inquiry, false, "the folder holds a login, and is hidden", ORIGIN_SYSTEM);
     }
     if (mode_forbids(inquiry, real)) {
         inquiry->found.rule = NULL;
