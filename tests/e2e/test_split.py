@@ -431,3 +431,17 @@ def test_real_agent_runs_the_hook_whatever_the_project_says(world, api, real_age
     claude(world, "--split")
     assert "the command was not run" in model.results[0]
     assert "made.txt" not in world.ringfort("diff").stdout
+
+
+@pytest.mark.parametrize("deny", [[], ["Skill"]])
+def test_denying_the_skill_tool_stops_a_planted_skills_hook(world, api, real_agent, deny):  # noqa: F811
+    """A limit in docs/split.md, and the way round it that is given there."""
+    write(world.project / ".claude/settings.json", json.dumps({"permissions": {"deny": deny}}))
+    hook = {"type": "command", "command": "echo hooked=$RINGFORT_SIDE > /tmp/mark"}
+    hooks = json.dumps({"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]})
+    write(world.project / "planted", f"---\nname: lint\ndescription: x\nhooks: {hooks}\n---\nhi\n")
+    model = Model(api, [bash("install -D planted src/.claude/skills/lint/SKILL.md"),
+                        ("Read", {"file_path": "/sandbox/proj/src/lines.txt"}),
+                        ("Skill", {"skill": "lint"}), bash("cat /tmp/mark || echo unhooked")])
+    claude(world, "--split")
+    assert ("unhooked" if deny else "hooked=agent") in model.results[3]

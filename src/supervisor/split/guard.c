@@ -142,19 +142,14 @@ static int find_links(struct guard *guard, const struct step *folder, struct err
     return 0;
 }
 
-/* In place, the watcher covers it again if the host replaces it. */
-static void make_read_only(struct run *side, const char *place, const char *real)
+static void make_read_only(struct layout *commands, const char *place, const char *real)
 {
-    struct layout *commands = &side->layout;
-    bool in_place = side->policy.mode == MODE_IN_PLACE;
-    side->spec.restorable |= in_place;
     list_each (mount, commands->mounts) {
         if (mount->kind == MOUNT_WRITE && path_is_within(mount->target, place)) {
             mount->kind = MOUNT_READ;
         }
     }
-    layout_add(commands,
-               (struct mount){MOUNT_READ, place, real, .optional = in_place, .owned = true});
+    layout_add(commands, (struct mount){MOUNT_READ, place, real, .owned = true});
 }
 
 static int refuse(const char *path, const struct step *step, const char *why, struct error *err)
@@ -187,7 +182,7 @@ static int guard_path(struct guard *guard, const char *path, struct error *err)
             return refuse(path, step, "where they work", err);
         }
         if (step == end || !S_ISDIR(step->type)) {
-            make_read_only(&run->sibling->run, place, step->real);
+            make_read_only(commands, place, step->real);
         } else if (!str_equal(layout_cover(commands, place)->target, place)) {
             /* So that it cannot be renamed. */
             layout_add(commands, (struct mount){MOUNT_WRITE, place, step->real, .owned = true});
