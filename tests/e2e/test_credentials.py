@@ -6,10 +6,10 @@ import threading
 from urllib.parse import quote
 
 import pytest
-
-pytestmark = pytest.mark.twice
 from origins import Listener, Origin
 from test_http import canned
+
+pytestmark = pytest.mark.twice
 
 KEY = "made-up/key+0123456789=abcdef"
 ENV = {"TOKEN": KEY}
