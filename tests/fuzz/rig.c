@@ -311,7 +311,7 @@ void rig_clear(struct rig *rig)
     }
     witness_log(rig);
     require(gateway->session_count + gateway->stream_count + gateway->ticket_count == 0);
-    require(gateway->idle_count + gateway->window_bytes == 0);
+    require(gateway->idle_count + gateway->loop.window_bytes == 0);
 
     event_free(gateway->records_timer);
     credentials_clear(gateway);
