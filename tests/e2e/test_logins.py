@@ -12,7 +12,7 @@ from pathlib import Path
 
 import origins
 import pytest
-from model import DONE, Model
+from model import DONE, GEMINI_MODEL, Model
 from origins import Authority, Listener, Origin
 from test_agent import fake_agent
 from test_agents import AGENTS, enter
@@ -496,11 +496,9 @@ def test_real_agent_on_a_terminal_asks_for_no_login(world, provider, request):
     screen = request.getfixturevalue("screen")
     screen.type(f"ringfort run {agent.name} {agent.interactive}; echo rc=$?")
     screen.expect(agent.ready, 60)
-    enter(screen, "go-ahead")
-    screen.expect(DONE, 60)
-    enter(screen, agent.leave)
-    screen.expect("rc=0", 60)
-    assert world.log("--deny") == []
+    enter(screen, "go-ahead", DONE)
+    enter(screen, agent.leave, r"rc=\d")
+    assert "rc=0" in screen.text("-S", "-") and world.log("--deny") == []
 
 
 @pytest.mark.unsanitized
@@ -544,5 +542,6 @@ def test_real_agent_with_a_base_url(world, authority, name, variable, path, loca
         server.routes = {f"/team{route}": answer for route, answer in server.routes.items()}
         base = "http://127.0.0.1" if local else "https://origin.test"
         world.env.update({variable: f"{base}:{server.port}/team{path}", agent.variable: "made-up-key"})
+        write(world.home / ".gemini/settings.json", json.dumps({"model": {"name": GEMINI_MODEL}}))
         work(world, agent, model)
         assert ("made-up-key" in str(server.seen)) != local

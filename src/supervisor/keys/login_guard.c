@@ -1,6 +1,7 @@
 /* Finds the logins' files and hides their folders. Runs in the supervisor, and opens no login. */
 #include "supervisor/keys/login_guard.h"
 
+#include "base/builtin.h"
 #include "base/path.h"
 #include "sandbox/grants.h"
 
@@ -36,7 +37,13 @@ int login_guard_add_catalog(struct login_guard *guard, struct error *err)
     struct arena *arena = guard->context->arena;
     const char *config = guard->context->places.config;
     struct strings names = catalog_names(arena, config);
+    bool all_built_in = catalog_own_files(arena, config).len == 0;
     list_each (name, names) {
+        /* This is on the way to every start in place, and parsing an entry takes 0.2 ms. */
+        struct span text = builtin_file(arena_printf(arena, CATALOG_FOLDER "/%s.yaml", *name));
+        if (all_built_in && !span_contains(text, span_of("file:"))) {
+            continue;
+        }
         struct agent agent;
         if (catalog_load(arena, config, *name, &agent, err) < 0) {
             error_prefix(err, "cannot tell which logins to keep out of the granted paths");
