@@ -98,6 +98,15 @@ def large() -> None:
     workspace(500_000, 1)
 
 
+def growth() -> None:
+    """With TRIAL_IN_MEMORY=1, neither the disk nor the page cache has a part in it."""
+    for count, rounds in ((50_000, 3), (500_000, 1)):
+        bench = Bench()
+        bench.fill(count)
+        first_copy(bench, count, rounds, cached=True)
+        bench.remove_files()
+
+
 def build() -> None:
     bench = Bench()
     for name in ("src", "data", "tools"):
@@ -116,10 +125,10 @@ def build() -> None:
 BENCHMARKS: dict[str, Action] = {
     "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large,
     "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
-    "split": split.split}
+    "split": split.split, "growth": growth}
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:] or [name for name in BENCHMARKS if name != "large"]
+    chosen = sys.argv[1:] or [name for name in BENCHMARKS if name not in ("large", "growth")]
     BENCHMARKS.update(gateway.CASES)
     if not set(chosen) <= set(BENCHMARKS):
         sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")
