@@ -92,6 +92,8 @@ MUST_CHECK int orders_read_rules(struct gateway *gateway, int fd, struct error *
 /* Waits for the keys. */
 MUST_CHECK int orders_await_start(struct gateway *gateway, struct error *err);
 void orders_serve(struct gateway *gateway);
+/* After the last turn: closes every connection, and hands in the last records. */
+void orders_close_down(struct gateway *gateway);
 
 /* sites.c. These fail only when there are too many. */
 struct site *site_get(struct gateway *gateway, const char *name);

@@ -67,13 +67,7 @@ static void finish(struct gateway *gateway)
         take_turn(gateway, EVLOOP_ONCE);
     }
     event_free(patience);
-    gateway->closing = true;
-    inquiries_give_up(gateway);
-    loop_run_tasks(&gateway->loop);
-    sessions_close_all(gateway);
-    upstreams_close_all(gateway);
-    loop_run_tasks(&gateway->loop);
-    records_flush(gateway);
+    orders_close_down(gateway);
 }
 
 static void run(struct gateway *gateway)

@@ -109,3 +109,14 @@ void orders_serve(struct gateway *gateway)
         }
     }
 }
+
+void orders_close_down(struct gateway *gateway)
+{
+    gateway->closing = true;
+    inquiries_give_up(gateway);
+    loop_run_tasks(&gateway->loop);
+    sessions_close_all(gateway);
+    upstreams_close_all(gateway);
+    loop_run_tasks(&gateway->loop);
+    records_flush(gateway);
+}

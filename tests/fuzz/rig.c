@@ -300,12 +300,7 @@ void rig_clear(struct rig *rig)
     while (!gateway->finishing) {
         orders_serve(gateway);
     }
-    inquiries_give_up(gateway);
-    loop_run_tasks(&gateway->loop);
-    sessions_close_all(gateway);
-    upstreams_close_all(gateway);
-    loop_run_tasks(&gateway->loop);
-    records_flush(gateway);
+    orders_close_down(gateway);
     take_reports(rig);
     while (listen_to_peers(rig)) {
     }
