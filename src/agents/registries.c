@@ -73,12 +73,9 @@ const char *finder_add(struct finder *finder, const char *text, enum registry_ki
 {
     struct arena *arena = finder->arena;
     struct url url = {0};
-    struct span host;
     struct hostname name;
-    bool is_url = url_split(span_of(text), &url);
-    uint16_t port = url.secure ? HTTPS_PORT : 80;
-    if (!is_url || !authority_split(url.authority, &host, &port) ||
-        !hostname_parse_target(host, &name)) {
+    uint16_t port;
+    if (!url_parse_target(span_of(text), &url, &name, &port)) {
         return refuse(finder);
     }
     const char *path = arena_strndup(arena, url.rest.data, strcspn(url.rest.data, "?# \t"));

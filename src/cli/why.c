@@ -56,12 +56,9 @@ static int read_target(struct arena *arena, const char *verb, const char *target
                        : has_scheme ? target
                                     : arena_printf(arena, "https://%s", target);
     struct url url = {0};
-    struct span host;
     struct hostname name;
-    bool is_url = url_split(span_of(text), &url);
-    uint16_t port = url.secure ? HTTPS_PORT : 80;
-    if (!is_url || !authority_split(url.authority, &host, &port) ||
-        !hostname_parse_target(host, &name) || (bare && url.rest.len > 0)) {
+    uint16_t port;
+    if (!url_parse_target(span_of(text), &url, &name, &port) || (bare && url.rest.len > 0)) {
         error_fill(err, -EINVAL, false, "\"%s\" is not %s", target, bare ? "HOST:PORT" : "a URL");
         return error_remedy(err, "ask `why GET https://example.com/path`, or `why tcp "
                                  "example.com:5432`; write an international name in its xn-- form");

@@ -161,3 +161,20 @@ bool url_split(struct span text, struct url *out_url)
     *out_url = url;
     return true;
 }
+
+bool url_parse_target(struct span text, struct url *out_url, struct hostname *out_host,
+                      uint16_t *out_port)
+{
+    struct url url;
+    if (!url_split(text, &url)) {
+        return false;
+    }
+    struct span host;
+    uint16_t port = url.secure ? 443 : 80;
+    if (!authority_split(url.authority, &host, &port) || !hostname_parse_target(host, out_host)) {
+        return false;
+    }
+    *out_url = url;
+    *out_port = port;
+    return true;
+}

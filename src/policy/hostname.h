@@ -38,3 +38,6 @@ struct url {
 
 /* http:// and https:// only. */
 MUST_CHECK bool url_split(struct span text, struct url *out_url);
+/* The same, with the canonical host that it names, and its port or else the scheme's. */
+MUST_CHECK bool url_parse_target(struct span text, struct url *out_url, struct hostname *out_host,
+                                 uint16_t *out_port);
