@@ -3,11 +3,9 @@
 
 #include "base/text.h"
 
-#include <stdio.h>
-
 static const struct option_spec help_option = {"--help", NULL, "show this help"};
 
-static const struct option_spec *find_option(const struct command *command, struct span name)
+const struct option_spec *args_find_option(const struct command *command, struct span name)
 {
     for (const struct option_spec *spec = command->options; spec && spec->name; spec++) {
         if (span_is(name, spec->name)) {
@@ -37,7 +35,7 @@ static int take_option(struct arena *arena, const struct command *command, const
 {
     const char *equals = strchr(words[0], '=');
     struct span name = {words[0], equals ? (size_t)(equals - words[0]) : strlen(words[0])};
-    const struct option_spec *spec = find_option(command, name);
+    const struct option_spec *spec = args_find_option(command, name);
     if (!spec) {
         return unknown_option(arena, command, name, err);
     }
@@ -110,18 +108,4 @@ const char *args_value(const struct args *args, const char *name)
 const char *args_word(const struct args *args)
 {
     return args->words.len > 0 ? args->words.items[0] : NULL;
-}
-
-void command_print_help(const struct command *command)
-{
-    AUTO_ARENA struct arena arena = {0};
-    printf("usage: ringfort %s %s\n\n%s.\n", command->name, command->operands, command->summary);
-    for (const struct option_spec *spec = command->options; spec && spec->name; spec++) {
-        if (spec->help) {
-            printf("%s  %-26s%s\n", spec == command->options ? "\n" : "",
-                   arena_printf(&arena, "%s %s", spec->name, spec->value ? spec->value : ""),
-                   spec->help);
-        }
-    }
-    printf("\nexample: %s\n", command->example);
 }

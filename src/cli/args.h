@@ -28,9 +28,9 @@ struct args {
 };
 
 struct command {
-    const char *name; /* one word or two */
+    const char *name; /* one word or several */
     const char *operands;
-    const char *summary; /* NULL if this version does not have it */
+    const char *summary;
     const char *example;
     const struct option_spec *options; /* ends with a NULL name; may be NULL */
     size_t min_words;
@@ -43,12 +43,13 @@ struct command {
 /* `words` ends with NULL. --help is always known. */
 MUST_CHECK int args_parse(struct arena *arena, const struct command *command,
                           const char *const *words, struct args *out_args, struct error *err);
+/* NULL if the command has no such option. */
+const struct option_spec *args_find_option(const struct command *command, struct span name);
 bool args_has(const struct args *args, const char *name);
 /* The last value given, or NULL. */
 const char *args_value(const struct args *args, const char *name);
 /* The first word, or NULL. */
 const char *args_word(const struct args *args);
-void command_print_help(const struct command *command);
 
 extern const struct command command_agents, command_welcome;
 extern const struct command command_run, command_shell, command_ps, command_stop, command_rm,

@@ -59,15 +59,13 @@ static void print_words(struct arena *arena, const struct page *page,
 static int run_check(const struct context *context, const struct args *args, struct error *err)
 {
     struct arena *arena = context->arena;
-    struct project project = {.fd = -EBADF};
     struct agent agent;
     struct policy policy;
     struct boundary boundary;
     const char *agent_name = args_value(args, "--agent");
-    best_effort(project_find(arena, context->places.home, &project, err));
-    fd_close(&project.fd);
-    struct layer_sources sources = {project.path, args_word(args),
-                                    .agent = agent_name ? &agent : NULL, context->notifier,
+    const char *project = context_project_path(context);
+    struct layer_sources sources = {project, args_word(args), .agent = agent_name ? &agent : NULL,
+                                    context->notifier,
                                     .boundary_file = args_value(args, "--boundary")};
     if ((agent_name && catalog_load(arena, context->places.config, agent_name, &agent, err) < 0) ||
         load_policy(context, sources, &policy, err) < 0 ||

@@ -45,15 +45,12 @@ static int add_default_hosts(const struct context *context, struct machine *mach
 static int describe(const struct context *context, enum import_format format,
                     struct machine *machine, struct error *err)
 {
-    struct project project = {.fd = -EBADF};
-    struct error ignored;
     if (machine_describe(context->arena, &context->places, machine, err) < 0) {
         return error_code(err);
     }
-    best_effort(project_find(context->arena, context->places.home, &project, &ignored));
-    fd_close(&project.fd);
-    machine->project = project.path;
-    if (!project.path && (format == FORMAT_SRT || format == FORMAT_NONO)) {
+    const char *project = context_project_path(context);
+    machine->project = project;
+    if (!project && (format == FORMAT_SRT || format == FORMAT_NONO)) {
         say("%s is in no project, so the workspace is read-only; import in the project's folder",
             machine->folder);
     }

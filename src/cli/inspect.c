@@ -8,13 +8,11 @@
 
 static int run_compile(const struct context *context, const struct args *args, struct error *err)
 {
-    struct project project = {.fd = -EBADF};
     struct agent agent;
     struct policy policy;
     const char *agent_name = args_value(args, "--agent");
-    best_effort(project_find(context->arena, context->places.home, &project, err));
-    fd_close(&project.fd);
-    struct layer_sources sources = {project.path, args_value(args, "--policy"),
+    const char *project = context_project_path(context);
+    struct layer_sources sources = {project, args_value(args, "--policy"),
                                     .agent = agent_name ? &agent : NULL, context->notifier};
     int r = agent_name
                 ? catalog_load(context->arena, context->places.config, agent_name, &agent, err)

@@ -16,11 +16,8 @@
 static struct vault open_vault(const struct context *context)
 {
     struct strings *distrusted = arena_alloc(context->arena, sizeof *distrusted);
-    struct project project = {.fd = -EBADF};
-    struct error ignored;
-    best_effort(project_find(context->arena, context->places.home, &project, &ignored));
-    fd_close(&project.fd);
-    strings_extend(context->arena, distrusted, WORDS(context->places.state, project.path));
+    strings_extend(context->arena, distrusted,
+                   WORDS(context->places.state, context_project_path(context)));
     return (struct vault){context, distrusted};
 }
 

@@ -73,16 +73,6 @@ const char *requests_outcome(struct arena *arena, const struct filed_request *fi
     return arena_printf(arena, "%s: %s", what, draft_words(arena, &filed->request->rule));
 }
 
-/* NULL outside a project. */
-static const char *current_project(const struct context *context)
-{
-    struct project project = {.fd = -EBADF};
-    struct error ignored;
-    best_effort(project_find(context->arena, context->places.home, &project, &ignored));
-    fd_close(&project.fd);
-    return project.path;
-}
-
 static void print_request(struct arena *arena, const struct page *page,
                           const struct filed_request *filed, const char *project)
 {
@@ -99,7 +89,7 @@ static void print_request(struct arena *arena, const struct page *page,
 
 static int run_requests(const struct context *context, const struct args *args, struct error *err)
 {
-    const char *project = current_project(context);
+    const char *project = context_project_path(context);
     bool all = args_has(args, "--all");
     AUTO_JSON json_t *array = args_has(args, "--json") ? json_array() : NULL;
     const char *terminal = getenv("TERM");

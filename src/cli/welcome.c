@@ -149,8 +149,6 @@ static int run_welcome(const struct context *context, const struct args *args, s
     struct page page;
     struct agent agent;
     struct policy policy;
-    struct project project = {.fd = -EBADF};
-    struct error no_project = {0};
     page_open(&page, false);
     page_printf(&page, COLOUR_PLAIN,
                 "ringfort runs a coding agent in a sandbox. Four steps come "
@@ -158,19 +156,18 @@ static int run_welcome(const struct context *context, const struct args *args, s
     if (!check_machine(context, &page) || !choose_agent(context, &page, &agent)) {
         return EXIT_NO;
     }
-    best_effort(project_find(context->arena, context->places.home, &project, &no_project));
-    fd_close(&project.fd);
-    struct layer_sources sources = {project.path, .agent = &agent, context->notifier};
+    const char *project = context_project_path(context);
+    struct layer_sources sources = {project, .agent = &agent, context->notifier};
     if (layers_load(context->arena, &context->places, &sources, &policy, err) < 0) {
         return error_code(err);
     }
     bool has_key = settle_key(context, &page, &agent, &policy);
-    show_reach(&page, &policy, project.path);
-    if (project.path && has_key && ask("yn", "Start %s now? [y/n]", agent.title) == 'y') {
+    show_reach(&page, &policy, project);
+    if (project && has_key && ask("yn", "Start %s now? [y/n]", agent.title) == 'y') {
         return call(context, &command_run, agent.name, err);
     }
     page_printf(&page, COLOUR_PLAIN, "To start it%s: ringfort run %s",
-                project.path ? "" : ", in a project's folder", agent.name);
+                project ? "" : ", in a project's folder", agent.name);
     return page_close(&page, err);
 }
 

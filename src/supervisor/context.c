@@ -13,6 +13,15 @@ int context_open_store(const struct context *context, bool create, struct worksp
                       &workspace->store, err);
 }
 
+const char *context_project_path(const struct context *context)
+{
+    struct project project = {.fd = -EBADF};
+    struct error ignored;
+    best_effort(project_find(context->arena, context->places.home, &project, &ignored));
+    fd_close(&project.fd);
+    return project.path;
+}
+
 int context_open_project(const struct context *context, bool create, struct workspace *workspace,
                          struct error *err)
 {

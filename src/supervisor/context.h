@@ -11,6 +11,8 @@ struct context {
     struct places places;
 };
 
+/* NULL outside a project. */
+const char *context_project_path(const struct context *context);
 /* Finds the project. With `create` its store is made; without, a project that has none is
  * -ENOENT. Settles an apply that was interrupted. */
 MUST_CHECK int context_open_project(const struct context *context, bool create,

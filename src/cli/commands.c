@@ -1,0 +1,91 @@
+/* The table of commands, and finding one by its words. Runs in ringfort itself. */
+#include "cli/commands.h"
+
+#include "base/text.h"
+
+const struct command *const commands[] = {
+    &command_run,
+    &command_diff,
+    &command_apply,
+    &command_discard,
+    &command_undo,
+    &command_log,
+    &command_requests,
+    &command_approve,
+    &command_deny,
+    &command_ps,
+    &command_shell,
+    &command_publish,
+    &command_stop,
+    &command_rm,
+    &command_gc,
+    &command_init,
+    &command_trust,
+    &command_why,
+    &command_policy_compile,
+    &command_policy_check,
+    &command_policy_reload,
+    &command_policy_suggest,
+    &command_policy_import,
+    &command_key_set,
+    &command_key_list,
+    &command_key_remove,
+    &command_srt,
+    &command_agents,
+    &command_doctor,
+    &command_welcome,
+    NULL,
+};
+
+/* Refused by name, so that nobody takes them for a slip of the finger. */
+static const char *const not_built[] = {
+    "verify",
+    "team",
+    NULL,
+};
+
+const char *command_in_group(const struct command *command, const char *group)
+{
+    size_t len = strlen(group);
+    if (len == 0) {
+        return command->name;
+    }
+    return str_starts(command->name, group) && command->name[len] == ' ' ? &command->name[len + 1]
+                                                                         : NULL;
+}
+
+static const struct command *first_of_group(const char *group)
+{
+    const struct command *const *command = commands;
+    while (*command && !(*group && command_in_group(*command, group))) {
+        command++;
+    }
+    return *command;
+}
+
+const struct command *commands_find(struct arena *arena, const char *const **words,
+                                    struct error *err)
+{
+    const char *name = *(*words)++;
+    while (first_of_group(name) && **words && ***words != '-') {
+        name = arena_printf(arena, "%s %s", name, *(*words)++);
+    }
+    struct strings known = {0};
+    for (const struct command *const *command = commands; *command; command++) {
+        if (str_equal((*command)->name, name)) {
+            return *command;
+        }
+        strings_add(arena, &known, (*command)->name);
+    }
+    if (first_of_group(name)) {
+        error_fill(err, -EINVAL, false, "`%s` needs another word, as in `ringfort %s`", name,
+                   first_of_group(name)->name);
+    } else if (words_contain(not_built, name)) {
+        error_fill(err, -ENOTSUP, false, "`%s` is not supported by this version of ringfort", name);
+    } else {
+        error_fill(err, -EINVAL, false, "unknown command \"%s\"; did you mean \"%s\"?", name,
+                   text_nearest(name, known.items));
+    }
+    error_fill_remedy(err, "`ringfort --help` lists the commands");
+    return NULL;
+}
