@@ -46,7 +46,7 @@ gateway_deps = [dependency('openssl', version: '>=3.0'), dependency('libnghttp2'
 include = include_directories('src')
 
 foreach component : ['base', 'policy', 'sandbox', 'workspace', 'gateway', 'journal', 'agents',
-                     'supervisor', 'cli', 'inside', 'login']
+                     'supervisor', 'verify', 'cli', 'inside', 'login']
   subdir('src' / component)
 endforeach
 
@@ -84,7 +84,7 @@ gateway = static_library(
 )
 
 executable(
-  'ringfort', cli_sources,
+  'ringfort', cli_sources, verify_sources,
   include_directories: include, link_with: [supervisor, common], install: true,
 )
 executable(

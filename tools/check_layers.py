@@ -9,6 +9,7 @@ LAYERS = [
     ["policy"],
     ["sandbox", "workspace", "gateway", "journal", "agents"],
     ["supervisor", "inside"],
+    ["verify"],
     ["cli", "login"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}

@@ -25,6 +25,8 @@ cli_sources = files(
   'srt.c',
   'suggest.c',
   'trust.c',
+  'verify.c',
+  'verify_agent.c',
   'welcome.c',
   'why.c',
 )

@@ -140,4 +140,3 @@ def test_keys_at_their_defaults_are_accepted(world):
 def test_option_or_command_that_is_not_built_is_refused(world):
     for flag in ("--image",):
         assert "not supported" in world.run("true", flag, status=125).stderr
-    assert "not supported" in world.ringfort("verify", status=2).stderr

@@ -1,0 +1,157 @@
+/* Carries the real policy over to a scene. Runs in `ringfort verify`. */
+#include "verify/rules.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "policy/emit.h"
+#include "sandbox/grants.h"
+
+static int check_grants(const struct context *context, const struct rules *rules, struct error *err)
+{
+    const struct places *places = &context->places;
+    struct layout layout = {.arena = context->arena};
+    struct grant_context grants = {
+        places->home, rules->project, rules->policy.mode == MODE_IN_PLACE,
+        .unwritable = places->unwritable, .notifier = &(struct notifier){0}};
+    strings_extend(layout.arena, &grants.secret, WORDS(places->state, places->config));
+    layout_add_system(&layout, places->state);
+    if (grants.project_in_place) {
+        layout_show(&layout, rules->project, MOUNT_WRITE, true);
+    }
+    return grants_add(&layout, &rules->policy, &grants, err);
+}
+
+int rules_load(const struct context *context, const char *policy_file, struct rules *out_rules,
+               struct error *err)
+{
+    struct arena *arena = context->arena;
+    struct project project;
+    if (project_find(arena, context->places.home, &project, err) < 0) {
+        return error_code(err);
+    }
+    close(project.fd);
+    struct rules rules = {.project = project.path};
+    struct layer_sources sources = {project.path, policy_file, .notifier = context->notifier};
+    struct boundary boundary;
+    if (layers_load(arena, &context->places, &sources, &rules.policy, err) < 0 ||
+        boundary_load(arena, &context->places, &sources, &boundary, err) < 0 ||
+        boundary_check(&boundary, &rules.policy, err) < 0 ||
+        check_grants(context, &rules, err) < 0) {
+        error_prefix(err, "no run would start");
+        return error_code(err);
+    }
+    rules.distrusted = grants_distrusted(&rules.policy, project.path);
+    *out_rules = rules;
+    return 0;
+}
+
+static int move_rule(const struct scene *scene, struct file_rule rule, const char *path,
+                     struct policy *policy, struct error *err)
+{
+    struct stat st;
+    rule.path = scene_place(scene, path);
+    list_add(scene->arena, policy->files, rule);
+    if (lstat(rule.path, &st) == 0 || stat(path, &st) < 0) {
+        return 0;
+    }
+    return S_ISDIR(st.st_mode) ? scene_make_folder(scene, rule.path, err)
+                               : scene_write(scene, rule.path, span_of(""), 0644, err);
+}
+
+static int move_files(const struct rules *rules, const struct scene *scene, struct policy *policy,
+                      struct error *err)
+{
+    const struct places *places = &scene->context->places;
+    bool shows_host = false;
+    policy->files = (__typeof__(policy->files)){0};
+    list_each (rule, rules->policy.files) {
+        const char *real = path_real(scene->arena, rule->path);
+        /* A run treats these two like no other path, so they stay. */
+        bool whole = str_equal(real, "/") && path_is_within(scene->root, places->home);
+        if (rule->access != FILE_DENY && (whole || str_equal(real, "/tmp"))) {
+            list_add(scene->arena, policy->files, {real, rule->access, rule->origin});
+            shows_host = true;
+        }
+        if (!whole && (move_rule(scene, *rule, real, policy, err) < 0 ||
+                       (!str_equal(real, rule->path) &&
+                        move_rule(scene, *rule, rule->path, policy, err) < 0))) {
+            return error_code(err);
+        }
+    }
+    for (const char *const *own = WORDS(places->state, places->config); shows_host && *own; own++) {
+        if (access(*own, F_OK) == 0) {
+            list_add(scene->arena, policy->files, {*own, FILE_DENY, "ringfort"});
+        }
+    }
+    return 0;
+}
+
+static void note_omissions(const struct policy *real, struct strings *notes)
+{
+    struct arena *arena = real->arena;
+    list_each (rule, real->sockets) {
+        strings_add(arena, notes,
+                    arena_printf(arena, "not tried: what the socket %s (%s) lets a sandbox do",
+                                 rule->path, rule->origin));
+    }
+    list_each (link, real->host_ports) {
+        strings_add(arena, notes,
+                    arena_printf(arena, "not tried: what the host's port %u (%s) lets a sandbox do",
+                                 link->outer, link->origin));
+    }
+    if (real->unlisted == UNLISTED_ASK) {
+        strings_add(arena, notes, "`unlisted: ask` was tried as if you denied each request");
+    }
+    if (real->commands) {
+        strings_add(arena, notes, "not tried: the `commands` side of a split run");
+    }
+}
+
+int rules_transplant(const struct rules *rules, struct scene *scene, struct policy *out_policy,
+                     struct strings *notes, struct error *err)
+{
+    struct arena *arena = scene->arena;
+    const struct policy *real = &rules->policy;
+    struct policy policy = {arena,
+                            real->defaults,
+                            real->mode,
+                            real->git,
+                            .include = real->include,
+                            .hide = real->hide,
+                            .env_pass = real->env_pass,
+                            .unlisted = UNLISTED_DENY,
+                            .names_base = real->names_base};
+    variables_merge(arena, &policy.env_set, &real->env_set);
+    list_each (rule, real->hosts) {
+        list_add(arena, policy.hosts, *rule);
+    }
+    list_each (denied, real->deny_hosts) {
+        list_add(arena, policy.deny_hosts, *denied);
+    }
+    list_each (key, real->keys) {
+        struct key_binding decoy = *key;
+        decoy.command = (struct strings){0};
+        decoy.lifetime_ms = 0;
+        list_add(arena, policy.keys, decoy);
+        variables_set(arena, &scene->env, key->env, scene_new_secret(scene));
+    }
+    if (move_files(rules, scene, &policy, err) < 0) {
+        return error_code(err);
+    }
+    note_omissions(real, notes);
+    *out_policy = policy;
+    return 0;
+}
+
+int rules_command(const struct scene *scene, const struct policy *policy, struct strings *out_argv,
+                  struct error *err)
+{
+    AUTO_JSON json_t *json = policy_to_json(policy);
+    AUTO_BUF struct buf text = {0};
+    json_add_to(&text, json, JSON_INDENT(1));
+    const char *file = path_join(scene->arena, scene->config, "trial.yaml");
+    *out_argv = (struct strings){0};
+    strings_extend(scene->arena, out_argv,
+                   WORDS(scene->context->places.self, "run", "--quiet", "--policy", file));
+    return scene_write(scene, file, buf_span(&text), 0600, err);
+}
