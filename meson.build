@@ -83,7 +83,7 @@ gateway = static_library(
   include_directories: include, dependencies: [common_deps, gateway_deps],
 )
 
-executable(
+ringfort = executable(
   'ringfort', cli_sources, verify_sources,
   include_directories: include, link_with: [supervisor, common], install: true,
 )
@@ -104,6 +104,8 @@ foreach name, sources : inside_programs
     include_directories: include, link_with: common, install: true, install_dir: gateway_folder,
   )
 endforeach
+
+subdir('packaging')
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
