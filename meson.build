@@ -105,6 +105,23 @@ foreach name, sources : inside_programs
   )
 endforeach
 
+server_deps = [
+  dependency('sqlite3', version: '>=3.35', required: get_option('server')),
+  dependency('libpq', required: get_option('server')),
+]
+has_server = server_deps[0].found() and server_deps[1].found()
+if has_server
+  subdir('src/server')
+  server = static_library(
+    'server', server_sources,
+    include_directories: include, dependencies: [common_deps, gateway_deps, server_deps],
+  )
+  executable(
+    'ringfort-server', server_main,
+    include_directories: include, link_with: [server, supervisor, gateway, common], install: true,
+  )
+endif
+
 subdir('packaging')
 
 cmocka = dependency('cmocka', required: get_option('tests'))

@@ -9,8 +9,8 @@ LAYERS = [
     ["policy"],
     ["sandbox", "workspace", "gateway", "journal", "agents"],
     ["supervisor", "inside"],
-    ["verify"],
-    ["cli", "login"],
+    ["verify", "team"],
+    ["cli", "login", "server"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 

@@ -173,6 +173,10 @@ int registries_add_for(struct policy *layer, const struct registry_search *searc
     for (size_t i = 0; i < ARRAY_LEN(managers); i++) {
         if (str_equal(managers[i].name, manager)) {
             struct finder finder = {layer->arena, layer, search, manager, origin, .posts = *posts};
+            if (!search) {
+                return add_rule(&finder, arena_printf(layer->arena, "%s-registry.invalid", manager),
+                                "", REGISTRY_BUILT_IN);
+            }
             managers[i].find(&finder);
             return (int)finder.found.len;
         }

@@ -12,7 +12,8 @@ struct registry_search {
     const struct notifier *notifier;
 };
 
-/* Adds a read-only rule for each of npm's and pip's, and what points those tools at a mirror. */
+/* Adds a read-only rule for each of npm's and pip's, and what points those tools at a mirror.
+ * With a NULL `search`, here and in presets.h, one made-up host stands for a manager's. */
 void registries_add(struct policy *layer, const struct registry_search *search);
 
 /* The same for one manager. Each rule gets `origin`, and allows POST to `posts`, which are paths

@@ -9,10 +9,11 @@ import pytest
 if "TRIAL_PREFIX" not in os.environ:
     pytest.exit("run these through ./dev test", 2)
 
-pytest.register_assert_rewrite("world")
+pytest.register_assert_rewrite("world", "team")
 
 from origins import Authority, Origin  # noqa: E402
 from screen import Screen  # noqa: E402
+from team import cluster, database, server  # noqa: E402, F401
 from world import World  # noqa: E402
 
 

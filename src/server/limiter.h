@@ -1,0 +1,16 @@
+/* Rate limits, in a fixed amount of memory. Each server counts by itself. Any thread may call. */
+#pragma once
+
+#include "server/call.h"
+
+enum limit {
+    LIMIT_TOKEN,      /* calls with one token */
+    LIMIT_ANONYMOUS,  /* calls from one address without a token */
+    LIMIT_BAD_TOKENS, /* calls from one address with a token that is refused */
+};
+
+NOT_NULL struct limiter *limiter_new(int64_t calls_per_second);
+void limiter_free(struct limiter *limiter);
+
+/* A NULL key is the caller's address. Past the limit it answers 429 and returns that. */
+MUST_CHECK int limiter_spend(struct call *call, enum limit limit, const char *key);

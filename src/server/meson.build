@@ -1,0 +1,24 @@
+server_main = files('main.c')
+
+server_sources = files(
+  '../team/bundle.c',
+  '../team/terms.c',
+  'call.c',
+  'connection.c',
+  'core.c',
+  'db/db.c',
+  'db/postgres.c',
+  'db/sqlite.c',
+  'dispatch.c',
+  'front.c',
+  'limiter.c',
+  'listener.c',
+  'metrics.c',
+  'modules.c',
+  'revisions.c',
+  'say.c',
+  'settings.c',
+  'setup.c',
+  'tokens.c',
+  'workers.c',
+)
