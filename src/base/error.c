@@ -10,6 +10,8 @@ static const char *usual_remedy(int code)
     case ENOSPC:
     case EDQUOT:
         return "free some space on that disk and try again";
+    case EROFS:
+        return "make that disk writable; ringfort's own state can be moved with XDG_STATE_HOME";
     case EMFILE:
         return "raise the limit on open files (ulimit -n) and try again";
     default:

@@ -71,7 +71,9 @@ static void list_sandbox(struct arena *arena, const struct page *page, json_t *a
         page_printf(page, entry->running ? COLOUR_GREEN : COLOUR_PLAIN,
                     "%-14s %-8s %-10s %-9s %-14s %-30s %.40s", entry->name, state, entry->mode,
                     describe_age(arena, entry->used_ns), describe_ports(arena, &entry->published),
-                    project, entry->command);
+                    access(project, F_OK) == 0 ? project
+                                               : arena_printf(arena, "%s (gone)", project),
+                    entry->command);
     }
 }
 

@@ -78,26 +78,33 @@ static int renew(struct arena *arena, int state_fd)
     return r;
 }
 
+/* It changes with the host's folder, with this release's files, and with any harm to those. */
+static const char *make_stamp(struct arena *arena, int state_fd, const struct stat *host)
+{
+    uint64_t hash = span_hash(span_of(sandbox_shell()));
+    for (size_t i = 0; i < ARRAY_LEN(own_files); i++) {
+        struct stat kept = {0};
+        fstatat(state_fd, path_join(arena, FOLDER, own_files[i][0]), &kept, 0);
+        hash += span_hash(span_of(own_files[i][1])) + (uint64_t)time_ns(kept.st_ctim) +
+                (uint64_t)kept.st_size;
+    }
+    return arena_printf(arena, "1 %jd %jx\n", (intmax_t)time_ns(host->st_ctim), (uintmax_t)hash);
+}
+
 int layout_prepare_etc(int state_fd, struct error *err)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf stored = {0};
     struct stat host = {0};
-    uint64_t hash = span_hash(span_of(sandbox_shell()));
     stat("/etc", &host);
-    for (size_t i = 0; i < ARRAY_LEN(own_files); i++) {
-        hash += span_hash(span_of(own_files[i][1]));
-    }
-    const char *stamp =
-        arena_printf(&arena, "1 %jd %jx\n", (intmax_t)time_ns(host.st_ctim), (uintmax_t)hash);
     if (read_file_beneath(state_fd, STAMP_FILE, KIB, &stored) == 0 &&
-        str_equal(buf_string(&stored), stamp) &&
-        faccessat(state_fd, FOLDER "/hostname", F_OK, 0) == 0) {
+        str_equal(buf_string(&stored), make_stamp(&arena, state_fd, &host))) {
         return 0;
     }
     mode_t mask = umask(022); /* a sandbox that root started reads these as another user */
     int r = renew(&arena, state_fd);
     umask(mask);
+    const char *stamp = make_stamp(&arena, state_fd, &host);
     r = r < 0 ? r : replace_file(state_fd, STAMP_FILE, span_of(stamp), 0600);
     return r < 0 ? error_cause(err, r, "cannot prepare the sandbox's /etc in the state folder") : 0;
 }

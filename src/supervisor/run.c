@@ -283,6 +283,18 @@ int run_attend(struct run *run, struct error *err)
     return r;
 }
 
+/* Gives the real cause of a failure to look at the project, if that has been moved or removed. */
+static bool explain_if_gone(const struct workspace *workspace, struct error *err)
+{
+    if (access(workspace->project.path, F_OK) == 0) {
+        return false;
+    }
+    error_fill(err, -ENOENT, false, "%s is gone; the sandbox's work is kept in %s",
+               workspace->project.path, workspace->path);
+    error_fill_remedy(err, "put the project back, and `ringfort diff` there finds the work");
+    return true;
+}
+
 /* Whatever became of the command, the project is made safe and its work is accounted for. */
 static int conclude(struct run *run, struct error *err)
 {
@@ -304,6 +316,7 @@ static int conclude(struct run *run, struct error *err)
                    "%s was replaced during the run; check that it holds only your own edit", *path);
         }
         if (r < 0) {
+            explain_if_gone(workspace, err);
             return r;
         }
     }
@@ -312,7 +325,9 @@ static int conclude(struct run *run, struct error *err)
     }
     if (run->policy.mode == MODE_COPY && !run->quiet) {
         run->reviewed = review_gather(&run->review, err) == 0;
-        if (!run->reviewed) {
+        if (!run->reviewed && explain_if_gone(workspace, err)) {
+            notify(workspace->notifier, "%s; %s", err->what, err->remedy);
+        } else if (!run->reviewed) {
             notify(workspace->notifier, "cannot tell what changed: %s", err->what);
         } else if (run->review.changes.len == 0) {
             refresh_mark_clean(workspace);

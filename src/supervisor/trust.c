@@ -3,6 +3,7 @@
  */
 #include "supervisor/trust.h"
 
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/process.h"
@@ -51,17 +52,23 @@ static const char *stamp_of_sources(struct arena *arena, const struct trust *tru
 {
     struct stat bundle = {0};
     struct stat authority = {0};
-    struct stat published = {0};
+    uint64_t published = 0;
     struct stat own = {0};
     stat(trust->system_bundle, &bundle);
     best_effort(*published_own_roots() && stat(published_own_roots(), &own));
     fstatat(folder_fd, CA_FILE, &authority, 0);
-    fstatat(folder_fd, path_join(arena, published_folder(arena), CA_BUNDLE_FILE), &published, 0);
+    const char *public = published_folder(arena);
+    for (const char *const *name = WORDS(CA_BUNDLE_FILE, CA_CERTIFICATE_FILE, CA_JAVA_FILE); *name;
+         name++) {
+        struct stat st = {0};
+        fstatat(folder_fd, path_join(arena, public, *name), &st, 0);
+        published += (uint64_t)time_ns(st.st_mtim) + (uint64_t)st.st_size;
+    }
     return arena_printf(arena, "2 %s %ju %jd.%ld %jd %jd %jd.%ld %jd %jd\n", trust->system_bundle,
                         (uintmax_t)own.st_ino, (intmax_t)own.st_ctime, own.st_ctim.tv_nsec,
                         (intmax_t)bundle.st_ctime, (intmax_t)bundle.st_size,
                         (intmax_t)authority.st_ctime, authority.st_ctim.tv_nsec,
-                        (intmax_t)published.st_size, (intmax_t)(time(NULL) / RECHECK_SECONDS));
+                        (intmax_t)published, (intmax_t)(time(NULL) / RECHECK_SECONDS));
 }
 
 static bool is_current(struct arena *arena, const struct trust *trust, int folder_fd)
