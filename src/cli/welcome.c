@@ -80,6 +80,10 @@ static bool settle_key(const struct context *context, const struct page *page,
         found |= key->command.len > 0 && str_equal(key->env, name);
     }
     page_printf(page, COLOUR_BOLD, "3. Its key");
+    if (policy_key_is_managed(policy, name)) {
+        page_printf(page, COLOUR_PLAIN, "   %s is at your team's gateway.", name);
+        return true;
+    }
     const char *login = found ? NULL : keyring_find_login(context, agent);
     if (login) {
         page_printf(page, COLOUR_PLAIN, "   It will use %s, and hold only a placeholder for it.",

@@ -2,7 +2,10 @@
  * key is put into anything.
  *
  * On a host that has a key, the only credential that leaves is that key, on the routes that it is
- * bound to. So an agent cannot send the project to an account of its own there. */
+ * bound to. So an agent cannot send the project to an account of its own there.
+ *
+ * A managed key's value on a machine is its usual placeholder, which the team's gateway then
+ * replaces by this same code. */
 #include "gateway/stream.h"
 
 #define TOKEN_PARAMETER "access_token" /* RFC 6750 section 2.3 */
@@ -10,6 +13,7 @@
 struct bound_key {
     const struct key_binding *binding;
     struct span value; /* empty if it does not go with this request */
+    bool used;
 };
 
 struct bound_keys {
@@ -95,11 +99,11 @@ static bool fill_value(const struct bound_key *key, struct span value, struct bu
     return span_is(rest.rest, key->binding->placeholder) && span_all(key->value, http_is_text_byte);
 }
 
-static void rewrite_field(const struct bound_keys *keys, struct http_field field, struct buf *out)
+static void rewrite_field(struct bound_keys *keys, struct http_field field, struct buf *out)
 {
     bool credential = http_field_kind(field.name) == FIELD_CREDENTIAL;
     for (size_t i = 0; i < keys->len; i++) {
-        const struct bound_key *key = &keys->items[i];
+        struct bound_key *key = &keys->items[i];
         if (!key->binding->header || !http_name_is(field.name, key->binding->header)) {
             continue;
         }
@@ -107,6 +111,7 @@ static void rewrite_field(const struct bound_keys *keys, struct http_field field
         credential = true;
         if (key->value.len > 0 && fill_value(key, field.value, &value)) {
             http_add_field(out, field.name, buf_span(&value));
+            key->used = true;
             return;
         }
     }
@@ -121,8 +126,8 @@ static bool is_parameter_byte(uint8_t c)
 }
 
 /* Adds it after `separator`, or leaves it out. */
-static void rewrite_parameter(const struct bound_keys *keys, uint8_t separator,
-                              struct span parameter, struct buf *out)
+static void rewrite_parameter(struct bound_keys *keys, uint8_t separator, struct span parameter,
+                              struct buf *out)
 {
     struct reader in = reader_of(parameter);
     struct span written_name = {0};
@@ -132,9 +137,9 @@ static void rewrite_parameter(const struct bound_keys *keys, uint8_t separator,
     percent_read(written_name, &name);
     percent_read(in.rest, &value);
     bool credential = span_is_nocase(buf_span(&name), TOKEN_PARAMETER);
-    const struct bound_key *found = NULL;
+    struct bound_key *found = NULL;
     for (size_t i = 0; i < keys->len && !found; i++) {
-        const struct bound_key *key = &keys->items[i];
+        struct bound_key *key = &keys->items[i];
         if (key->binding->query && span_is_nocase(buf_span(&name), key->binding->query)) {
             credential = true;
             bool wanted = span_is(buf_span(&value), key->binding->placeholder);
@@ -148,6 +153,7 @@ static void rewrite_parameter(const struct bound_keys *keys, uint8_t separator,
     if (found) {
         buf_add_u8(out, '=');
         percent_add(out, found->value);
+        found->used = true;
     }
 }
 
@@ -179,35 +185,105 @@ static bool covers_every_method(const struct key_binding *binding, const struct 
     return covered;
 }
 
-void credentials_apply(struct stream *stream)
+/* The keys of the stream's host. To be `relayed`, just the managed ones go; else, just the rest. */
+static void bind_keys(const struct stream *stream, bool relayed, struct arena *arena,
+                      struct bound_keys *out_keys)
 {
-    struct gateway *gateway = stream->gateway;
+    const struct gateway *gateway = stream->gateway;
     struct access_request access = request_access(stream);
-    struct bound_keys keys;
-    keys.len = 0;
+    out_keys->len = 0;
     for (size_t i = 0; stream->kind != STREAM_TUNNEL && i < gateway->policy.keys.len; i++) {
         const struct key_binding *binding = &gateway->policy.keys.items[i];
-        if (key_has_endpoint(binding, access.endpoint)) {
-            bool goes = stream->to.secure && covers_every_method(binding, stream);
-            keys.items[keys.len++] =
-                (struct bound_key){binding, goes ? buf_span(&gateway->keys[i].value) : span_of("")};
+        if (!key_has_endpoint(binding, access.endpoint)) {
+            continue;
+        }
+        bool elsewhere = !gateway->managed && policy_key_is_managed(&gateway->policy, binding->env);
+        bool goes =
+            elsewhere == relayed && stream->to.secure && covers_every_method(binding, stream);
+        struct span value = !goes     ? span_of("")
+                            : relayed ? span_of(usual_placeholder(arena, binding->env))
+                                      : buf_span(&gateway->keys[i].value);
+        out_keys->items[out_keys->len++] = (struct bound_key){binding, .value = value};
+    }
+}
+
+/* Returns whether a key went in. If none did, the stream is changed only `regardless`. */
+static bool rewrite(struct stream *stream, struct bound_keys *keys, bool regardless)
+{
+    AUTO_BUF struct buf fields = {0};
+    AUTO_BUF struct buf query = {0};
+    struct reader in = reader_of(buf_span(&stream->request.fields));
+    for (struct http_field field; http_read_field(&in, &field);) {
+        rewrite_field(keys, field, &fields);
+    }
+    in = reader_of(buf_span(&stream->query));
+    for (uint8_t separator; read_u8(&in, &separator);) {
+        rewrite_parameter(keys, separator, read_while(&in, is_parameter_byte), &query);
+    }
+    bool used = false;
+    for (size_t i = 0; i < keys->len; i++) {
+        used |= keys->items[i].used;
+    }
+    if (used || regardless) {
+        buf_truncate(&stream->request.fields, 0);
+        buf_move(&stream->request.fields, &fields);
+        buf_truncate(&stream->query, 0);
+        buf_move(&stream->query, &query);
+        ask_for_plain_answers(&stream->request.fields);
+        stream->download.secrets = &stream->gateway->secrets;
+    }
+    return used;
+}
+
+static bool relay(struct stream *stream, struct refusal *out_refusal)
+{
+    const char *token = stream->gateway->token;
+    if (!*token) {
+        *out_refusal = refusal_of_upstream("the key is at the team's gateway, and this machine's "
+                                           "enrolment could not be read");
+        return false;
+    }
+    stream->relayed = true;
+    buf_printf(&stream->request.fields, MACHINE_TOKEN_FIELD ": Bearer %s\r\n", token);
+    return true;
+}
+
+/* A managed gateway carries nothing but its keys' requests, and so is nobody's proxy. */
+static struct refusal refusal_of_keyless(const struct stream *stream, const struct bound_keys *keys)
+{
+    for (size_t i = 0; i < keys->len; i++) {
+        if (keys->items[i].value.len == 0 && covers_every_method(keys->items[i].binding, stream)) {
+            return (struct refusal){
+                .status = 503,
+                .error = "key_missing",
+                .reason = "the team's gateway has no value for the key",
+                .next_step = "Tell whoever runs the team's gateway.",
+                .decision.rule = NO_RULE,
+            };
         }
     }
-    if (keys.len == 0) {
-        return;
+    struct refusal refusal =
+        refusal_of_decision((struct decision){VERDICT_DENY, CAUSE_UNLISTED_ROUTE, NO_RULE});
+    refusal.reason = "no key of the team's goes with this request";
+    refusal.names_missing_rule = false;
+    return refusal;
+}
+
+bool credentials_apply(struct stream *stream, struct refusal *out_refusal)
+{
+    const struct gateway *gateway = stream->gateway;
+    AUTO_ARENA struct arena arena = {0};
+    struct bound_keys keys;
+    if (gateway->policy.gateway && !gateway->managed) {
+        bind_keys(stream, true, &arena, &keys);
+        if (keys.len > 0 && rewrite(stream, &keys, false)) {
+            return relay(stream, out_refusal);
+        }
     }
-    AUTO_BUF struct buf written = {0};
-    buf_move(&written, &stream->request.fields);
-    struct reader in = reader_of(buf_span(&written));
-    for (struct http_field field; http_read_field(&in, &field);) {
-        rewrite_field(&keys, field, &stream->request.fields);
+    bind_keys(stream, false, &arena, &keys);
+    if ((keys.len > 0 && rewrite(stream, &keys, true)) || !gateway->managed) {
+        return true;
     }
-    buf_truncate(&written, 0);
-    buf_move(&written, &stream->query);
-    in = reader_of(buf_span(&written));
-    for (uint8_t separator; read_u8(&in, &separator);) {
-        rewrite_parameter(&keys, separator, read_while(&in, is_parameter_byte), &stream->query);
-    }
-    ask_for_plain_answers(&stream->request.fields);
-    stream->download.secrets = &gateway->secrets;
+    *out_refusal = refusal_of_keyless(stream, &keys);
+    return false;
 }

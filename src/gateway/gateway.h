@@ -25,7 +25,16 @@ struct key {
     struct buf previous; /* still masked, since answers to it may be under way */
 };
 
+/* The machines that call a managed gateway, by the first byte of their tokens' digests. */
+struct visitors {
+    LIST_HEAD(, visitor) buckets[UINT8_MAX + 1];
+    size_t count;
+    size_t strangers;         /* checks under way of tokens that were never good */
+    size_t strangers_records; /* in this second */
+};
+
 struct gateway {
+    bool managed; /* it serves a team's machines, not one sandbox */
     struct arena arena;
     struct loop loop;
     bool finishing; /* the command has ended */
@@ -42,6 +51,9 @@ struct gateway {
     struct roots *roots;
     SSL_CTX *inner_tls;
     SSL_CTX *outer_tls;
+    SSL_CTX *relay_tls; /* toward the team's gateway; made at first need */
+    char token[MACHINE_TOKEN_MAX + 1];
+    struct visitors visitors;
 
     LIST_OF(struct site *) sites;
     struct map sites_by_name;
@@ -146,6 +158,9 @@ void sessions_accept(struct gateway *gateway);
 /* Whether a tunnel has bytes from the sandbox that have not reached its host. */
 bool sessions_owe_bytes(const struct gateway *gateway);
 void sessions_close_all(struct gateway *gateway);
+
+/* visitors.c: once a second, at a managed gateway. */
+void visitors_tend(struct gateway *gateway);
 
 /* confine.c */
 MUST_CHECK int gateway_confine(struct error *err);

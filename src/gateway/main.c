@@ -1,6 +1,7 @@
 /* ringfort-gateway, which only the supervisor starts.
  *
  *   serve SYSTEM_BUNDLE                  DNS, TLS and HTTP for one sandbox (see protocol.h)
+ *   manage SYSTEM_BUNDLE                 HTTP over TLS for a team's machines
  *   prepare SYSTEM_BUNDLE SYSTEM_FOLDER  bring the CA folder on descriptor 3 up to date
  *
  * Serving, it alone parses what the sandbox and the network send. So it first takes all it needs,
@@ -33,6 +34,13 @@ static void on_event(evutil_socket_t fd, short what, void *gateway)
     } else {
         servers[fd](gateway);
     }
+}
+
+static void on_second(evutil_socket_t fd, short what, void *gateway)
+{
+    (void)fd;
+    (void)what;
+    visitors_tend(gateway);
 }
 
 /* Sessions leave at least a quarter of the descriptors to their upstreams. */
@@ -76,7 +84,13 @@ static void run(struct gateway *gateway)
     struct event *watches[GATEWAY_FD_STRAYS + 1] = {0};
     for (int fd = GATEWAY_FD_CONTROL; fd <= GATEWAY_FD_STRAYS; fd++) {
         watches[fd] = event_new(loop->events, fd, EV_READ | EV_PERSIST, on_event, gateway);
-        event_add(watches[fd], NULL);
+        if (!gateway->managed || fd == GATEWAY_FD_CONTROL || fd == GATEWAY_FD_LISTENER) {
+            event_add(watches[fd], NULL);
+        }
+    }
+    struct event *seconds = event_new(loop->events, -1, EV_PERSIST, on_second, gateway);
+    if (gateway->managed) {
+        evtimer_add(seconds, &(struct timeval){.tv_sec = 1});
     }
     gateway->records_timer = evtimer_new(loop->events, on_event, gateway);
     while (!gateway->finishing) {
@@ -86,17 +100,18 @@ static void run(struct gateway *gateway)
     for (int fd = GATEWAY_FD_CONTROL; fd <= GATEWAY_FD_STRAYS; fd++) {
         event_free(watches[fd]);
     }
+    event_free(seconds);
     event_free(gateway->records_timer);
 }
 
-static int serve(const char *system_bundle, struct error *err)
+static int serve(bool managed, const char *system_bundle, struct error *err)
 {
     /* Queues come and go with every read. They are not worth a system call each. */
     mallopt(M_MMAP_THRESHOLD, 16 * QUEUE_BYTES_MAX);
     mallopt(M_TRIM_THRESHOLD, 16 * QUEUE_BYTES_MAX);
     AUTO(authority_clear) struct authority authority = {0};
     AUTO(roots_clear) struct roots roots = {0};
-    struct gateway gateway = {.authority = &authority, .roots = &roots};
+    struct gateway gateway = {managed, .authority = &authority, .roots = &roots};
     set_limits(&gateway);
     TAILQ_INIT(&gateway.undialled);
     STAILQ_INIT(&gateway.inquirers);
@@ -105,9 +120,11 @@ static int serve(const char *system_bundle, struct error *err)
     }
     /* The CA's folder is closed before confinement, and the keys come after it. */
     if (orders_read_rules(&gateway, GATEWAY_FD_RULES, err) < 0 || close(GATEWAY_FD_RULES) < 0 ||
-        authority_load(GATEWAY_FD_CA, &authority, err) < 0 || close(GATEWAY_FD_CA) < 0 ||
         roots_load(&roots, system_bundle, err) < 0 || tls_setup(&gateway, err) < 0 ||
-        gateway_confine(err) < 0 || orders_await_start(&gateway, err) < 0) {
+        (managed ? tls_take_identity(&gateway, GATEWAY_FD_CA, err)
+                 : authority_load(GATEWAY_FD_CA, &authority, err)) < 0 ||
+        close(GATEWAY_FD_CA) < 0 || gateway_confine(err) < 0 ||
+        orders_await_start(&gateway, err) < 0) {
         return error_code(err);
     }
     run(&gateway);
@@ -125,8 +142,8 @@ int main(int argc, char **argv)
     struct error err = {0};
     int r;
     signal(SIGPIPE, SIG_IGN);
-    if (argc == 3 && str_equal(argv[1], "serve")) {
-        r = serve(argv[2], &err);
+    if (argc == 3 && words_contain(WORDS("serve", "manage"), argv[1])) {
+        r = serve(str_equal(argv[1], "manage"), argv[2], &err);
     } else if (argc == 4 && str_equal(argv[1], "prepare")) {
         r = authority_prepare(GATEWAY_FD_CONTROL, argv[2], argv[3], &err);
     } else {

@@ -33,6 +33,7 @@ gateway_sources = files(
   'stream.c',
   'tickets.c',
   'tls.c',
+  'visitors.c',
   'wire/body.c',
   'wire/dns.c',
   'wire/http.c',

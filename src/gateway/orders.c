@@ -18,6 +18,9 @@ int orders_read_rules(struct gateway *gateway, int fd, struct error *err)
     gateway->policy = (struct policy){.arena = &gateway->rules_arena};
     r = policy_parse(&gateway->policy, "rules", buf_span(&text), &(struct path_bases){"/", "/"},
                      err);
+    if (r == 0 && gateway->managed && !gateway->policy.gateway) {
+        return error_set(err, -EINVAL, "the rules name no gateway");
+    }
     gateway->names_programs = false;
     list_each (rule, gateway->policy.hosts) {
         gateway->names_programs |= rule->names_programs;
@@ -48,6 +51,13 @@ static bool take_key(struct gateway *gateway, struct message *message)
     }
     credentials_set(gateway, index, span_of(value));
     return true;
+}
+
+static bool take_token(struct gateway *gateway, struct message *message)
+{
+    const char *token;
+    return read_string(&message->body, &token) && machine_token_is_valid(span_of(token)) &&
+           span_copy(span_of(token), gateway->token, sizeof gateway->token);
 }
 
 static bool take_finish(struct gateway *gateway, struct message *message)
@@ -81,7 +91,8 @@ int orders_await_start(struct gateway *gateway, struct error *err)
             }
             return 0;
         }
-        if (message.type != GATEWAY_KEY || !take_key(gateway, &message)) {
+        if (!(message.type == GATEWAY_KEY && take_key(gateway, &message)) &&
+            !(message.type == GATEWAY_TOKEN && take_token(gateway, &message))) {
             return error_set(err, -EBADMSG, "the supervisor is of another version");
         }
     }

@@ -2,6 +2,16 @@
  * distrusts it. */
 #include "gateway/protocol.h"
 
+static bool is_token_byte(uint8_t c)
+{
+    return is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c && strchr("-._~+/=", c));
+}
+
+bool machine_token_is_valid(struct span token)
+{
+    return token.len > 0 && token.len <= MACHINE_TOKEN_MAX && span_all(token, is_token_byte);
+}
+
 static void add_text(struct buf *out, const char *text)
 {
     buf_add_bytes(out, text, text ? strnlen(text, RECORD_TEXT_MAX) : 0);

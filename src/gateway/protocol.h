@@ -5,7 +5,8 @@
 #include "policy/hostname.h"
 #include "policy/judge.h"
 
-/* The gateway's descriptors when it starts as "ringfort-gateway serve". */
+/* The gateway's descriptors when it starts as "ringfort-gateway serve". As "ringfort-gateway
+ * manage" it has no DNS and no strays, and in place of the CA a file with its own key and chain. */
 enum gateway_fd {
     GATEWAY_FD_CONTROL = 3,
     GATEWAY_FD_DNS,
@@ -32,6 +33,22 @@ enum gateway_fd {
 #define ANSWER_TEXT_MAX (16 * MIB)
 #define LOCAL_HOST "policy.local"
 
+/* A machine shows its token to the team's gateway in this field of each request, as a Bearer. */
+#define MACHINE_TOKEN_FIELD "proxy-authorization"
+#define MACHINE_TOKEN_MAX 256
+#define MACHINE_LABEL_MAX 200
+#define VISITOR_CHECK_SECONDS 5
+
+/* The status in the answer to GATEWAY_VISITOR. */
+enum visitor_verdict {
+    VISITOR_GOOD = 200, /* the text names the machine */
+    VISITOR_REFUSED = 403,
+    VISITOR_UNCHECKED = 503,
+};
+
+/* RFC 6750 section 2.1, and no longer than MACHINE_TOKEN_MAX. */
+bool machine_token_is_valid(struct span token);
+
 enum gateway_message {
     /* To the gateway. */
     GATEWAY_KEY = 1, /* be32 place among the rules' keys, the key as a string; again if renewed */
@@ -41,6 +58,7 @@ enum gateway_message {
     GATEWAY_RULES,   /* a policy file, with the same keys as before */
     GATEWAY_ANSWER,  /* be32 ticket, be16 status, and a file with the text */
     GATEWAY_FINISH,  /* nothing; hand in the last records and exit */
+    GATEWAY_TOKEN,   /* before the start: the machine's, as a string, for the team's gateway */
     /* To the supervisor. */
     GATEWAY_DIAL,        /* be32 id, be16 port, the host as a string */
     GATEWAY_RECORDS,     /* any number of records, as record_encode writes them */
@@ -48,6 +66,7 @@ enum gateway_message {
     GATEWAY_RULES_TAKEN, /* nothing; later records count their rules in the newest GATEWAY_RULES */
     GATEWAY_QUESTION,    /* be32 ticket, and what question_encode writes */
     GATEWAY_LEFT,        /* be32 ticket, which needs no answer any more */
+    GATEWAY_VISITOR,     /* be32 ticket, a token as a string: whose is it? Managed gateways only */
     GATEWAY_MESSAGE_COUNT,
 };
 
@@ -114,8 +133,8 @@ struct record {
     const char *method;
     const char *path;
     const char *reason;
-    const char *program;
-    bool judged; /* the policy refused it, for `cause` */
+    const char *program; /* at a managed gateway, the calling machine */
+    bool judged;         /* the policy refused it, for `cause` */
     enum cause cause;
     const char *address; /* the private one that a rule would have to list */
     uint32_t ticket;     /* the call is held, and so is not refused yet */

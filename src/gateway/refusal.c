@@ -7,6 +7,10 @@
     "Retrying will not help until the person who runs this sandbox allows it. Ask for " \
     "missing_rule, with a reason, at http://" LOCAL_HOST "/v1/proposals, or tell the person."
 
+#define ASK_THE_TEAM                                                                           \
+    "The team's gateway refused this. Nothing on this machine can allow it: that takes a new " \
+    "revision of the team's policy. Tell the person who runs this sandbox."
+
 struct refusal refusal_of_malformed(unsigned status, const char *reason)
 {
     return (struct refusal){
@@ -85,6 +89,9 @@ void stream_record(struct stream *stream, const struct refusal *refusal)
         return;
     }
     stream->recorded = !stream->ticket.gateway;
+    if (stream->gateway->managed && !visitors_may_record(stream)) {
+        return;
+    }
     bool unreachable = refusal && refusal->status == STATUS_BAD_GATEWAY;
     bool denied = refusal && !unreachable;
     struct access_request access = request_access(stream);
@@ -103,7 +110,8 @@ void stream_record(struct stream *stream, const struct refusal *refusal)
                                      .method = access.method,
                                      .path = buf_string(&stream->path),
                                      .reason = reason,
-                                     .program = access.caller.len ? access.caller.items[0] : NULL,
+                                     .program = access.caller.len ? access.caller.items[0]
+                                                                  : visitor_name(stream->visitor),
                                      .judged = denied && refusal->judged,
                                      .cause = denied ? refusal->decision.cause : CAUSE_ALLOWED,
                                      .address = denied ? refusal->unlisted_address : NULL,
@@ -157,11 +165,13 @@ void refusal_add_json(const struct refusal *refusal, const struct stream *stream
 {
     struct access_request access = request_access(stream);
     AUTO_FREE char *path = strndup(access.path.data, access.path.len);
-    AUTO_JSON json_t *json = json_pack(
-        "{ss so ss si ss so so ss}", "error", refusal->error, "reason", json_text(refusal->reason),
-        "host", stream->to.host.text, "port", stream->to.port, "method",
-        access.method ? access.method : stream->method, "path", json_text(path), "missing_rule",
-        missing_rule(refusal, stream, path), "next_step", refusal->next_step);
+    bool is_teams = stream->gateway->managed && refusal->judged;
+    AUTO_JSON json_t *json =
+        json_pack("{ss so ss si ss so so ss}", "error", refusal->error, "reason",
+                  json_text(refusal->reason), "host", stream->to.host.text, "port", stream->to.port,
+                  "method", access.method ? access.method : stream->method, "path", json_text(path),
+                  "missing_rule", missing_rule(refusal, stream, path), "next_step",
+                  is_teams ? ASK_THE_TEAM : refusal->next_step);
     json_add_to(out, json, 0);
     buf_add_u8(out, '\n');
 }

@@ -51,6 +51,18 @@ static const char *read_destination(struct stream *stream, const struct http_hea
     return NULL;
 }
 
+/* At a managed gateway, where Host says it. Only TLS leads on from there, and no tunnel. */
+static const char *read_managed_destination(struct stream *stream, const struct http_head *head)
+{
+    struct destination to = {.port = HTTPS_PORT, .secure = true};
+    struct span host = {0};
+    if (http_find(head, "host", &host) != 1 || !read_authority(host, &to)) {
+        return "Host must name the host that the request is for";
+    }
+    stream->to = to;
+    return NULL;
+}
+
 static bool read_target(struct stream *stream, const struct http_head *head,
                         struct refusal *out_refusal)
 {
@@ -125,7 +137,9 @@ static const char *read_fields(struct stream *stream, const struct http_head *he
 bool request_read(struct stream *stream, const struct http_head *head, struct refusal *out_refusal)
 {
     best_effort(span_copy(head->method, stream->method, sizeof stream->method));
-    const char *problem = stream->to.host.text[0] ? NULL : read_destination(stream, head);
+    const char *problem = stream->to.host.text[0]    ? NULL
+                          : stream->gateway->managed ? read_managed_destination(stream, head)
+                                                     : read_destination(stream, head);
     if (stream->kind == STREAM_TUNNEL) {
         return true;
     }

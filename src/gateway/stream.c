@@ -4,6 +4,7 @@
 #include "gateway/outer/upstream.h"
 
 #define RETRIES_MAX 4
+#define ERROR_FIELD "X-Proxy-Error"
 
 static struct stream *stream_new(const struct client *client)
 {
@@ -43,6 +44,7 @@ void stream_free(struct stream *stream)
         stream_record(stream, NULL);
     }
     withdraw(stream);
+    visitors_let_go(stream);
     LIST_REMOVE(stream, link);
     loop_share_memory(&stream->gateway->loop, --stream->gateway->stream_count);
     struct buf *bufs[] = {&stream->path,   &stream->query,          &stream->other_methods,
@@ -72,7 +74,7 @@ void stream_answer(struct stream *stream, unsigned status, const char *error, st
     buf_add_text(&stream->response.fields,
                  "Content-Type: application/json\r\nCache-Control: no-store\r\n");
     if (error) {
-        http_add_field(&stream->response.fields, span_of("X-Proxy-Error"), span_of(error));
+        http_add_field(&stream->response.fields, span_of(ERROR_FIELD), span_of(error));
     }
     flow_add(&stream->download, stream_answer_has_body(stream) ? json : span_of(""));
     flow_end(&stream->download);
@@ -122,7 +124,7 @@ static bool hold(struct stream *stream, const struct refusal *refusal)
     return true;
 }
 
-static void judge(struct stream *stream)
+void stream_judge(struct stream *stream)
 {
     struct decision decision = request_judge(stream);
     if (decision.verdict != VERDICT_ALLOW) {
@@ -137,19 +139,26 @@ static void judge(struct stream *stream)
     if (stream->state != STREAM_FORWARDED) {
         ticket_close(&stream->ticket);
         stream->state = STREAM_FORWARDED;
-        credentials_apply(stream);
-        pool_submit(stream);
+        struct refusal refusal;
+        if (credentials_apply(stream, &refusal)) {
+            pool_submit(stream);
+        } else {
+            stream_fail(stream, refusal);
+        }
     }
 }
 
-static void begin(struct stream *stream)
+/* A tunnel has no head. */
+static void begin(struct stream *stream, const struct http_head *head)
 {
     if (stream->client->surplus || stream->gateway->stream_count > stream->gateway->limit) {
         stream_fail(stream, refusal_of_overload());
+    } else if (head && stream->gateway->managed) {
+        visitors_admit(stream, head);
     } else if (stream->kind == STREAM_HTTP && str_equal(stream->to.host.text, LOCAL_HOST)) {
         local_serve(stream);
     } else {
-        judge(stream);
+        stream_judge(stream);
     }
 }
 
@@ -158,7 +167,7 @@ struct stream *stream_open(const struct client *client, const struct http_head *
     struct stream *stream = stream_new(client);
     struct refusal refusal;
     if (request_read(stream, head, &refusal)) {
-        begin(stream);
+        begin(stream, head);
     } else {
         stream_fail(stream, refusal);
     }
@@ -169,7 +178,7 @@ struct stream *stream_open_tunnel(const struct client *client)
 {
     struct stream *stream = stream_new(client);
     stream->kind = STREAM_TUNNEL;
-    begin(stream);
+    begin(stream, NULL);
     return stream;
 }
 
@@ -185,7 +194,7 @@ void streams_judge_again(struct gateway *gateway)
     for (struct stream *stream = LIST_FIRST(&gateway->streams); stream;
          stream = LIST_NEXT(stream, link)) {
         if (stream->state == STREAM_HELD || stream->state == STREAM_FORWARDED) {
-            judge(stream);
+            stream_judge(stream);
         }
     }
 }
@@ -228,6 +237,18 @@ static const char *answer_problem(const struct stream *stream, const struct http
     return NULL;
 }
 
+/* So that the machine's own log says why the work failed. */
+static void note_gateways_refusal(struct stream *stream, const struct http_head *head)
+{
+    struct span error;
+    if (stream->relayed && http_find(head, ERROR_FIELD, &error) == 1) {
+        AUTO_BUF struct buf reason = {0};
+        buf_printf(&reason, "the team's gateway answered %u %.*s", head->status, SPAN_ARGS(error));
+        stream_record(stream, &(struct refusal){head->status, .reason = buf_string(&reason),
+                                                .decision.rule = NO_RULE});
+    }
+}
+
 void stream_take_answer(struct stream *stream, const struct http_head *head)
 {
     task_wake(stream->client->task);
@@ -240,6 +261,7 @@ void stream_take_answer(struct stream *stream, const struct http_head *head)
         stream_fail(stream, refusal_of_upstream(problem));
         return;
     }
+    note_gateways_refusal(stream, head);
     stream->status = head->status;
     stream->response.framing = head->framing;
     stream->response.length = head->length;
@@ -249,7 +271,8 @@ void stream_take_answer(struct stream *stream, const struct http_head *head)
     for (size_t i = 0; i < head->field_count; i++) {
         /* Alt-Svc would send clients to HTTP/3, which has no way out. */
         struct span name = head->fields[i].name;
-        if (http_field_kind(name) != FIELD_HOP && !http_name_is(name, "alt-svc")) {
+        if (http_field_kind(name) != FIELD_HOP && !http_name_is(name, "alt-svc") &&
+            !(stream->gateway->managed && http_name_is(name, ERROR_FIELD))) {
             http_add_field(&stream->response.fields, name, head->fields[i].value);
         }
     }

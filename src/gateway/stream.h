@@ -11,7 +11,7 @@
 #define STATUS_BAD_GATEWAY 502
 
 struct destination {
-    struct hostname host; /* "" at the second door, where each request names its own */
+    struct hostname host; /* "" at the second door or a managed gateway: each request names it */
     uint16_t port;
     bool secure;
 };
@@ -35,7 +35,8 @@ enum stream_kind {
 enum stream_state {
     STREAM_SETTLED, /* answered by the gateway, or the host has done its part */
     STREAM_HELD,
-    STREAM_LOCAL, /* a question to policy.local */
+    STREAM_KNOCKING, /* at a managed gateway, while its token is checked */
+    STREAM_LOCAL,    /* a question to policy.local */
     STREAM_FORWARDED,
 };
 
@@ -69,6 +70,10 @@ struct stream {
     struct flow download;
     bool broken; /* the answer has begun and will not end; the client must see an error */
 
+    bool relayed;            /* it has a managed key, and so goes by way of the team's gateway */
+    struct visitor *visitor; /* at that gateway, the machine that sent it */
+    LIST_ENTRY(stream) visit;
+
     uint32_t rule;
     bool recorded;
     unsigned retries;
@@ -101,6 +106,8 @@ void stream_free(struct stream *stream);
 /* RFC 9112 section 6.3. */
 bool stream_answer_has_body(const struct stream *stream);
 
+/* Sends it on its way, holds it or refuses it. */
+void stream_judge(struct stream *stream);
 /* After the rules have changed. */
 void streams_judge_again(struct gateway *gateway);
 /* Whether a call that was refused so is held for a person instead. */
@@ -140,8 +147,19 @@ NOT_NULL const char *status_phrase(unsigned status);
 /* credentials.c */
 void credentials_set(struct gateway *gateway, size_t index, struct span value);
 void credentials_clear(struct gateway *gateway);
-/* Puts keys in their placeholders' places, and takes other credentials out. */
-void credentials_apply(struct stream *stream);
+/* Puts keys in their placeholders' places, and takes other credentials out. Fails if a managed key
+ * is involved, and the request cannot go on. */
+MUST_CHECK bool credentials_apply(struct stream *stream, struct refusal *out_refusal);
+
+/* visitors.c: at a managed gateway. These accept a stream that has no visitor. */
+/* Judges the stream once its token is known to be good, and else refuses it. */
+void visitors_admit(struct stream *stream, const struct http_head *head);
+void visitors_let_go(struct stream *stream);
+/* Strangers get only so much of the log. */
+bool visitors_may_record(struct stream *stream);
+/* NULL unless the token has been good. */
+const char *visitor_name(const struct visitor *visitor);
+bool visitor_is_good(const struct visitor *visitor);
 
 /* local.c: takes a request to policy.local. */
 void local_serve(struct stream *stream);

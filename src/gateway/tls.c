@@ -2,9 +2,12 @@
 #include "gateway/tls.h"
 
 #include "base/clock.h"
+#include "base/fs.h"
 #include "gateway/authority.h"
 #include "gateway/roots.h"
 
+#include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/x509v3.h>
 
 #define RECERTIFY_AFTER_MS ((int64_t)24 * 60 * 60 * 1000)
@@ -84,7 +87,9 @@ int tls_setup(struct gateway *gateway, struct error *err)
     if (!inner || !outer) {
         return error_set(err, -EIO, "OpenSSL could not be set up");
     }
-    SSL_CTX_set_tlsext_servername_callback(inner, check_server_name);
+    if (!gateway->managed) {
+        SSL_CTX_set_tlsext_servername_callback(inner, check_server_name);
+    }
     SSL_CTX_set_alpn_select_cb(inner, choose_protocol, NULL);
     SSL_CTX_set_session_cache_mode(inner, SSL_SESS_CACHE_OFF);
     /* Most connections come from a new process, for which a ticket would be wasted work. */
@@ -98,6 +103,64 @@ int tls_setup(struct gateway *gateway, struct error *err)
     return 0;
 }
 
+/* With an empty pass phrase, OpenSSL asks for none. */
+#define NO_PHRASE ((void *)"")
+
+int tls_take_identity(struct gateway *gateway, int fd, struct error *err)
+{
+    SSL_CTX *context = gateway->inner_tls;
+    AUTO_BUF struct buf text = {0};
+    BIO *pem = read_all(fd, ROOTS_BYTES_MAX, &text) < 0
+                   ? NULL
+                   : BIO_new_mem_buf(buf_string(&text), (int)text.len);
+    X509 *leaf = pem ? PEM_read_bio_X509(pem, NULL, NULL, NO_PHRASE) : NULL;
+    STACK_OF(X509) *chain = sk_X509_new_null();
+    for (X509 *next; leaf && (next = PEM_read_bio_X509(pem, NULL, NULL, NO_PHRASE));) {
+        sk_X509_push(chain, next);
+    }
+    EVP_PKEY *key =
+        leaf && BIO_reset(pem) > 0 ? PEM_read_bio_PrivateKey(pem, NULL, NULL, NO_PHRASE) : NULL;
+    const char *fault = !leaf  ? "no certificate is in the PEM file"
+                        : !key ? "no private key without a pass phrase is in the PEM file"
+                        : !SSL_CTX_use_cert_and_key(context, leaf, key, chain, 1)
+                            ? "the private key is not the certificate's, or is too weak"
+                            : NULL;
+    EVP_PKEY_free(key);
+    sk_X509_pop_free(chain, X509_free);
+    X509_free(leaf);
+    BIO_free(pem);
+    ERR_clear_error();
+    return fault ? error_set(err, -EINVAL, "%s", fault) : 0;
+}
+
+SSL *tls_new_managed(struct gateway *gateway)
+{
+    SSL *tls = SSL_new(gateway->inner_tls);
+    if (tls) {
+        SSL_set_accept_state(tls);
+    }
+    return tls;
+}
+
+/* It trusts the policy's certificates alone, and nothing else trusts those. It keeps no sessions.
+ */
+static SSL_CTX *relay_context(struct gateway *gateway, const char *ca)
+{
+    if (!gateway->relay_tls && (gateway->relay_tls = context_new(TLS_client_method()))) {
+        X509_STORE *store = SSL_CTX_get_cert_store(gateway->relay_tls);
+        SSL_CTX_set_verify(gateway->relay_tls, SSL_VERIFY_PEER, NULL);
+        X509_STORE_set_flags(store, X509_V_FLAG_PARTIAL_CHAIN); /* its own certificate will do */
+        BIO *pem = BIO_new_mem_buf(ca, -1);
+        for (X509 *root; pem && (root = PEM_read_bio_X509(pem, NULL, NULL, NO_PHRASE));) {
+            X509_STORE_add_cert(store, root);
+            X509_free(root);
+        }
+        BIO_free(pem);
+        ERR_clear_error();
+    }
+    return gateway->relay_tls;
+}
+
 void tls_teardown(struct gateway *gateway)
 {
     list_each (site, gateway->sites) {
@@ -106,6 +169,7 @@ void tls_teardown(struct gateway *gateway)
     }
     SSL_CTX_free(gateway->inner_tls);
     SSL_CTX_free(gateway->outer_tls);
+    SSL_CTX_free(gateway->relay_tls);
 }
 
 SSL *tls_new_inner(struct gateway *gateway, struct site *site)
@@ -139,13 +203,14 @@ SSL *tls_new_outer(struct gateway *gateway, struct tls_peer *peer, bool offer_ht
 {
     const struct site *site = peer->site;
     unsigned skipped = offer_http2 ? 0 : H2_LEN;
-    SSL *tls = SSL_new(gateway->outer_tls);
+    const char *ca = peer->is_gateway ? gateway->policy.gateway->ca : NULL;
+    SSL *tls = SSL_new(ca ? relay_context(gateway, ca) : gateway->outer_tls);
     if (!tls || !SSL_set_app_data(tls, peer) || !expect_host(tls, site->name) ||
         SSL_set_alpn_protos(tls, &protocols[skipped], H2_LEN + HTTP_1_1_LEN - skipped) != 0) {
         SSL_free(tls);
         return NULL;
     }
-    if (site->resumable && site->resumable_port == peer->port) {
+    if (!ca && site->resumable && site->resumable_port == peer->port) {
         SSL_set_session(tls, site->resumable);
     }
     SSL_set_connect_state(tls);

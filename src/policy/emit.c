@@ -58,6 +58,12 @@ json_t *policy_rule_to_json(const struct host_rule *rule)
     return object;
 }
 
+static json_t *duration_to_json(int64_t time_ms)
+{
+    return json_sprintf("%" PRId64 "d%" PRId64 "s", time_ms / MS_PER_DAY,
+                        time_ms % MS_PER_DAY / 1000);
+}
+
 static json_t *key_to_json(const struct key_binding *key)
 {
     json_t *hosts = json_array();
@@ -76,11 +82,19 @@ static json_t *key_to_json(const struct key_binding *key)
         json_object_set_new(object, "command", json_texts(&key->command));
     }
     if (key->lifetime_ms) {
-        json_object_set_new(object, "lifetime",
-                            json_sprintf("%" PRId64 "d%" PRId64 "s", key->lifetime_ms / MS_PER_DAY,
-                                         key->lifetime_ms % MS_PER_DAY / 1000));
+        json_object_set_new(object, "lifetime", duration_to_json(key->lifetime_ms));
     }
     return object;
+}
+
+static json_t *gateway_to_json(const struct team_gateway *gateway)
+{
+    AUTO_BUF struct buf authority = {0};
+    authority_add(&authority, gateway->endpoint.host, gateway->endpoint.port);
+    return json_pack("{ss+ so ss* so so}", "url", "https://", buf_string(&authority), "keys",
+                     json_texts(&gateway->keys), "ca", gateway->ca, "recheck",
+                     duration_to_json(gateway->recheck_ms), "grace",
+                     duration_to_json(gateway->grace_ms));
 }
 
 json_t *policy_network_to_json(const struct policy *policy)
@@ -98,9 +112,10 @@ json_t *policy_network_to_json(const struct policy *policy)
         json_array_append_new(keys, key_to_json(key));
     }
     struct address_text base = address_format(address_from_ipv4(policy_names_base(policy)));
-    return json_pack("{si so so ss so s{ss+}}", "version", 1, "hosts", hosts, "deny_hosts", denied,
-                     "unlisted", unlisted_words[policy->unlisted == UNLISTED_ASK], "keys", keys,
-                     "dns", "range", base.text, "/16");
+    return json_pack("{si so so ss so s{ss+} so*}", "version", 1, "hosts", hosts, "deny_hosts",
+                     denied, "unlisted", unlisted_words[policy->unlisted == UNLISTED_ASK], "keys",
+                     keys, "dns", "range", base.text, "/16", "gateway",
+                     policy->gateway ? gateway_to_json(policy->gateway) : NULL);
 }
 
 static json_t *files_to_json(const struct policy *policy)
@@ -155,6 +170,7 @@ static json_t *commands_to_json(const struct policy *policy)
     commands.git = policy->git;
     json_t *json = policy_to_json(&commands);
     json_object_del(json, "version");
+    json_object_del(json, "gateway");
     for (const char *const *key = COMMANDS_SHARED_KEYS; *key; key++) {
         json_object_del(json, *key);
     }

@@ -11,6 +11,7 @@ policy_sources = files(
   'node.c',
   'parse.c',
   'parse_commands.c',
+  'parse_gateway.c',
   'parse_hosts.c',
   'parse_keys.c',
   'parse_network.c',

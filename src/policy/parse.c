@@ -297,6 +297,12 @@ static int read_dns(void *target, const struct node *value, struct error *err)
     return policy_read_dns(parser->layer, value, err);
 }
 
+static int read_gateway(void *target, const struct node *value, struct error *err)
+{
+    struct parser *parser = target;
+    return policy_read_gateway(parser->layer, value, err);
+}
+
 static int read_memory(void *target, const struct node *value, struct error *err)
 {
     static const char *const units[][5] = {
@@ -377,6 +383,7 @@ int policy_read_layer(struct policy *layer, const struct node *map, const struct
         {"deny_hosts", read_deny_hosts},
         {"unlisted", read_unlisted},
         {"keys", read_keys},
+        {"gateway", read_gateway},
         {"ports", read_ports},
         {"dns", read_dns},
         {"limits", read_limits},

@@ -24,3 +24,5 @@ MUST_CHECK int policy_read_commands(struct policy *layer, const struct node *nod
 /* parse_network.c: node_readers whose target is the policy. */
 MUST_CHECK int policy_read_ports(void *policy, const struct node *node, struct error *err);
 MUST_CHECK int policy_read_dns(void *policy, const struct node *node, struct error *err);
+/* parse_gateway.c: likewise. */
+MUST_CHECK int policy_read_gateway(void *policy, const struct node *node, struct error *err);

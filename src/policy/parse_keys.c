@@ -132,7 +132,7 @@ static int read_lifetime(void *target, const struct node *value, struct error *e
     return 0;
 }
 
-static const char *usual_placeholder(struct arena *arena, const char *env)
+const char *usual_placeholder(struct arena *arena, const char *env)
 {
     return arena_printf(arena, "ringfort-placeholder-%.200s", env);
 }

@@ -165,6 +165,7 @@ struct policy {
     LIST_OF(struct preset_use) presets;
     enum unlisted unlisted;
     LIST_OF(struct key_binding) keys;
+    const struct team_gateway *gateway; /* NULL but in a team's policy, and what lies on that */
     struct port_links published;
     struct port_links host_ports;
     uint32_t names_base; /* the /16 that allowed names get addresses from; zero is the usual one */
@@ -174,6 +175,17 @@ struct policy {
     struct strings agents;
     struct policy *commands;         /* see commands.h; may be NULL */
     const struct policy *agent_side; /* in a complete `commands`, the policy beside it */
+};
+
+/* A host that holds some of the keys, so that the machines need not. */
+struct team_gateway {
+    struct endpoint endpoint;
+    struct strings keys; /* their variables */
+    const char *ca;      /* PEM; NULL for the machine's own roots */
+    int64_t recheck_ms;  /* how long the server's word on a token holds there */
+    int64_t grace_ms;    /* and how long, if the server cannot be asked again */
+    struct policy reach; /* allows `endpoint` alone */
+    const char *origin;
 };
 
 /* What "~" and a relative path stand for. */
@@ -194,6 +206,15 @@ MUST_CHECK int policy_read_variables(struct arena *arena, const struct node *nod
 MUST_CHECK int policy_read_key(void *policy, const struct node *node, struct error *err);
 /* A variable has one placeholder, so all its bindings get the last that was chosen for it. */
 void policy_add_key(struct policy *policy, struct key_binding key);
+
+/* What the variable holds inside, unless a binding says otherwise. A managed key always has this
+ * one on its way to the team's gateway. */
+NOT_NULL const char *usual_placeholder(struct arena *arena, const char *env);
+bool policy_key_is_managed(const struct policy *policy, const char *env);
+/* What judges a connection to `endpoint`. No rule needs to list `gateway`, which may be NULL. */
+NOT_NULL const struct policy *policy_for_dial(const struct policy *policy,
+                                              const struct team_gateway *gateway,
+                                              struct endpoint endpoint);
 
 /* PORT, or OUTER:INNER. */
 MUST_CHECK int policy_add_port(struct arena *arena, struct port_links *links, const char *text,

@@ -18,7 +18,7 @@
 
 static void arm(struct monitor *monitor, bool armed)
 {
-    for (size_t i = 0; i < MONITOR_SOCKETS; i++) {
+    for (size_t i = 0; i < MONITOR_SOCKETS && !monitor->posting; i++) {
         best_effort(armed ? event_add(monitor->wakers[i], NULL) : event_del(monitor->wakers[i]));
     }
 }
@@ -32,7 +32,7 @@ static void note_failure(struct monitor *monitor, const char *why)
     journal_add_fault(monitor->journal, reason);
     best_effort(journal_flush(monitor->journal));
     arm(monitor, again && !monitor->finishing);
-    if (!again) {
+    if (!again && !monitor->posting) {
         /* Refused, not left hanging. A datagram socket that is connected hears nobody else. */
         struct sockaddr_in nobody = {AF_INET, htons(1), .sin_addr = {htonl(INADDR_LOOPBACK)}};
         shutdown(monitor->sockets[NETWORK_LISTENER], SHUT_RDWR);
@@ -95,15 +95,21 @@ static void on_reply(void *owner, const struct dial_reply *reply, int fd)
     outbox_send(&monitor->outbox, GATEWAY_DIALLED, BYTES_OF(*reply), fd);
 }
 
-static void send_key(void *owner, size_t index)
+void monitor_renew_key(struct monitor *monitor, size_t index)
 {
-    struct monitor *monitor = owner;
-    struct span value = keyring_value(monitor->keyring, index);
+    const struct posting *posting = monitor->posting;
+    struct span value =
+        posting ? posting->key(posting->owner, index) : keyring_value(monitor->keyring, index);
     uint32_t place = htobe32((uint32_t)index);
     AUTO_SECRET struct secret body = secret_new(sizeof place + value.len + 1);
     best_effort(secret_add(&body, BYTES_OF(place)) && secret_add(&body, value) &&
                 secret_add(&body, (struct span){"", 1}));
     outbox_send(&monitor->outbox, GATEWAY_KEY, secret_span(&body), -EBADF);
+}
+
+static void send_key(void *monitor, size_t index)
+{
+    monitor_renew_key(monitor, index);
 }
 
 static void send_start(struct monitor *monitor)
@@ -116,11 +122,17 @@ static void send_start(struct monitor *monitor)
     outbox_send(&monitor->outbox, GATEWAY_START, buf_span(&body), -EBADF);
 }
 
+static int open_identity(const struct monitor *monitor)
+{
+    return monitor->posting ? memory_file(monitor->posting->identity)
+                            : open_exact(monitor->trust->folder, O_PATH | O_DIRECTORY);
+}
+
 static int spawn_gateway(struct monitor *monitor, int control_fd)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_CLOSE int rules_fd = reports_rules_file(monitor);
-    AUTO_CLOSE int ca_fd = open_exact(monitor->trust->folder, O_PATH | O_DIRECTORY);
+    AUTO_CLOSE int ca_fd = open_identity(monitor);
     if (rules_fd < 0 || ca_fd < 0) {
         return MIN(rules_fd, ca_fd);
     }
@@ -131,15 +143,21 @@ static int spawn_gateway(struct monitor *monitor, int control_fd)
         }
     }
     strings_add(&arena, &env, "TZ=UTC0");
+    const struct posting *posting = monitor->posting;
+    const int *sockets = posting ? (int[]){[NETWORK_DNS] = -1,
+                                           [NETWORK_LISTENER] = posting->listener_fd,
+                                           [NETWORK_NETFILTER] = -1}
+                                 : monitor->sockets;
     return process_spawn(&(struct process_spec){
         .path = monitor->places->gateway,
-        .argv = WORDS("ringfort-gateway", "serve", monitor->trust->system_bundle),
+        .argv =
+            WORDS("ringfort-gateway", posting ? "manage" : "serve", monitor->trust->system_bundle),
         .env = env.items,
         .fds = {-1, -1, monitor->complaints_fd, [GATEWAY_FD_CONTROL] = control_fd,
-                [GATEWAY_FD_DNS] = monitor->sockets[NETWORK_DNS],
-                [GATEWAY_FD_LISTENER] = monitor->sockets[NETWORK_LISTENER],
-                [GATEWAY_FD_STRAYS] = monitor->sockets[NETWORK_NETFILTER],
-                [GATEWAY_FD_RULES] = rules_fd, [GATEWAY_FD_CA] = ca_fd},
+                [GATEWAY_FD_DNS] = sockets[NETWORK_DNS],
+                [GATEWAY_FD_LISTENER] = sockets[NETWORK_LISTENER],
+                [GATEWAY_FD_STRAYS] = sockets[NETWORK_NETFILTER], [GATEWAY_FD_RULES] = rules_fd,
+                [GATEWAY_FD_CA] = ca_fd},
         .fd_count = GATEWAY_FD_COUNT,
         .own_session = true,
     });
@@ -181,6 +199,11 @@ void monitor_start(struct monitor *monitor, struct event_base *events)
     dialler_init(&monitor->dialler, events);
     callers_init(&monitor->callers, monitor->sockets, monitor->init);
     monitor->first = monitor->policy;
+    if (monitor->posting) {
+        on_first_use(-1, 0, monitor);
+        return;
+    }
+    monitor->dialler.gateway = monitor->policy->gateway;
     if (monitor->keyring) {
         monitor->keyring->renewed = send_key;
         monitor->keyring->owner = monitor;
@@ -201,14 +224,19 @@ static void on_overdue(evutil_socket_t fd, short what, void *context)
     }
 }
 
-void monitor_finish(struct monitor *monitor)
+static bool has_callers(const struct monitor *monitor)
 {
     struct pollfd waiting[MONITOR_SOCKETS];
     for (size_t i = 0; i < MONITOR_SOCKETS; i++) {
         waiting[i] = (struct pollfd){monitor->sockets[i], .events = POLLIN};
     }
+    return poll(waiting, MONITOR_SOCKETS, 0) > 0;
+}
+
+void monitor_finish(struct monitor *monitor)
+{
     /* A command may make an attempt and end before there is a gateway to log it. */
-    if (!monitor->gateway && monitor->failures == 0 && poll(waiting, MONITOR_SOCKETS, 0) > 0) {
+    if (!monitor->gateway && monitor->failures == 0 && has_callers(monitor)) {
         on_first_use(-1, 0, monitor);
     }
     monitor->finishing = true;
@@ -222,7 +250,7 @@ void monitor_finish(struct monitor *monitor)
     }
     event_free(patience);
     callers_clear(&monitor->callers);
-    for (size_t i = 0; i < MONITOR_SOCKETS; i++) {
+    for (size_t i = 0; i < MONITOR_SOCKETS && !monitor->posting; i++) {
         event_free(monitor->wakers[i]);
     }
 }

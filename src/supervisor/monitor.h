@@ -29,6 +29,17 @@ struct monitor_hooks {
     void *owner;
 };
 
+/* What a managed gateway has in place of a sandbox and a keyring. */
+struct posting {
+    int listener_fd;
+    struct span identity; /* PEM: its chain and its private key */
+    /* By place among the policy's keys. */
+    struct span (*key)(void *owner, size_t index);
+    /* Whose is this token? To be told with monitor_answer. */
+    void (*visited)(void *owner, uint32_t ticket, const char *token);
+    void *owner;
+};
+
 struct monitor {
     /* Given. */
     const struct places *places;
@@ -39,6 +50,7 @@ struct monitor {
     struct journal *journal;
     pid_t init;
     struct monitor_hooks hooks;
+    const struct posting *posting; /* NULL in a run. With one, a gateway is not started again */
 
     struct event_base *events;
     struct dialler dialler;
@@ -67,6 +79,8 @@ void monitor_finish(struct monitor *monitor);
  * gateway judges held calls and open streams again, lets go those that are now allowed, and closes
  * those that no longer are. */
 void monitor_set_policy(struct monitor *monitor, const struct policy *policy);
+/* With a posting: that key has a new value. */
+void monitor_renew_key(struct monitor *monitor, size_t index);
 /* Refuses a held call now. The gateway does so by itself after HOLD_SECONDS. */
 void monitor_release(struct monitor *monitor, uint32_t ticket, const char *reason);
 /* Answers a question, at any time until it has left. */

@@ -154,7 +154,7 @@ enum outcome http1_inner_advance(struct http1_inner *http1, const struct client 
         }
         stream_free(http1->stream);
         http1->stream = NULL;
-        if (!client->to.host.text[0]) {
+        if (!client->to.host.text[0] && !client->gateway->managed) {
             return OUTCOME_DOOR;
         }
     }

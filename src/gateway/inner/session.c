@@ -1,5 +1,6 @@
 /* A connection from the sandbox, from accept to close. Runs in the gateway. Where it goes is fixed
- * by the address that the client dialled, or by what it says at the second door. */
+ * by the address that the client dialled, or by what it says at the second door. At a managed
+ * gateway it comes from the network, begins with TLS, and each request says where it goes. */
 #include "gateway/inner/session.h"
 
 #include "base/subnet.h"
@@ -18,6 +19,9 @@
 /* A client that is silent for this long, and not on a web port, may be waiting for a server that
  * speaks first. */
 #define SILENT_SECONDS 3
+/* At a managed gateway: to show a good token, and to stay idle after that. */
+#define STRANGER_SECONDS 15
+#define VISITOR_IDLE_SECONDS 120
 
 enum session_state {
     SESSION_AT_DOOR,
@@ -43,6 +47,7 @@ struct session {
     bool tunnels;
     bool silent; /* it is taken for a tunnel only because it has said nothing */
     bool aborted;
+    bool visited;        /* a machine with a good token has used it since the last deadline */
     struct http2 *http2; /* or else: */
     struct http1_inner http1;
     LIST_ENTRY(session) link;
@@ -122,6 +127,14 @@ void sessions_close_all(struct gateway *gateway)
 static void set_deadline(struct session *session, int seconds)
 {
     evtimer_add(session->deadline, &(struct timeval){.tv_sec = seconds});
+}
+
+/* A peer on the network always has one. */
+static void lift_deadline(struct session *session)
+{
+    if (!session->client.gateway->managed) {
+        evtimer_del(session->deadline);
+    }
 }
 
 static enum session_state pass_door(struct session *session)
@@ -204,7 +217,7 @@ static enum session_state shake_hands(struct session *session)
     if (!channel->ended || (channel->tls_error && session->inquirer)) {
         return SESSION_HANDSHAKING;
     }
-    if (channel->tls_error) {
+    if (channel->tls_error && !client->gateway->managed) {
         AUTO_BUF struct buf reason = {0};
         if (tls_named_other_server(channel->tls)) {
             buf_add_text(&reason, "the TLS server name is not the name that was looked up");
@@ -237,6 +250,15 @@ static enum session_state start(struct session *session)
     return SESSION_SERVING;
 }
 
+static bool serves_machine(const struct session *session)
+{
+    const struct leg *leg = session->http2 ? LIST_FIRST(&session->http2->legs) : NULL;
+    while (leg && !(leg->stream && visitor_is_good(leg->stream->visitor))) {
+        leg = LIST_NEXT(leg, link);
+    }
+    return leg || (session->http1.stream && visitor_is_good(session->http1.stream->visitor));
+}
+
 static enum session_state serve(struct session *session)
 {
     struct channel *channel = &session->channel;
@@ -245,6 +267,9 @@ static enum session_state serve(struct session *session)
         drop_streams(session);
         session->tunnels = session->silent = false;
         return SESSION_SNIFFING;
+    }
+    if (session->client.gateway->managed && !session->visited) {
+        session->visited = serves_machine(session);
     }
     enum outcome outcome = !session->http2
                                ? http1_inner_advance(&session->http1, &session->client, channel)
@@ -256,14 +281,14 @@ static enum session_state serve(struct session *session)
     session->aborted = outcome == OUTCOME_ABORT;
     if (outcome != OUTCOME_OPEN) {
         drop_streams(session);
-        evtimer_del(session->deadline);
+        lift_deadline(session);
         return SESSION_FLUSHING;
     }
     const struct stream *stream = session->http1.stream;
     if (channel->ended && !channel->blocked && stream && stream->kind == STREAM_HTTP) {
         set_deadline(session, HALF_CLOSED_SECONDS);
     } else if (channel->ended) {
-        evtimer_del(session->deadline);
+        lift_deadline(session);
     }
     return channel->write_failed || channel->cut ? SESSION_OVER : SESSION_SERVING;
 }
@@ -324,6 +349,12 @@ static void on_deadline(evutil_socket_t fd, short what, void *context)
         task_wake(&session->task);
         return;
     }
+    if (session->state != SESSION_LINGERING && !session->channel.ended &&
+        (session->visited || serves_machine(session))) {
+        session->visited = false;
+        set_deadline(session, VISITOR_IDLE_SECONDS);
+        return;
+    }
     session->aborted = session->state != SESSION_LINGERING;
     session_free(session);
 }
@@ -361,6 +392,20 @@ static void learn_destination(int fd, struct inquiry *inquiry)
     }
 }
 
+static void receive_visitor(struct session *session)
+{
+    struct gateway *gateway = session->client.gateway;
+    SSL *tls = gateway->surplus_count > SURPLUS_MAX ? NULL : tls_new_managed(gateway);
+    if (!tls) {
+        session->aborted = true;
+        session_free(session);
+        return;
+    }
+    session->state = SESSION_HANDSHAKING;
+    channel_secure(&session->channel, tls);
+    set_deadline(session, session->client.surplus ? LINGER_SECONDS : STRANGER_SECONDS);
+}
+
 static void session_new(struct gateway *gateway, int fd, const struct sockaddr_storage *peer)
 {
     struct inquiry inquiry = {.ancestors = gateway->names_programs};
@@ -375,6 +420,10 @@ static void session_new(struct gateway *gateway, int fd, const struct sockaddr_s
     LIST_INSERT_HEAD(&gateway->sessions, session, link);
     count_session(session, 1);
     channel_open(&session->channel, &session->task, fd);
+    if (gateway->managed) {
+        receive_visitor(session);
+        return;
+    }
     if (inquiry.to_port == SUBNET_CAPTURE_PORT && address_is_loopback(inquiry.to)) {
         session->door.state = DOOR_OPENING;
     } else {

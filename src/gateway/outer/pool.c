@@ -23,19 +23,19 @@ static void run(void *owner)
     }
 }
 
-static struct pool *pool_for(const struct stream *stream, struct site *site)
+static struct pool *pool_for(const struct stream *stream, struct site *site, uint16_t port)
 {
     const struct destination *to = &stream->to;
     enum pool_kind kind = kind_for(stream);
     struct pool *pool = LIST_FIRST(&site->pools);
-    while (pool &&
-           (pool->peer.port != to->port || pool->secure != to->secure || pool->kind != kind)) {
+    while (pool && (pool->peer.port != port || pool->peer.is_gateway != stream->relayed ||
+                    pool->secure != to->secure || pool->kind != kind)) {
         pool = LIST_NEXT(pool, link);
     }
     if (!pool) {
         pool = mem_zeroed(sizeof *pool);
         *pool = (struct pool){stream->gateway,
-                              {site, to->port},
+                              {site, port, stream->relayed},
                               to->secure,
                               kind,
                               .one_at_a_time = kind == POOL_HTTP1 || kind == POOL_TUNNEL,
@@ -48,12 +48,15 @@ static struct pool *pool_for(const struct stream *stream, struct site *site)
 
 void pool_submit(struct stream *stream)
 {
-    struct site *site = site_get(stream->gateway, stream->to.host.text);
+    struct endpoint next = stream->relayed
+                               ? stream->gateway->policy.gateway->endpoint
+                               : (struct endpoint){stream->to.host.text, stream->to.port};
+    struct site *site = site_get(stream->gateway, next.host);
     if (!site) {
         stream_fail(stream, refusal_of_upstream("too many hosts have been used in this run"));
         return;
     }
-    struct pool *pool = stream->pool = pool_for(stream, site);
+    struct pool *pool = stream->pool = pool_for(stream, site, next.port);
     TAILQ_INSERT_TAIL(&pool->waiting, stream, waiting);
     pool->waiting_count++;
     task_wake(&pool->task);
@@ -89,6 +92,13 @@ void pool_dispatch(struct pool *pool)
 
 void pool_fail(struct pool *pool, struct refusal refusal)
 {
+    AUTO_BUF struct buf reason = {0};
+    if (pool->peer.is_gateway) { /* no rule is missing, so the person is not asked for one */
+        buf_add_text(&reason, "the team's gateway at ");
+        authority_add(&reason, pool->peer.site->name, pool->peer.port);
+        buf_printf(&reason, ": %s", refusal.reason);
+        refusal = refusal_of_upstream(buf_string(&reason));
+    }
     size_t provided_for = pool->one_at_a_time ? pool->connecting_count : 0;
     while (pool->waiting_count > provided_for) {
         stream_fail(TAILQ_FIRST(&pool->waiting), refusal);

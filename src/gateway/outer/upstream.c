@@ -192,6 +192,7 @@ static bool is_allowed(const struct upstream *upstream)
 {
     const struct pool *pool = upstream->pool;
     const struct policy *policy = &pool->gateway->policy;
+    policy = pool->peer.is_gateway ? &policy->gateway->reach : policy;
     struct endpoint endpoint = {pool->peer.site->name, pool->peer.port};
     return (upstream->vetted ? judge_address(policy, endpoint, upstream->address)
                              : judge_endpoint(policy, endpoint))

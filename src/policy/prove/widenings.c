@@ -263,6 +263,31 @@ static void audit_keys(struct audit *audit)
     }
 }
 
+/* Machines send it their tokens, and every request that has one of its keys. */
+static void audit_gateway(struct audit *audit)
+{
+    const struct team_gateway *old = audit->policy->gateway;
+    const struct team_gateway *new = audit->layer->gateway;
+    if (!new) {
+        return;
+    }
+    bool same = old && policy_for_dial(audit->policy, old, new->endpoint) == &old->reach &&
+                str_equal(old->ca ? old->ca : "", new->ca ? new->ca : "");
+    list_each (key, new->keys) {
+        if (!same || !strings_contain(&old->keys, *key)) {
+            add_found(audit, "the key %s, held by the gateway at %s port %u%s", *key,
+                      new->endpoint.host, new->endpoint.port,
+                      new->ca ? ", with the policy's certificate" : "");
+        }
+    }
+    if (old && MAX(new->recheck_ms, new->grace_ms) > MAX(old->recheck_ms, old->grace_ms)) {
+        add_found(audit, "a longer time at the gateway for a token that cannot be checked");
+    }
+    if (old && new->recheck_ms > old->recheck_ms) {
+        add_found(audit, "a longer time at the gateway between checks of a token");
+    }
+}
+
 static void audit_doors(struct audit *audit)
 {
     const struct policy *policy = audit->policy;
@@ -300,6 +325,7 @@ struct strings policy_widenings(const struct policy *policy, const struct policy
     audit_variables(&audit);
     audit_hosts(&audit);
     audit_keys(&audit);
+    audit_gateway(&audit);
     audit_doors(&audit);
     commands_add_widenings(policy, layer, &audit.found);
     return audit.found;

@@ -46,6 +46,11 @@ struct dial {
     struct event *patience;
 };
 
+static const struct policy *rules_for(const struct dial *dial)
+{
+    return policy_for_dial(dial->dialler->policy, dial->dialler->gateway, dial->endpoint);
+}
+
 static void dial_free(struct dial *dial)
 {
     connector_clear(&dial->connector);
@@ -83,7 +88,7 @@ static void blame_proxy(struct dial *dial, const char *words, const char *cause)
 
 static bool may_go_by_name(const struct dial *dial)
 {
-    return dial->proxy && vetting_allows_name(dial->dialler->policy, dial->endpoint,
+    return dial->proxy && vetting_allows_name(rules_for(dial), dial->endpoint,
                                               dial->dialler->proxies.wildcards_by_name);
 }
 
@@ -91,8 +96,7 @@ static bool may_go_by_name(const struct dial *dial)
 static void succeed(struct dial *dial, int fd, const struct address *address)
 {
     struct dial_reply reply = {.outcome = DIAL_REFUSED};
-    if (address ? judge_address(dial->dialler->policy, dial->endpoint, *address).verdict !=
-                      VERDICT_ALLOW
+    if (address ? judge_address(rules_for(dial), dial->endpoint, *address).verdict != VERDICT_ALLOW
                 : !may_go_by_name(dial)) {
         snprintf(reply.reason, sizeof reply.reason, "the policy no longer allows this host");
         finish(dial, &reply, -EBADF);
@@ -202,8 +206,7 @@ static void on_connected(void *owner, int fd, struct address address)
 static void route(struct dial *dial, const struct answer *answer)
 {
     struct dial_reply refusal = {.outcome = DIAL_REFUSED};
-    dial->vetted =
-        vetting_select(dial->dialler->policy, dial->endpoint, &answer->addresses, &refusal);
+    dial->vetted = vetting_select(rules_for(dial), dial->endpoint, &answer->addresses, &refusal);
     if (dial->vetted.count == 0 && answer->addresses.count > 0) {
         finish(dial, &refusal, -EBADF);
         return;
@@ -316,7 +319,9 @@ bool dialler_take(struct dialler *dialler, struct reader *body)
         return false;
     }
     /* The gateway has judged this already, but it may not be itself, or have older rules. */
-    struct decision decision = judge_endpoint(dialler->policy, (struct endpoint){name.text, port});
+    struct endpoint endpoint = {name.text, port};
+    struct decision decision =
+        judge_endpoint(policy_for_dial(dialler->policy, dialler->gateway, endpoint), endpoint);
     if (decision.verdict != VERDICT_ALLOW) {
         struct dial_reply refusal = {id, .outcome = DIAL_REFUSED};
         snprintf(refusal.reason, sizeof refusal.reason, "%s", cause_words(decision.cause));

@@ -12,7 +12,8 @@ struct dialler {
     /* `fd` is negative unless the reply says connected, and stays the dialler's. */
     void (*replied)(void *owner, const struct dial_reply *reply, int fd);
     void *owner;
-    bool knows_proxies; /* the environment is read at the first dial */
+    const struct team_gateway *gateway; /* may be dialled too, unless it is NULL */
+    bool knows_proxies;                 /* the environment is read at the first dial */
     struct proxies proxies;
     struct dial *dials[DIALS_IN_FLIGHT_MAX];
 };

@@ -20,6 +20,13 @@ static struct held_key *key_of(const struct choice *choice, const struct login *
     return held_find(choice->keyring, span_of(login->layer.keys.items[0].env));
 }
 
+static int is_managed(const struct choice *choice, const struct login *login, struct error *err)
+{
+    (void)err;
+    return !login->file.path &&
+           policy_key_is_managed(choice->keyring->policy, login->layer.keys.items[0].env);
+}
+
 static int is_given(const struct choice *choice, const struct login *login, struct error *err)
 {
     (void)err;
@@ -41,10 +48,11 @@ static int is_on_host(const struct choice *choice, const struct login *login, st
     return host_login_open(key_of(choice, login), choice->agent, login, err);
 }
 
-/* What was given for this run comes before what was stored, and that before the host's login. */
+/* The team's key comes first; then what was given for this run, what was stored, the host's login.
+ */
 static int find(const struct choice *choice, const struct login **out_login, struct error *err)
 {
-    static login_source *const sources[] = {is_given, is_stored, is_on_host};
+    static login_source *const sources[] = {is_managed, is_given, is_stored, is_on_host};
     for (size_t i = 0; i < ARRAY_LEN(sources); i++) {
         list_each (login, choice->order) {
             int r = choice->wanted && !str_equal(choice->wanted, login->name)

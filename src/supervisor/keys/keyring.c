@@ -163,7 +163,7 @@ int keyring_open(struct keyring *keyring, struct error *err)
         return error_code(err);
     }
     list_each (key, keyring->keys) {
-        if (!(*key)->needed) {
+        if (!(*key)->needed || policy_key_is_managed(keyring->policy, (*key)->binding->env)) {
             secret_wipe(&(*key)->value);
         } else if (complete(*key, err) < 0) {
             return error_code(err);

@@ -42,7 +42,7 @@ const char *keyring_find_login(const struct context *context, const struct agent
 /* Finds a value for each of the policy's keys, before init exists, and takes the real values out
  * of our environment and arguments. */
 MUST_CHECK int keyring_open(struct keyring *keyring, struct error *err);
-/* By place in the policy's keys. Empty for a key that is bound to no host. Valid until
+/* By place in the policy's keys. Empty for a key that is bound to no host, or managed. Valid until
  * the event loop next turns. */
 struct span keyring_value(const struct keyring *keyring, size_t index);
 /* By place in `sightings`: every value that a source gave for a key, used or not, and for either

@@ -147,6 +147,12 @@ static int read_stack(struct arena *arena, const struct places *places,
         (stack->chosen.path && load_file(&stack->chosen, places, err) < 0)) {
         return error_code(err);
     }
+    const struct team_gateway *gateway = user->gateway ? user->gateway : chosen->gateway;
+    if (gateway) { /* it would be sent this machine's token */
+        error_fill(err, -EINVAL, false, "%s: \"gateway\" is accepted only from a team's policy",
+                   gateway->origin);
+        return error_remedy(err, "remove it, or give that file to `ringfort team publish`");
+    }
     struct strings distrusted = distrusted_by(sources, user, chosen);
     struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
                                      sources->notifier};

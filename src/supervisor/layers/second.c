@@ -54,6 +54,7 @@ int second_finish(struct policy *policy, struct policy second, const struct laye
         policy_merge(&second, sources->flags);
     }
     second.git = policy->git;
+    second.gateway = policy->gateway;
     if ((sources->agent && keep_from_model(&second, sources->agent, err) < 0) ||
         spelling_check(&second, sources->project, err) < 0) {
         return error_code(err);

@@ -71,6 +71,7 @@ int reports_rules_file(const struct monitor *monitor)
 {
     struct policy rules = *monitor->policy;
     rules.keys = monitor->first->keys;
+    rules.gateway = monitor->posting ? rules.gateway : monitor->first->gateway;
     rules.names_base = monitor->first->names_base;
     AUTO_JSON json_t *json = policy_network_to_json(&rules);
     AUTO_BUF struct buf text = {0};
@@ -95,7 +96,7 @@ void monitor_set_policy(struct monitor *monitor, const struct policy *policy)
     struct policy *copy = arena_alloc(policy->arena, sizeof *copy);
     *copy = (struct policy){.arena = policy->arena};
     policy_merge(copy, policy);
-    best_effort(network_capture_more(monitor->sockets, monitor->policy, copy));
+    best_effort(monitor->posting || network_capture_more(monitor->sockets, monitor->policy, copy));
     monitor->policy = monitor->dialler.policy = copy;
     if (!monitor->gateway) {
         monitor->journal->revision = policy_revision(copy, monitor->journal->arena);
@@ -115,16 +116,25 @@ static bool take_rules_taken(struct monitor *monitor, struct reader *body)
     return true;
 }
 
+/* At a managed gateway, the calling machine stands in the sandbox's place. */
+static void log_record(struct monitor *monitor, const struct record *record)
+{
+    struct journal *journal = monitor->journal;
+    const char *own_name = journal->sandbox;
+    journal->sandbox = monitor->posting && record->program ? record->program : own_name;
+    journal_add(journal,
+                &(struct journal_entry){record->action == RECORD_ALLOW, kind_words[record->kind],
+                                        record->host, record->port, record->method, record->path,
+                                        policy_rule_origin(monitor->judging, record->rule),
+                                        record->reason, monitor->posting ? NULL : record->program},
+                record->kind == RECORD_UPSTREAM);
+    journal->sandbox = own_name;
+}
+
 static bool take_record(struct monitor *monitor, const struct record *record)
 {
     if (!record->ticket) {
-        journal_add(monitor->journal,
-                    &(struct journal_entry){record->action == RECORD_ALLOW,
-                                            kind_words[record->kind], record->host, record->port,
-                                            record->method, record->path,
-                                            policy_rule_origin(monitor->judging, record->rule),
-                                            record->reason, record->program},
-                    record->kind == RECORD_UPSTREAM);
+        log_record(monitor, record);
     } else if (!record->judged || !open_ticket(monitor, record->ticket)) {
         return false;
     }
@@ -156,7 +166,7 @@ static bool take_dial(struct monitor *monitor, struct reader *body)
 static bool take_inquiries(struct monitor *monitor, struct reader *body)
 {
     AUTO_BUF struct buf answers = {0};
-    for (struct inquiry inquiry; inquiry_decode(body, &inquiry);) {
+    for (struct inquiry inquiry; !monitor->posting && inquiry_decode(body, &inquiry);) {
         callers_identify(&monitor->callers, monitor->policy, &inquiry, &answers);
         if (reader_left(body) == 0 || answers.len + CALLER_BYTES_MAX >= MESSAGE_BYTES_MAX) {
             outbox_send(&monitor->outbox, GATEWAY_CALLERS, buf_span(&answers), -EBADF);
@@ -186,6 +196,18 @@ static bool take_question(struct monitor *monitor, struct reader *body)
     return true;
 }
 
+static bool take_visitor(struct monitor *monitor, struct reader *body)
+{
+    uint32_t ticket;
+    const char *token;
+    if (!monitor->posting || !read_be32(body, &ticket) || !read_string(body, &token) ||
+        !machine_token_is_valid(span_of(token)) || !open_ticket(monitor, ticket)) {
+        return false;
+    }
+    monitor->posting->visited(monitor->posting->owner, ticket, token);
+    return true;
+}
+
 static bool take_left(struct monitor *monitor, struct reader *body)
 {
     uint32_t ticket;
@@ -202,6 +224,7 @@ bool reports_take(struct monitor *monitor, struct message *message)
         [GATEWAY_DIAL] = take_dial,           [GATEWAY_RECORDS] = take_records,
         [GATEWAY_INQUIRIES] = take_inquiries, [GATEWAY_RULES_TAKEN] = take_rules_taken,
         [GATEWAY_QUESTION] = take_question,   [GATEWAY_LEFT] = take_left,
+        [GATEWAY_VISITOR] = take_visitor,
     };
     return message->type < GATEWAY_MESSAGE_COUNT && takers[message->type] &&
            takers[message->type](monitor, &message->body);
