@@ -19,6 +19,8 @@ struct init {
     const struct sandbox_spec *spec;
     int channel;
     bool stands_in;
+    bool no_unix_sockets;
+    int root_fd;
     struct landlock ruleset;
     struct rlimit files;
 };
@@ -45,6 +47,14 @@ static int forget_the_host(struct init *init, struct error *err)
     return 0;
 }
 
+static int make_namespaces(struct init *init, struct error *err)
+{
+    if (init->spec->head_start && unshare(INIT_SLOW_NAMESPACES) < 0) {
+        return error_errno(err, "cannot create the network and IPC namespaces");
+    }
+    return 0;
+}
+
 static int hand_out_sockets(struct init *init, struct error *err)
 {
     int fds[NETWORK_SOCKET_COUNT];
@@ -66,7 +76,9 @@ static int open_sources(struct init *init, struct error *err)
     /* Every source is held open at once. */
     getrlimit(RLIMIT_NOFILE, &init->files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){init->files.rlim_max, init->files.rlim_max});
-    if (mounts_isolate(err) < 0) {
+    /* With a head start, what the host mounts on demand for the supervisor has yet to arrive. None
+     * of our mounts can pass the other way, into a more privileged namespace. */
+    if (!init->spec->head_start && mounts_isolate(err) < 0) {
         return error_code(err);
     }
     return init->stands_in ? 0 : mounts_open_sources(init->spec->layout, NULL, err);
@@ -100,9 +112,31 @@ static int build_root(struct init *init, struct error *err)
     if (r < 0) {
         return error_cause(err, r, "cannot start a Landlock ruleset");
     }
-    r = mounts_enter(init->spec->layout, &init->ruleset, err);
+    r = init->root_fd = mounts_make_root(err);
+    return r < 0 ? r : mounts_build(init->root_fd, init->spec->layout, &init->ruleset, err);
+}
+
+static int build_the_rest(struct init *init, struct error *err)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct layout rest = {.arena = &arena};
+    if (!init->spec->head_start) {
+        return 0;
+    }
+    if (head_start_receive_rest(init->channel, &rest, &init->no_unix_sockets) < 0) {
+        _exit(125);
+    }
+    if (mounts_isolate(err) < 0 || mounts_open_sources(&rest, NULL, err) < 0) {
+        return error_code(err);
+    }
+    return mounts_build(init->root_fd, &rest, &init->ruleset, err);
+}
+
+static int enter_root(struct init *init, struct error *err)
+{
+    AUTO_CLOSE int root_fd = take_fd(&init->root_fd);
     setrlimit(RLIMIT_NOFILE, &init->files);
-    return r;
+    return mounts_enter(root_fd, &init->ruleset, err);
 }
 
 static int name_the_host(struct init *init, struct error *err)
@@ -136,7 +170,7 @@ static int apply_seccomp(struct init *init, struct error *err)
     if (r == 0 && init->stands_in) {
         r = seccomp_enforce(builtin_file("filters/no-setuid"));
     }
-    if (r == 0 && init->spec->no_unix_sockets) {
+    if (r == 0 && init->no_unix_sockets) {
         r = seccomp_enforce(builtin_file("filters/no-unix-sockets"));
     }
     if (r < 0) {
@@ -166,17 +200,20 @@ void init_main(const struct sandbox_spec *spec, int channel, bool stands_in)
 {
     static int (*const steps[])(struct init *, struct error *) = {
         forget_the_host,   /* first: the environment holds the real key */
+        make_namespaces,   /* those that the supervisor did not wait for */
         hand_out_sockets,  /* early: the supervisor sets the network up while we go on */
         open_sources,      /* needs no ids, so it overlaps with their mapping */
         become_user,       /* files in the new root need an owner */
         build_root,        /* gathers the Landlock rules as it goes */
+        build_the_rest,    /* what was not known yet when we were started */
+        enter_root,        /* once nothing more is needed of the host's */
         name_the_host,     /* needs the new /proc, and capabilities */
         drop_capabilities, /* after all that needs them */
         apply_landlock,    /* sets no_new_privs, which seccomp needs */
         apply_seccomp,     /* last of the walls, since it forbids building them */
         try_the_walls,     /* a wall that went up without an error may still not hold */
     };
-    struct init init = {.spec = spec, .channel = channel, .stands_in = stands_in};
+    struct init init = {spec, channel, stands_in, spec->no_unix_sockets, .root_fd = -EBADF};
     struct error err = {0};
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         if (steps[i](&init, &err) < 0) {

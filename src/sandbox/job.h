@@ -20,6 +20,8 @@ enum job_message {
     JOB_NOT_RUN,  /* the errno of exec; JOB_ENDED follows */
     JOB_STOPPED,
     JOB_ENDED, /* a wait status */
+    /* Inward, to an init with a head start: a file with the rest of its walls. */
+    JOB_REST,
 };
 
 struct job_terminal {

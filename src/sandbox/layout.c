@@ -50,11 +50,16 @@ void layout_add(struct layout *layout, struct mount mount)
     list_add(layout->arena, layout->mounts, mount);
 }
 
-void layout_add_core(struct layout *layout, const char *state)
+void layout_add_fixed(struct layout *layout)
 {
     for (size_t i = 0; i < ARRAY_LEN(fixed_mounts); i++) {
         layout_add(layout, fixed_mounts[i]);
     }
+}
+
+void layout_add_core(struct layout *layout, const char *state)
+{
+    layout_add_fixed(layout);
     layout_add_etc(layout, state);
 }
 

@@ -61,6 +61,8 @@ void layout_add(struct layout *layout, struct mount mount);
 void layout_add_system(struct layout *layout, const char *state);
 /* Of those, just /proc, /dev and /etc. */
 void layout_add_core(struct layout *layout, const char *state);
+/* Of those, just /proc and /dev, which depend on nothing. */
+void layout_add_fixed(struct layout *layout);
 /* Binds a host path at its own place. `real` has no link in it. */
 void layout_show(struct layout *layout, const char *real, enum mount_kind kind, bool owned);
 /* Recreates host links, given by their places, that are not in sight anyway. */

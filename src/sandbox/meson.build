@@ -3,6 +3,7 @@ sandbox_sources = files(
   'etc.c',
   'firewall.c',
   'grants.c',
+  'head_start.c',
   'idmap.c',
   'init.c',
   'inside.c',

@@ -146,20 +146,28 @@ struct builder {
     const struct layout *layout;
     const struct landlock *ruleset;
     int root_fd;
+    const char *parent; /* of the entry before, which cannot have covered it */
+    int parent_fd;
 };
 
+/* The builder owns the result. */
 static int open_parent(struct builder *builder, const struct mount *mount)
 {
     const char *path = mount->target + 1;
-    return mount->make_target
-               ? mkdirs_beneath(builder->root_fd, path_parent(&builder->arena, path), 0755)
-               : open_parent_beneath(builder->root_fd, path);
+    const char *parent = path_parent(&builder->arena, path);
+    if (builder->parent_fd < 0 || !str_equal(parent, builder->parent)) {
+        fd_close(&builder->parent_fd);
+        builder->parent = parent;
+        builder->parent_fd = mount->make_target ? mkdirs_beneath(builder->root_fd, parent, 0755)
+                                                : open_parent_beneath(builder->root_fd, path);
+    }
+    return builder->parent_fd;
 }
 
 static int open_target(struct builder *builder, const struct mount *mount)
 {
     struct stat st;
-    AUTO_CLOSE int parent = open_parent(builder, mount);
+    int parent = open_parent(builder, mount);
     if (parent < 0 || fstat(mount->fd, &st) < 0) {
         return parent < 0 ? parent : errno_code();
     }
@@ -198,7 +206,7 @@ static int build_entry(struct builder *builder, const struct mount *mount)
         return 0; /* a host folder that the person granted lies over this place */
     }
     const char *name = path_name(mount->target);
-    AUTO_CLOSE int parent = open_parent(builder, mount);
+    int parent = open_parent(builder, mount);
     if (parent < 0) {
         return parent;
     }
@@ -213,10 +221,6 @@ static int build_entry(struct builder *builder, const struct mount *mount)
 
 static int build_all(struct builder *builder, struct error *err)
 {
-    if (make_folder(builder->root_fd, BLANK_FOLDER, 0755) < 0 ||
-        mknodat(builder->root_fd, BLANK_FILE, S_IFREG, 0) < 0) {
-        return error_errno(err, "cannot write to the new root");
-    }
     list_each (mount, builder->layout->mounts) {
         int r =
             mount->kind < MOUNT_FOLDER ? build_mount(builder, mount) : build_entry(builder, mount);
@@ -241,7 +245,7 @@ static int build_all(struct builder *builder, struct error *err)
     return 0;
 }
 
-int mounts_enter(struct layout *layout, const struct landlock *ruleset, struct error *err)
+int mounts_make_root(struct error *err)
 {
     /* Laid over "/", it hides nothing from us: our own root is still the one beneath. */
     AUTO_CLOSE int old_fd = open_exact("/", O_PATH);
@@ -250,15 +254,29 @@ int mounts_enter(struct layout *layout, const struct landlock *ruleset, struct e
     if (r < 0) {
         return error_cause(err, r, "cannot mount a new root");
     }
-    struct builder builder = {.layout = layout, .ruleset = ruleset, .root_fd = root_fd};
     mode_t mask = umask(022);
-    r = build_all(&builder, err);
+    r = make_folder(root_fd, BLANK_FOLDER, 0755);
+    r = r < 0 ? r : sys_result(mknodat(root_fd, BLANK_FILE, S_IFREG, 0));
     umask(mask);
+    return r < 0 ? error_cause(err, r, "cannot write to the new root") : take_fd(&root_fd);
+}
+
+int mounts_build(int root_fd, const struct layout *layout, const struct landlock *ruleset,
+                 struct error *err)
+{
+    struct builder builder = {
+        .layout = layout, .ruleset = ruleset, .root_fd = root_fd, .parent_fd = -EBADF};
+    mode_t mask = umask(022);
+    int r = build_all(&builder, err);
+    umask(mask);
+    fd_close(&builder.parent_fd);
     arena_clear(&builder.arena);
-    if (r < 0) {
-        return r;
-    }
-    r = landlock_allow(ruleset, root_fd, RIGHTS_LIST);
+    return r;
+}
+
+int mounts_enter(int root_fd, const struct landlock *ruleset, struct error *err)
+{
+    int r = landlock_allow(ruleset, root_fd, RIGHTS_LIST);
     if (r == 0) {
         r = make_read_only(root_fd);
     }

@@ -12,9 +12,13 @@ MUST_CHECK int mounts_open_sources(struct layout *layout, const struct identity 
 void mounts_close_sources(struct layout *layout);
 /* Stops mounts from passing between this new namespace and the host's. */
 MUST_CHECK int mounts_isolate(struct error *err);
-/* Builds the root, adds a Landlock rule for each part, and makes it this process's root. */
-MUST_CHECK int mounts_enter(struct layout *layout, const struct landlock *ruleset,
-                            struct error *err);
+/* Returns a descriptor for a new, empty root. Absolute paths still lead to the host's files. */
+MUST_CHECK int mounts_make_root(struct error *err);
+/* Builds a layout, or one part of it, there, and adds a Landlock rule for each entry. */
+MUST_CHECK int mounts_build(int root_fd, const struct layout *layout,
+                            const struct landlock *ruleset, struct error *err);
+/* Seals the root, and makes it this process's. */
+MUST_CHECK int mounts_enter(int root_fd, const struct landlock *ruleset, struct error *err);
 
 /* For a process that has joined a running sandbox's namespaces. When the host replaces a file, the
  * kernel drops every mount on it; this covers such protected and hidden paths again. */

@@ -107,7 +107,8 @@ static int start_init(struct sandbox *sandbox, const struct sandbox_spec *spec, 
     AUTO_CLOSE int inner_end = ends[1];
     /* Its id maps can be written only while it is dumpable, which it inherits. */
     prctl(PR_SET_DUMPABLE, 1);
-    r = sys_result(syscall(SYS_clone, NAMESPACES | SIGCHLD, 0, 0, 0, 0));
+    int namespaces = NAMESPACES & ~(spec->head_start ? INIT_SLOW_NAMESPACES : 0);
+    r = sys_result(syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0));
     if (r == 0) {
         init_main(spec, inner_end, sandbox->stands_in);
     }
@@ -151,21 +152,69 @@ static int start_network(struct sandbox *sandbox, const struct policy *policy, s
                                                                                       : 0;
 }
 
-int sandbox_start(const struct sandbox_spec *spec, struct sandbox *out_sandbox, struct error *err)
+static int start_anew(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err)
 {
-    AUTO_SANDBOX struct sandbox sandbox = {.channel = -EBADF, .namespaces = {-EBADF, -EBADF}};
-    memset(sandbox.network, -1, sizeof sandbox.network);
-    layout_finish(spec->layout);
-    int r = choose_identity(&sandbox, spec->layout, err);
+    sandbox_clear(sandbox);
+    *sandbox = (struct sandbox){.channel = -EBADF, .namespaces = {-EBADF, -EBADF}};
+    memset(sandbox->network, -1, sizeof sandbox->network);
+    int r = choose_identity(sandbox, spec->layout, err);
     if (r == 0) {
-        r = start_init(&sandbox, spec, err);
+        r = start_init(sandbox, spec, err);
     }
     mounts_close_sources(spec->layout);
-    if (r < 0 || (spec->networked && start_network(&sandbox, spec->policy, err) < 0)) {
+    return r;
+}
+
+static struct layout head_start_layout(struct arena *arena)
+{
+    struct layout layout = {.arena = arena};
+    layout_add_fixed(&layout);
+    layout_finish(&layout);
+    return layout;
+}
+
+void sandbox_begin(struct sandbox *out_sandbox)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct error unsaid;
+    struct layout layout = head_start_layout(&arena);
+    struct sandbox_spec spec = {&layout, sandbox_landlock_abi(&unsaid), .networked = true,
+                                .restorable = true, .head_start = true};
+    /* Root's init has to inherit its sources. */
+    if (geteuid() != 0 && spec.landlock_abi > 0 && start_anew(out_sandbox, &spec, &unsaid) == 0) {
+        out_sandbox->head_start_abi = spec.landlock_abi;
+    } else {
+        sandbox_clear(out_sandbox);
+    }
+}
+
+/* Returns whether an init with a head start now has all of `spec`. */
+static bool catch_up(struct sandbox *sandbox, const struct sandbox_spec *spec)
+{
+    if (sandbox->head_start_abi != spec->landlock_abi || !spec->networked || spec->user.uid) {
+        return false;
+    }
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf rest = {0};
+    struct layout done = head_start_layout(&arena);
+    AUTO_CLOSE int file =
+        head_start_write_rest(&done, spec, &rest) ? memory_file(buf_span(&rest)) : -EINVAL;
+    sandbox->head_start_abi = 0;
+    if (!spec->restorable) {
+        fd_close(&sandbox->namespaces[0]);
+        fd_close(&sandbox->namespaces[1]);
+    }
+    return file >= 0 && message_send(sandbox->channel, JOB_REST, span_of(""), &file, 1) == 0;
+}
+
+int sandbox_start(const struct sandbox_spec *spec, struct sandbox *sandbox, struct error *err)
+{
+    layout_finish(spec->layout);
+    if ((!catch_up(sandbox, spec) && start_anew(sandbox, spec, err) < 0) ||
+        (spec->networked && start_network(sandbox, spec->policy, err) < 0)) {
+        sandbox_clear(sandbox);
         return error_code(err);
     }
-    *out_sandbox = sandbox;
-    sandbox = (struct sandbox){0};
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /* Raises the walls around a new init process. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/identity.h"
 #include "sandbox/job.h"
 #include "sandbox/layout.h"
@@ -14,6 +15,7 @@ struct sandbox_spec {
     bool no_unix_sockets;        /* for when the host's could not all be hidden */
     const struct policy *policy; /* for the addresses to capture; may be NULL */
     struct identity user;        /* inside; zero is SANDBOX_ID */
+    bool head_start;             /* set by sandbox_begin: more is to come */
 };
 
 struct sandbox {
@@ -25,14 +27,18 @@ struct sandbox {
     bool stands_in; /* root started us, and the sandbox has these ids on the host */
     struct identity stand_in;
     struct identity user; /* inside */
+    int head_start_abi;   /* the Landlock ABI of an init that waits for sandbox_start, else zero */
 };
 
 /* The ABI to use: the kernel's, or less if RINGFORT_LANDLOCK_ABI asks, to imitate an older one. */
 MUST_CHECK int sandbox_landlock_abi(struct error *err);
 
-/* Returns while init may still be building the root. It then waits on `channel` for its job, or
- * reports there that it failed. */
-MUST_CHECK int sandbox_start(const struct sandbox_spec *spec, struct sandbox *out_sandbox,
+/* Optional, before the spec is known: starts an init that makes the namespaces, /proc and /dev
+ * meanwhile, and can run nothing until sandbox_start. That reports whatever fails. */
+void sandbox_begin(struct sandbox *out_sandbox);
+/* `sandbox` is zero, or from sandbox_begin. Returns while init may still be building the root. It
+ * then waits on `channel` for its job, or reports there that it failed. */
+MUST_CHECK int sandbox_start(const struct sandbox_spec *spec, struct sandbox *sandbox,
                              struct error *err);
 /* Covers protected paths again that the host has replaced meanwhile. */
 void sandbox_restore_mounts(const struct sandbox *sandbox, const struct layout *layout);
@@ -46,6 +52,15 @@ MUST_CHECK int sandbox_await_job(struct sandbox *sandbox, struct error *err);
 /* Fills `err` from a JOB_FAILED message's body. */
 int sandbox_read_failure(struct reader *body, struct error *err);
 
-/* init.c */
+/* head_start.c: what is left of `spec` for an init that has built `done`. Both layouts are
+ * finished. False if the two parts would not make the same root as the whole does. */
+MUST_CHECK bool head_start_write_rest(const struct layout *done, const struct sandbox_spec *spec,
+                                      struct buf *out);
+/* In init: waits for that, and takes its layout and `no_unix_sockets`. */
+MUST_CHECK int head_start_receive_rest(int channel, struct layout *out_layout,
+                                       bool *out_no_unix_sockets);
+
+/* init.c. With a head start it makes these itself, since they take most of a clone's time. */
+#define INIT_SLOW_NAMESPACES (CLONE_NEWNET | CLONE_NEWIPC)
 struct identity init_user(const struct sandbox_spec *spec);
 _Noreturn void init_main(const struct sandbox_spec *spec, int channel, bool stands_in);

@@ -1,4 +1,4 @@
-/* Decides what a sandbox holds. Runs in the supervisor, before init exists. */
+/* Decides what a sandbox holds. Runs in the supervisor, before anything runs inside. */
 #include "supervisor/run.h"
 
 #include "agents/registries.h"

@@ -344,6 +344,9 @@ int run_execute(struct run *run, struct error *err)
         prepare_project, run_furnish,       split_furnish, raise_walls,
     };
     run->home_fd = -EBADF;
+    if (!run->dry) {
+        sandbox_begin(&run->sandbox);
+    }
     for (size_t i = 0; i < ARRAY_LEN(steps); i++) {
         if (steps[i](run, err) < 0) {
             return error_code(err);
