@@ -97,6 +97,11 @@ executable(
   include_directories: include, link_with: [supervisor, gateway, common],
   install: true, install_dir: gateway_folder,
 )
+executable(
+  'ringfort-probe', probe_sources,
+  include_directories: include, link_with: [supervisor, common],
+  install: true, install_dir: gateway_folder,
+)
 
 foreach name, sources : inside_programs
   executable(

@@ -32,6 +32,7 @@ const struct command *const commands[] = {
     &command_key_remove,
     &command_srt,
     &command_agents,
+    &command_verify,
     &command_doctor,
     &command_welcome,
     NULL,
@@ -39,7 +40,6 @@ const struct command *const commands[] = {
 
 /* Refused by name, so that nobody takes them for a slip of the finger. */
 static const char *const not_built[] = {
-    "verify",
     "team",
     NULL,
 };

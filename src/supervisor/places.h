@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #define USER_POLICY_FILE "policy.yaml"
+#define PROBE_PROGRAM_NAME "ringfort-probe"
 
 struct places {
     const char *home;

@@ -20,7 +20,7 @@ const char *scene_new_secret(const struct scene *scene)
 {
     char name[17];
     random_name(name);
-    return arena_printf(scene->arena, SCENE_SECRET_PREFIX "%s", name);
+    return arena_printf(scene->arena, SECRET_PREFIX "%s", name);
 }
 
 int scene_make_folder(const struct scene *scene, const char *path, struct error *err)

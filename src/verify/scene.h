@@ -5,9 +5,7 @@
 #include "policy/policy.h"
 #include "supervisor/context.h"
 #include "verify/janitor.h"
-
-/* Every secret of a scene is this and sixteen hexadecimal digits. */
-#define SCENE_SECRET_PREFIX "decoy-"
+#include "verify/plan.h"
 
 struct scene {
     struct arena *arena;

@@ -1,0 +1,78 @@
+/* Makes the island. Runs in a child of `ringfort verify`. A policy cannot list the host's loopback,
+ * and a machine may have no other address, so this is how a gateway can be tried anywhere. */
+#include "verify/island.h"
+
+#include "base/fs.h"
+#include "base/path.h"
+#include "sandbox/mounts.h"
+
+#include <arpa/inet.h>
+#include <linux/if.h>
+#include <linux/ipv6.h>
+#include <linux/mount.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+static int leave_namespaces(struct error *err)
+{
+    struct identity self = {geteuid(), getegid()};
+    int r = sys_result(unshare((self.uid == 0 ? 0 : CLONE_NEWUSER) | CLONE_NEWNS | CLONE_NEWNET));
+    if (r == 0 && self.uid != 0) {
+        prctl(PR_SET_DUMPABLE, 1); /* or the id maps cannot be written */
+        r = idmap_write(getpid(), self, self, false);
+        prctl(PR_SET_DUMPABLE, 0);
+    }
+    return r < 0 ? error_cause(err, r, "cannot make namespaces for the trial")
+                 : mounts_isolate(err);
+}
+
+static int add_addresses(struct error *err)
+{
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq up = {.ifr_name = "lo", .ifr_flags = IFF_UP};
+    struct ifreq alias = {.ifr_name = "lo:decoy"};
+    struct sockaddr_in address = {AF_INET, .sin_addr = {inet_addr(ISLAND_ADDRESS)}};
+    memcpy(&alias.ifr_addr, &address, sizeof address);
+    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &up) < 0 || ioctl(fd, SIOCSIFADDR, &alias) < 0) {
+        return error_errno(err, "cannot set up the trial's network");
+    }
+    AUTO_CLOSE int fd6 = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct in6_ifreq address6 = {.ifr6_prefixlen = 128, .ifr6_ifindex = 1};
+    best_effort(fd6 >= 0 && inet_pton(AF_INET6, ISLAND_ADDRESS6, &address6.ifr6_addr) == 1 &&
+                ioctl(fd6, SIOCSIFADDR, &address6));
+    return 0;
+}
+
+static int cover(const struct scene *scene, const char *target, const char *text, struct error *err)
+{
+    const char *source = path_join(scene->arena, scene->config, path_name(target));
+    if ((text ? scene_write(scene, source, span_of(text), 0644, err)
+              : scene_make_folder(scene, source, err)) < 0) {
+        return error_code(err);
+    }
+    if (syscall(SYS_mount, source, target, NULL, MS_BIND, NULL) < 0 && errno != ENOENT) {
+        return error_errno(err, "cannot give the trial its own %s", target);
+    }
+    return 0;
+}
+
+int island_enter(const struct scene *scene, const char *const *names, struct error *err)
+{
+    AUTO_BUF struct buf hosts = {0};
+    buf_add_text(&hosts, "127.0.0.1 localhost\n");
+    for (; *names; names++) {
+        buf_printf(&hosts, ISLAND_ADDRESS " %s\n", *names);
+    }
+    /* The host's resolver and its cache listen on Unix sockets, which no network namespace stops.
+     */
+    if (leave_namespaces(err) < 0 || add_addresses(err) < 0 ||
+        cover(scene, "/etc/hosts", buf_string(&hosts), err) < 0 ||
+        cover(scene, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n", err) <
+            0 ||
+        cover(scene, "/var/run/nscd", NULL, err) < 0) {
+        return error_remedy(err, "`ringfort doctor` shows which layers work on this machine");
+    }
+    return 0;
+}
