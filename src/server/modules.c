@@ -1,11 +1,12 @@
 /* The server's parts, in the order in which their schemas are made. */
 #include "server/server.h"
 
-extern const struct module core_module, tokens_module, revisions_module;
+extern const struct module core_module, tokens_module, revisions_module, decisions_module;
 
 const struct module *const server_modules[] = {
     &core_module,
     &tokens_module,
     &revisions_module,
+    &decisions_module,
     NULL,
 };
