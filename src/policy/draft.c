@@ -8,6 +8,7 @@
 #include "policy/glob.h"
 #include "policy/hostname.h"
 #include "policy/parse.h"
+#include "policy/prove/prove.h"
 #include "policy/urlpath.h"
 
 static bool has_cause(const struct refused_call *call, enum cause cause)
@@ -187,6 +188,26 @@ bool draft_rule(struct arena *arena, const struct policy *policy, const struct r
     list_add(&scratch, rule.ports, call->port ? call->port : HTTPS_PORT);
     return choose_grant(&scratch, policy, call, &rule) && helps(policy, call, &rule) &&
            draft_parse(arena, draft_text(&scratch, &rule), "a draft", out_rule, &ignored) == 0;
+}
+
+bool draft_is_needless(const struct policy *policy, const struct host_rule *rule, size_t budget)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct endpoint endpoint = {rule->host, rule->ports.items[0]};
+    struct policy before = {.arena = &arena};
+    struct policy after = {.arena = &arena};
+    list_each (held, policy->hosts) {
+        if (rule_matches(held, endpoint)) {
+            struct host_rule here = *held;
+            here.host = rule->host;
+            here.any_port = false;
+            here.ports = rule->ports;
+            list_add(&arena, before.hosts, here);
+        }
+    }
+    policy_merge(&after, &before);
+    list_add(&arena, after.hosts, *rule);
+    return prove_within(&arena, &after, &before, budget).result == PROOF_WITHIN;
 }
 
 bool draft_is_sibling(const struct host_rule *a, const struct host_rule *b)

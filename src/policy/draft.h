@@ -22,6 +22,9 @@ struct refused_call {
 MUST_CHECK bool draft_rule(struct arena *arena, const struct policy *policy,
                            const struct refused_call *call, struct host_rule *out_rule);
 
+/* Whether it is proved, within `budget`, that a rule for one host and port would add nothing to the
+ * host rules of `policy`: they allow all of it, or deny it. */
+bool draft_is_needless(const struct policy *policy, const struct host_rule *rule, size_t budget);
 /* Whether two rules differ in nothing but their `allow` lines. */
 bool draft_is_sibling(const struct host_rule *a, const struct host_rule *b);
 /* Whether `wide` allows all that the drafted rule `narrow` does. */

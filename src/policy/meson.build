@@ -1,5 +1,6 @@
 policy_sources = files(
   'address.c',
+  'amend.c',
   'commands.c',
   'document.c',
   'draft.c',

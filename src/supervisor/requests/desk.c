@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/path.h"
-#include "policy/prove/prove.h"
 #include "supervisor/layers/consent.h"
 
 #define TICK_US 200000
@@ -105,22 +104,7 @@ void desk_hold(struct desk *desk, struct waiter waiter)
 
 bool desk_makes_needless(const struct desk *desk, const struct host_rule *rule)
 {
-    AUTO_ARENA struct arena arena = {0};
-    struct endpoint endpoint = {rule->host, rule->ports.items[0]};
-    struct policy before = {.arena = &arena};
-    struct policy after = {.arena = &arena};
-    list_each (held, desk->policy->hosts) {
-        if (rule_matches(held, endpoint)) {
-            struct host_rule here = *held;
-            here.host = rule->host;
-            here.any_port = false;
-            here.ports = rule->ports;
-            list_add(&arena, before.hosts, here);
-        }
-    }
-    policy_merge(&after, &before);
-    list_add(&arena, after.hosts, *rule);
-    return prove_within(&arena, &after, &before, NEEDLESS_BUDGET).result == PROOF_WITHIN;
+    return draft_is_needless(desk->policy, rule, NEEDLESS_BUDGET);
 }
 
 struct request *desk_file(struct desk *desk, struct request *wanted, bool urgent)
