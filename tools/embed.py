@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""Write the C table of built-in files. Usage: embed.py OUTPUT NAME PATH [NAME PATH]..."""
+"""Write a C table of built-in files, named after OUTPUT.
+
+Usage: embed.py OUTPUT NAME PATH [NAME PATH]...
+"""
 import sys
 from pathlib import Path
 
@@ -12,7 +15,8 @@ def main(output: str, pairs: list[str]) -> None:
         values = ",".join(map(str, content + b"\0"))
         lines.append(f"_Alignas(8) static const unsigned char file{number}[] = {{{values}}};")
         rows.append(f'{{"{name}", {{(const char *)file{number}, {len(content)}}}}},')
-    lines += ["const struct builtin_file builtin_files[] = {", *rows, "{0}};", ""]
+    table = Path(output).stem.removesuffix("_files") + "_files"
+    lines += [f"const struct builtin_file {table}[] = {{", *rows, "{0}};", ""]
     Path(output).write_text("\n".join(lines))
 
 

@@ -1,4 +1,5 @@
 /* ringfort-server: a team's signed policy and its log of decisions. */
+#include "base/clock.h"
 #include "server/front.h"
 #include "server/limiter.h"
 #include "server/metrics.h"
@@ -31,6 +32,7 @@ static int run(struct front *front, const char *const *words, struct error *err)
     if ((serves && listener_open(front, err) < 0) || server_set_up(server, err) < 0) {
         return error_code(err);
     }
+    server->started_ms = clock_now_ms();
     server->limiter = limiter_new(setting_number(server, "--rate"));
     return serves ? front_serve(front, err) : 0;
 }

@@ -28,3 +28,5 @@ server_sources = files(
   'tokens.c',
   'workers.c',
 )
+subdir('fleet')
+subdir('console')

@@ -9,6 +9,7 @@ struct server {
     struct variables settings; /* by flag, with the fallbacks filled in */
     struct db_place place;
     bool has_tls;
+    int64_t started_ms;
     const char *team; /* its id */
     struct signing_key key;
     struct limiter *limiter;

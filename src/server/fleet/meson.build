@@ -1,0 +1,10 @@
+server_sources += files(
+  'asks.c',
+  'drift.c',
+  'fleet.c',
+  'grant.c',
+  'machines.c',
+  'report.c',
+  'requests.c',
+  'sync.c',
+)
