@@ -46,18 +46,20 @@ gateway_deps = [dependency('openssl', version: '>=3.0'), dependency('libnghttp2'
 include = include_directories('src')
 
 foreach component : ['base', 'policy', 'sandbox', 'workspace', 'gateway', 'journal', 'agents',
-                     'supervisor', 'verify', 'cli', 'inside', 'login']
+                     'supervisor', 'verify', 'cli', 'inside', 'login', 'unpack']
   subdir('src' / component)
 endforeach
 
 export_filters = executable(
   'export_filters', 'tools/export_filters.c',
-  include_directories: include, dependencies: dependency('libseccomp'),
+  include_directories: include, dependencies: dependency('libseccomp', native: true),
+  c_args: '-D_GNU_SOURCE', native: true,
 )
 embedded = []
-foreach name : ['sandbox', 'no-setuid', 'no-unix-sockets', 'gateway']
+foreach name : ['sandbox', 'no-setuid', 'no-unix-sockets', 'gateway', 'unpack']
   embedded += ['filters' / name, custom_target(
-    output: name + '.bpf', command: [export_filters, name, '@OUTPUT@'],
+    output: name + '.bpf',
+    command: [export_filters, host_machine.cpu_family(), name, '@OUTPUT@'],
   )]
 endforeach
 foreach name : ['defaults.yaml', 'guide.md', 'presets.yaml', 'protected-paths.txt', 'toolchains.yaml',
@@ -100,6 +102,16 @@ executable(
 executable(
   'ringfort-probe', probe_sources,
   include_directories: include, link_with: [supervisor, common],
+  install: true, install_dir: gateway_folder,
+)
+unpack_deps = [dependency('libarchive'), dependency('libcrypto')]
+unpack = static_library(
+  'unpack', unpack_sources,
+  include_directories: include, dependencies: [common_deps, unpack_deps],
+)
+executable(
+  'ringfort-unpack', unpack_main,
+  include_directories: include, link_with: [unpack, common],
   install: true, install_dir: gateway_folder,
 )
 

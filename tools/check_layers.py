@@ -10,7 +10,7 @@ LAYERS = [
     ["sandbox", "workspace", "gateway", "journal", "agents"],
     ["supervisor", "inside"],
     ["verify", "team"],
-    ["cli", "login", "server"],
+    ["cli", "login", "server", "unpack"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}
 

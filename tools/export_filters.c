@@ -1,9 +1,14 @@
 /* Writes one seccomp program to a file, so that no start has to compile it. Runs at build time.
- * Usage: export_filters NAME OUTPUT */
+ * Usage: export_filters x86_64|aarch64 NAME OUTPUT
+ *
+ * In a cross build its headers are the build machine's. libseccomp translates the calls' numbers;
+ * every other constant here must be the same on both architectures. */
 #include "base/macros.h"
 
 #include <fcntl.h>
+#include <linux/filter.h>
 #include <linux/netlink.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -12,10 +17,30 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-/* Newer than some libseccomp releases. Numbers from 424 are the same on every architecture. */
+/* libseccomp cannot translate a call that is newer than itself, so the rules for these are written
+ * out, ahead of its program. Numbers from 424 are the same on every architecture. */
 #define NR_FCHMODAT2 452
 #define NR_OPEN_TREE_ATTR 467
 
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
+
+static const struct sock_filter no_open_tree_attr[] = {
+    LOAD(nr),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_OPEN_TREE_ATTR, 0, 1),
+    REFUSE,
+};
+
+static const struct sock_filter no_setuid_by_fchmodat2[] = {
+    LOAD(nr),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_FCHMODAT2, 0, 3),
+    LOAD(args[2]),
+    BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, S_ISUID | S_ISGID, 0, 1),
+    REFUSE,
+};
+
+/* O_TMPFILE includes O_DIRECTORY, whose value differs. */
+#define TMPFILE_BIT (O_TMPFILE & ~O_DIRECTORY)
 #define SOCKET_TYPE_MASK 0xf
 #define FAIL(code) SCMP_ACT_ERRNO(code)
 /* The kernel reads only the low half of an int, so only that may be compared. */
@@ -92,7 +117,6 @@ static void sandbox_filter(scmp_filter_ctx filter)
         SCMP_SYS(fspick),
         SCMP_SYS(move_mount),
         SCMP_SYS(open_tree),
-        NR_OPEN_TREE_ATTR,
         SCMP_SYS(mount_setattr),
         SCMP_SYS(setns),
         SCMP_SYS(bpf),
@@ -128,7 +152,7 @@ static void no_setuid_filter(scmp_filter_ctx filter)
         unsigned mode_at;
     } calls[] = {
         {SCMP_SYS(chmod), 1},  {SCMP_SYS(fchmod), 1}, {SCMP_SYS(fchmodat), 2},
-        {NR_FCHMODAT2, 2},     {SCMP_SYS(creat), 1},  {SCMP_SYS(open), 2},
+             {SCMP_SYS(creat), 1},  {SCMP_SYS(open), 2},
         {SCMP_SYS(openat), 3}, {SCMP_SYS(mknod), 1},  {SCMP_SYS(mknodat), 2},
     };
     static const scmp_datum_t bits[] = {S_ISUID, S_ISGID};
@@ -142,7 +166,7 @@ static void no_setuid_filter(scmp_filter_ctx filter)
             }
             /* Without these flags the mode is whatever a register happened to hold. */
             RULE(filter, FAIL(EPERM), call, HAS_BITS(calls[i].mode_at - 1, O_CREAT), mode);
-            RULE(filter, FAIL(EPERM), call, HAS_BITS(calls[i].mode_at - 1, O_TMPFILE), mode);
+            RULE(filter, FAIL(EPERM), call, HAS_BITS(calls[i].mode_at - 1, TMPFILE_BIT), mode);
         }
     }
     add(filter, FAIL(ENOSYS), SCMP_SYS(openat2), 0, NULL);
@@ -182,33 +206,66 @@ static void gateway_filter(scmp_filter_ctx filter)
     RULE(filter, SCMP_ACT_ALLOW, SCMP_SYS(sendmsg), SCMP_A2(SCMP_CMP_MASKED_EQ, MSG_FASTOPEN, 0));
 }
 
+/* Landlock decides which files. It does not cover modes, owners or times, so of those calls there
+ * is only futimens, which names no path. */
+static void unpack_filter(scmp_filter_ctx filter)
+{
+    static const int allowed[] = {
+        SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(close), SCMP_SYS(lseek), SCMP_SYS(openat2),
+        SCMP_SYS(fstat), SCMP_SYS(newfstatat), SCMP_SYS(getdents64), SCMP_SYS(readlinkat),
+        SCMP_SYS(mkdirat), SCMP_SYS(symlinkat), SCMP_SYS(linkat), SCMP_SYS(unlinkat),
+        SCMP_SYS(renameat), SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise),
+        SCMP_SYS(futex), SCMP_SYS(getrandom), SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(geteuid),
+        SCMP_SYS(clock_gettime), SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
+        SCMP_SYS(sigaltstack), SCMP_SYS(restart_syscall), SCMP_SYS(exit), SCMP_SYS(exit_group),
+    };
+    add_each(filter, SCMP_ACT_ALLOW, allowed, ARRAY_LEN(allowed));
+    RULE(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+    RULE(filter, SCMP_ACT_ALLOW, SCMP_SYS(utimensat), SCMP_A1(SCMP_CMP_EQ, 0));
+}
+
+static void choose_architecture(scmp_filter_ctx filter, const char *name)
+{
+    uint32_t wanted = seccomp_arch_resolve_name(name);
+    check(wanted == SCMP_ARCH_X86_64 || wanted == SCMP_ARCH_AARCH64 ? 0 : -ENOTSUP,
+          "write filters for this architecture");
+    check(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE), "leave this machine's architecture");
+    check(seccomp_arch_add(filter, wanted), "choose the architecture");
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         uint32_t otherwise;
         void (*fill)(scmp_filter_ctx);
+        const struct sock_filter *ahead;
+        size_t ahead_bytes;
     } filters[] = {
-        {"sandbox", SCMP_ACT_ALLOW, sandbox_filter},
-        {"no-setuid", SCMP_ACT_ALLOW, no_setuid_filter},
-        {"no-unix-sockets", SCMP_ACT_ALLOW, no_unix_sockets_filter},
-        {"gateway", FAIL(EPERM), gateway_filter},
+        {"sandbox", SCMP_ACT_ALLOW, sandbox_filter, no_open_tree_attr, sizeof no_open_tree_attr},
+        {"no-setuid", SCMP_ACT_ALLOW, no_setuid_filter, no_setuid_by_fchmodat2, sizeof no_setuid_by_fchmodat2},
+        {"no-unix-sockets", SCMP_ACT_ALLOW, no_unix_sockets_filter, NULL, 0},
+        {"gateway", FAIL(EPERM), gateway_filter, NULL, 0},
+        {"unpack", FAIL(EPERM), unpack_filter, NULL, 0},
     };
-    for (size_t i = 0; argc == 3 && i < ARRAY_LEN(filters); i++) {
-        if (!str_equal(argv[1], filters[i].name)) {
+    for (size_t i = 0; argc == 4 && i < ARRAY_LEN(filters); i++) {
+        if (!str_equal(argv[2], filters[i].name)) {
             continue;
         }
         scmp_filter_ctx filter = seccomp_init(filters[i].otherwise);
         /* A 32-bit call has other numbers, and would walk past every rule. */
         check(seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS), "start");
         check(seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2), "ask for a binary tree");
+        choose_architecture(filter, argv[1]);
         filters[i].fill(filter);
-        int fd = sys_result(open(argv[2], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
+        int fd = sys_result(open(argv[3], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
         check(fd, "create the output");
+        size_t len = filters[i].ahead_bytes;
+        check(len == 0 || write(fd, filters[i].ahead, len) == (ssize_t)len ? 0 : -EIO, "write");
         check(seccomp_export_bpf(filter, fd), "write the program");
         seccomp_release(filter);
         return 0;
     }
-    fputs("usage: export_filters NAME OUTPUT\n", stderr);
+    fputs("usage: export_filters ARCHITECTURE NAME OUTPUT\n", stderr);
     return 2;
 }

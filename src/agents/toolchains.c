@@ -216,7 +216,7 @@ static void take_surroundings(struct toolchains *found, const char *path, const 
     }
 }
 
-static const char *interpreter_of(struct toolchains *found, const char *real)
+const char *toolchains_interpreter(struct arena *arena, const char *real)
 {
     char start[256] = "";
     AUTO_CLOSE int fd = open_exact(real, O_RDONLY | O_NONBLOCK);
@@ -224,10 +224,10 @@ static const char *interpreter_of(struct toolchains *found, const char *real)
         return NULL;
     }
     start[strcspn(start, "\n")] = '\0';
-    struct strings words = strings_split(found->arena, start + 2, " \t\r");
+    struct strings words = strings_split(arena, start + 2, " \t\r");
     for (size_t i = 1; i < words.len && str_equal(path_name(words.items[0]), "env"); i++) {
         if (words.items[i][0] != '-' && !strchr(words.items[i], '=')) {
-            return process_find(found->arena, words.items[i], getenv("PATH"), &found->avoid);
+            return words.items[i];
         }
     }
     return words.len > 0 && words.items[0][0] == '/' ? words.items[0] : NULL;
@@ -246,7 +246,10 @@ static void add_program(struct toolchains *found, const char *path, int depth)
         take_surroundings(found, path, real, depth);
         show(found, real, "");
     }
-    const char *interpreter = interpreter_of(found, real);
+    const char *interpreter = toolchains_interpreter(found->arena, real);
+    if (interpreter && *interpreter != '/') {
+        interpreter = process_find(found->arena, interpreter, getenv("PATH"), &found->avoid);
+    }
     if (interpreter) {
         add_program(found, interpreter, depth + 1);
     }

@@ -25,5 +25,7 @@ struct toolchains {
 bool toolchains_add_folder(struct toolchains *found, const char *folder);
 /* A program by its absolute path, with its installation and its interpreter. */
 void toolchains_add_program(struct toolchains *found, const char *path);
+/* What a script's first line names: a path, or a name to find on PATH. NULL for any other file. */
+const char *toolchains_interpreter(struct arena *arena, const char *real);
 /* JAVA_HOME and its kind. */
 void toolchains_add_homes(struct toolchains *found);

@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 
+#include <fcntl.h>
 #include <limits.h>
 
 #define LINKS_MAX 40
@@ -82,8 +83,8 @@ bool path_is_plain(const char *path)
     return *path && !str_ends(path, "/");
 }
 
-int path_resolve(struct arena *arena, const char *path, struct strings *links,
-                 const char **out_real)
+static int resolve(struct arena *arena, int root_fd, const char *path, struct strings *links,
+                   const char **out_real)
 {
     AUTO_ARENA struct arena scratch = {0};
     const char *real = "/";
@@ -101,7 +102,8 @@ int path_resolve(struct arena *arena, const char *path, struct strings *links,
         }
         const char *next = path_join(&scratch, real, arena_strndup(&scratch, part.data, part.len));
         char target[PATH_MAX];
-        int len = missing ? missing : sys_result(readlink(next, target, sizeof target));
+        const char *name = root_fd == AT_FDCWD ? next : &next[1];
+        int len = missing ? missing : sys_result(readlinkat(root_fd, name, target, sizeof target));
         if (len < 0) {
             if (len != -EINVAL && len != -ENOENT && len != -ENOTDIR) {
                 return len;
@@ -122,6 +124,17 @@ int path_resolve(struct arena *arena, const char *path, struct strings *links,
     }
     *out_real = arena_strdup(arena, real);
     return missing;
+}
+
+int path_resolve(struct arena *arena, const char *path, struct strings *links,
+                 const char **out_real)
+{
+    return resolve(arena, AT_FDCWD, path, links, out_real);
+}
+
+int path_resolve_in(struct arena *arena, int root_fd, const char *path, const char **out_real)
+{
+    return resolve(arena, root_fd, path, NULL, out_real);
 }
 
 const char *path_real(struct arena *arena, const char *path)

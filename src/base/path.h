@@ -28,6 +28,9 @@ bool path_is_plain(const char *path);
  * the path would be. */
 MUST_CHECK int path_resolve(struct arena *arena, const char *path, struct strings *links,
                             const char **out_real);
+/* The same in a tree, as if that were the root: neither a link nor ".." leads out of it. */
+MUST_CHECK int path_resolve_in(struct arena *arena, int root_fd, const char *path,
+                               const char **out_real);
 /* Where `path` is or would be. */
 NOT_NULL const char *path_real(struct arena *arena, const char *path);
 /* Whether the absolute `path`, or any link on the way to it, lies in one of the real `folders`. */

@@ -151,6 +151,7 @@ static int run_run(const struct context *context, const struct args *args, struc
         .policy_file = args_value(args, "--policy"),
         .boundary_file = args_value(args, "--boundary"),
         .login = args_value(args, "--login"),
+        .image_ref = args_value(args, "--image"),
         .flags.arena = context->arena,
         .quiet = args_has(args, "--quiet"),
         .split = args_has(args, "--split") || args_has(args, "--context-mode"),
@@ -202,7 +203,7 @@ const struct command command_run = {
         {"--boundary", "FILE", "run only if the policy lies within this one"},
         {"--split", NULL, "run the agent's shell commands in a sandbox of their own"},
         {"--context-mode", NULL, "--split, for the code that the context-mode plugin runs too"},
-        {.name = "--image"},
+        {"--image", "REF", "take the system from a Podman or Docker image, an archive or a folder"},
         {"--dry-run", NULL, "print the command, environment, mounts and rules; start nothing"},
         {0},
     },
@@ -230,7 +231,9 @@ static int run_shell(const struct context *context, const struct args *args, str
     best_effort(geteuid() == 0 && identity_find_spare(&spare));
     console_add_variables(context->arena, &env);
     job.env = variables_to_strings(context->arena, &env);
-    strings_add(context->arena, &job.argv, sandbox_shell());
+    AUTO_CLOSE int record_fd = open_regular_beneath(workspace.fd, "lock");
+    AUTO_JSON json_t *record = store_read_run(record_fd);
+    strings_add(context->arena, &job.argv, json_get_text(record, "shell", sandbox_shell()));
     int r = console_run(events, channel, &job, spare.uid, NULL, &outcome, err);
     event_base_free(events);
     if (r == -EPIPE) {

@@ -7,6 +7,7 @@
 #include "base/tree.h"
 #include "journal/journal.h"
 #include "supervisor/control.h"
+#include "supervisor/image/image.h"
 #include "workspace/review.h"
 
 #include <signal.h>
@@ -254,7 +255,7 @@ static int run_gc(const struct context *context, const struct args *args, struct
     (void)args;
     (void)err;
     struct strings projects = store_list_projects(context->arena, context->places.state);
-    size_t freed = 0;
+    size_t freed = image_collect(context, STALE_DAYS * SECONDS_PER_DAY * NS_PER_SECOND);
     list_each (project, projects) {
         freed += collect_project(context, *project);
     }
@@ -267,7 +268,7 @@ static int run_gc(const struct context *context, const struct args *args, struct
 const struct command command_gc = {
     "gc",
     "",
-    "Free the space of unused copies, and of sandboxes whose project is gone",
+    "Free the space of unused copies and images, and of sandboxes whose project is gone",
     "ringfort gc",
     .run = run_gc,
 };

@@ -11,6 +11,7 @@
 #include "base/path.h"
 #include "base/subnet.h"
 #include "base/text.h"
+#include "base/tree.h"
 
 #define FOLDER "etc"
 #define STAMP_FILE "etc.stamp"
@@ -53,6 +54,23 @@ static int set_link(struct arena *arena, int host_fd, int fd, const char *name)
     return symlinkat(wanted, fd, name) == 0 || errno == EEXIST ? 0 : errno_code();
 }
 
+int layout_keep_own_etc(int etc_fd, const char *shell)
+{
+    AUTO_ARENA struct arena arena = {0};
+    int r = 0;
+    for (size_t i = 0; r == 0 && i < ARRAY_LEN(own_files); i++) {
+        /* Some agents take their shell from passwd, and models write for bash. */
+        struct span text = span_of(text_replace(&arena, own_files[i][1], "/bin/sh", shell));
+        AUTO_BUF struct buf present = {0};
+        int found = read_file_beneath(etc_fd, own_files[i][0], KIB, &present);
+        r = found == -EISDIR ? tree_remove(etc_fd, own_files[i][0]) : 0;
+        if (r == 0 && (found < 0 || !span_equal(buf_span(&present), text))) {
+            r = replace_file(etc_fd, own_files[i][0], text, 0644);
+        }
+    }
+    return r;
+}
+
 static int renew(struct arena *arena, int state_fd)
 {
     struct dir_listing host = {0};
@@ -70,12 +88,7 @@ static int renew(struct arena *arena, int state_fd)
     for (size_t i = 0; r == 0 && i < host.len; i++) {
         r = is_own(host.items[i].name) ? 0 : set_link(arena, host_fd, fd, host.items[i].name);
     }
-    for (size_t i = 0; r == 0 && i < ARRAY_LEN(own_files); i++) {
-        /* Some agents take their shell from passwd, and models write for bash. */
-        const char *text = text_replace(arena, own_files[i][1], "/bin/sh", sandbox_shell());
-        r = replace_file(fd, own_files[i][0], span_of(text), 0644);
-    }
-    return r;
+    return r < 0 ? r : layout_keep_own_etc(fd, sandbox_shell());
 }
 
 /* It changes with the host's folder, with this release's files, and with any harm to those. */

@@ -76,10 +76,16 @@ void layout_add_system(struct layout *layout, const char *state)
             layout_add(layout, (struct mount){MOUNT_READ, path, .source = path_real(arena, path)});
         }
     }
+    layout_add_bare(layout);
+    layout_add_etc(layout, state);
+}
+
+void layout_add_bare(struct layout *layout)
+{
     for (size_t i = 0; i < ARRAY_LEN(stand_ins); i++) {
         layout_add(layout, stand_ins[i]);
     }
-    layout_add_core(layout, state);
+    layout_add_fixed(layout);
 }
 
 const char *layout_place(struct arena *arena, const char *real)

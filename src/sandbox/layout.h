@@ -8,6 +8,9 @@
 #define SANDBOX_ID 1000 /* its uid and gid */
 #define SANDBOX_HOSTNAME "ringfort"
 #define SANDBOX_HOME "/sandbox"
+/* Where tools that are installed inside put their programs. */
+#define SANDBOX_HOME_PATH \
+    SANDBOX_HOME "/.local/bin:" SANDBOX_HOME "/.cargo/bin:" SANDBOX_HOME "/go/bin"
 /* ringfort's own read-only files. */
 #define SANDBOX_OWN "/.ringfort"
 /* Spare mounts of the supervisor's sockets, under the names of their sources. */
@@ -63,6 +66,8 @@ void layout_add_system(struct layout *layout, const char *state);
 void layout_add_core(struct layout *layout, const char *state);
 /* Of those, just /proc and /dev, which depend on nothing. */
 void layout_add_fixed(struct layout *layout);
+/* Of the system, all that is neither the host's programs nor /etc: what an image is laid around. */
+void layout_add_bare(struct layout *layout);
 /* Binds a host path at its own place. `real` has no link in it. */
 void layout_show(struct layout *layout, const char *real, enum mount_kind kind, bool owned);
 /* Recreates host links, given by their places, that are not in sight anyway. */
@@ -85,4 +90,6 @@ void layout_finish(struct layout *layout);
 
 /* etc.c */
 MUST_CHECK int layout_prepare_etc(int state_fd, struct error *err);
+/* Writes the sandbox's own files, such as resolv.conf, into an /etc where they differ. */
+MUST_CHECK int layout_keep_own_etc(int etc_fd, const char *shell);
 void layout_add_etc(struct layout *layout, const char *state);

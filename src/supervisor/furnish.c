@@ -243,10 +243,19 @@ static const char *search_path(struct run *run, struct toolchains *found)
             strings_add(arena, &kept, inside ? inside : folder);
         }
     }
-    strings_extend(
-        arena, &kept,
-        WORDS(SANDBOX_HOME "/.local/bin", SANDBOX_HOME "/.cargo/bin", SANDBOX_HOME "/go/bin"));
+    strings_add(arena, &kept, SANDBOX_HOME_PATH);
     return strings_join(arena, &kept, ":");
+}
+
+static void set_command(struct run *run, const char *word)
+{
+    struct arena *arena = run->layout.arena;
+    const char *inside = *word == '/' && run->image ? in_project(run, word) : NULL;
+    strings_add(arena, &run->job.argv, inside ? inside : word);
+    list_each (arg, run->agent.args) {
+        strings_add(arena, &run->job.argv, agent_expand(arena, *arg, run->project_inside));
+    }
+    strings_extend(arena, &run->job.argv, &run->argv.items[1]);
 }
 
 static int choose_command(struct run *run, struct toolchains *found, struct error *err)
@@ -273,16 +282,20 @@ static int choose_command(struct run *run, struct toolchains *found, struct erro
             word = inside ? inside : path;
         }
     }
-    strings_add(arena, &run->job.argv, word);
-    list_each (arg, run->agent.args) {
-        strings_add(arena, &run->job.argv, agent_expand(arena, *arg, run->project_inside));
-    }
-    strings_extend(arena, &run->job.argv, &run->argv.items[1]);
+    set_command(run, word);
     return 0;
 }
 
 int run_add_programs(struct run *run, struct variables *env, struct error *err)
 {
+    if (run->image) {
+        const char *word;
+        if (image_add_programs(run, env, &word, err) < 0) {
+            return error_code(err);
+        }
+        set_command(run, word);
+        return 0;
+    }
     const struct places *places = &run->context->places;
     struct layout *layout = &run->layout;
     struct toolchains found = {layout->arena, places->home, .is_shown = is_shown,
@@ -392,7 +405,11 @@ int run_furnish(struct run *run, struct error *err)
     run->layout.arena = arena;
     run->spec.layout = &run->layout;
     run->spec.networked = true;
-    layout_add_system(&run->layout, run->context->places.state);
+    if (run->image) {
+        layout_add_bare(&run->layout);
+    } else {
+        layout_add_system(&run->layout, run->context->places.state);
+    }
     trust_add_mounts(&run->trust, &run->layout);
     if (open_home(run, err) < 0 || add_files(run, err) < 0 || hide_logins(run, &logins, err) < 0 ||
         run_add_programs(run, &env, err) < 0 || login_guard_check(&logins, &run->layout, err) < 0 ||
@@ -405,7 +422,7 @@ int run_furnish(struct run *run, struct error *err)
     variables_set(arena, &env, "PWD", run->job.cwd);
     variables_set(arena, &env, "USER", SANDBOX_USER);
     variables_set(arena, &env, "LOGNAME", SANDBOX_USER);
-    variables_set(arena, &env, "SHELL", sandbox_shell());
+    variables_set(arena, &env, "SHELL", run->image ? run->image->shell : sandbox_shell());
     variables_set(arena, &env, "RINGFORT_SANDBOX", run->workspace.name);
     console_add_variables(arena, &env);
     trust_add_variables(arena, &env);
@@ -426,5 +443,5 @@ int run_furnish(struct run *run, struct error *err)
         variables_set(arena, &env, key->env, key->placeholder);
     }
     run->job.env = variables_to_strings(arena, &env);
-    return 0;
+    return run->image ? image_add_mounts(run, err) : 0;
 }

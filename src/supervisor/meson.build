@@ -20,6 +20,7 @@ supervisor_sources = files(
   'watcher.c',
 )
 subdir('monitor')
+subdir('image')
 subdir('keys')
 subdir('ports')
 subdir('dial')

@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "sandbox/split.h"
+#include "supervisor/image/protocol.h"
 #include "supervisor/keys/login_protocol.h"
 
 #include <sys/auxv.h>
@@ -81,7 +82,8 @@ int places_find(struct arena *arena, struct places *out_places, struct error *er
     const char *policy = trace(arena, path_join(arena, places.config, USER_POLICY_FILE), &places);
     strings_extend(arena, &places.unwritable, WORDS(places.self, places.gateway, policy));
     for (const char *const *name =
-             WORDS(SPLIT_CLIENT_NAME, SPLIT_LAUNCHER_NAME, LOGIN_PROGRAM_NAME, PROBE_PROGRAM_NAME);
+             WORDS(SPLIT_CLIENT_NAME, SPLIT_LAUNCHER_NAME, LOGIN_PROGRAM_NAME, PROBE_PROGRAM_NAME,
+                   UNPACK_PROGRAM_NAME);
          *name; name++) {
         strings_add(arena, &places.unwritable,
                     path_join(arena, path_parent(arena, places.gateway), *name));

@@ -185,6 +185,9 @@ static int raise_walls(struct run *run, struct error *err)
     if (run->policy.mode == MODE_IN_PLACE) {
         in_place_describe(&run->place, run->record);
     }
+    if (run->image) {
+        json_object_set_new(run->record, "shell", json_string(run->image->shell));
+    }
     journal_begin(&run->journal, arena, run->workspace.fd, run->workspace.name);
     return write_record(run, true, err);
 }
@@ -339,7 +342,7 @@ static int conclude(struct run *run, struct error *err)
 int run_execute(struct run *run, struct error *err)
 {
     static int (*const steps[])(struct run *, struct error *) = {
-        load_policy,     split_check,       run_find_keys, check_project,
+        load_policy,     split_check,       run_find_keys, check_project, image_prepare,
         rehearsal_enter, run_check_machine, claim_sandbox, rehearsal_leave,
         prepare_project, run_furnish,       split_furnish, raise_walls,
     };
@@ -374,6 +377,7 @@ void run_clear(struct run *run)
     journal_clear(&run->journal);
     review_clear(&run->review);
     workspace_clear(&run->workspace);
+    image_close(run->image);
     rehearsal_clear(&run->rehearsal);
     json_decref(run->record);
     if (run->home) {

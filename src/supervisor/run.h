@@ -6,6 +6,7 @@
 #include "sandbox/sandbox.h"
 #include "supervisor/console.h"
 #include "supervisor/context.h"
+#include "supervisor/image/image.h"
 #include "supervisor/keys/keyring.h"
 #include "supervisor/layers/boundary.h"
 #include "supervisor/ports/sockets.h"
@@ -37,6 +38,7 @@ struct run {
     const char *policy_file;
     const char *boundary_file;
     const char *login; /* NULL for the first that is found */
+    const char *image_ref; /* NULL for the host's system */
     struct strings env_files;
     struct policy flags;
     bool quiet;
@@ -58,6 +60,7 @@ struct run {
     bool reviewed;
     struct in_place place;
     struct trust trust;
+    struct image *image;
     struct journal journal;
     struct book book;
     struct job_outcome outcome;

@@ -12,7 +12,6 @@
 #include <sys/file.h>
 #include <time.h>
 
-#define INSIDE SANDBOX_OWN "/ca"
 #define JAVA_VARIABLE "JAVA_TOOL_OPTIONS"
 #define JAVA_PROPERTY "-Djavax.net.ssl.trustStore="
 #define RECHECK_SECONDS ((time_t)30 * 24 * 60 * 60)
@@ -142,7 +141,7 @@ void trust_add_mounts(const struct trust *trust, struct layout *layout)
 {
     struct arena *arena = layout->arena;
     const char *public = path_join(arena, trust->folder, published_folder(arena));
-    layout_add(layout, (struct mount){MOUNT_READ, INSIDE, .source = public});
+    layout_add(layout, (struct mount){MOUNT_READ, TRUST_INSIDE, .source = public});
     bool has_folder = *trust->system_folder && layout_shown_by(layout, trust->system_folder);
     bool has_bundle = *trust->system_bundle && layout_shown_by(layout, trust->system_bundle);
     if (has_folder) {
@@ -158,16 +157,16 @@ void trust_add_mounts(const struct trust *trust, struct layout *layout)
 
 void trust_add_variables(struct arena *arena, struct variables *env)
 {
-    variables_set(arena, env, "NODE_EXTRA_CA_CERTS", INSIDE "/" CA_CERTIFICATE_FILE);
+    variables_set(arena, env, "NODE_EXTRA_CA_CERTS", TRUST_INSIDE "/" CA_CERTIFICATE_FILE);
     for (size_t i = 0; i < ARRAY_LEN(bundle_variables); i++) {
-        variables_set(arena, env, bundle_variables[i], INSIDE "/" CA_BUNDLE_FILE);
+        variables_set(arena, env, bundle_variables[i], TRUST_INSIDE "/" CA_BUNDLE_FILE);
     }
 }
 
 /* The only way to reach every JVM, also one that a build downloads. */
 void trust_add_java_options(struct arena *arena, struct variables *env)
 {
-    const char *ours = JAVA_PROPERTY INSIDE "/" CA_JAVA_FILE;
+    const char *ours = JAVA_PROPERTY TRUST_INSIDE "/" CA_JAVA_FILE;
     list_each (variable, *env) {
         if (str_equal(variable->name, JAVA_VARIABLE)) {
             if (*variable->value && !strstr(variable->value, JAVA_PROPERTY)) {

@@ -5,6 +5,8 @@
 #include "sandbox/layout.h"
 #include "supervisor/places.h"
 
+#define TRUST_INSIDE SANDBOX_OWN "/ca" /* the public files */
+
 struct trust {
     const char *folder;        /* the authority's, in the state folder */
     const char *system_bundle; /* real; "" if there is none */

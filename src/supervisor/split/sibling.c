@@ -82,6 +82,7 @@ static struct split *borrow_from(const struct run *run)
     side->place = run->place;
     side->place.known = (struct strings){0};
     side->trust = run->trust;
+    side->image = run->image;
     side->spec.landlock_abi = run->spec.landlock_abi;
     strings_add(arena, &side->argv, sandbox_shell());
     return split;
@@ -113,7 +114,8 @@ int split_furnish(struct run *run, struct error *err)
     drop_agents_placeholders(side, &run->agent);
     split_set_variable(side, SPLIT_SIDE_VARIABLE, SPLIT_SIDE_COMMANDS);
     side->job.argv = (struct strings){0};
-    return split_furnish_agent(run, err);
+    r = split_furnish_agent(run, err);
+    return r < 0 || !run->image ? r : image_carry_split(run, err);
 }
 
 void split_remove_made(struct split *split)

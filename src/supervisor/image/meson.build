@@ -1,0 +1,1 @@
+supervisor_sources += files('cache.c', 'programs.c', 'source.c', 'system.c')
