@@ -3,6 +3,7 @@ top = meson.project_source_root()
 data = get_option('datadir')
 
 install_data(top / 'data/policy.schema.json', install_dir: data / 'ringfort')
+install_data(top / 'data/apparmor/ringfort', install_dir: data / 'ringfort/apparmor')
 foreach shell, place : {'bash': 'bash-completion/completions/ringfort',
                         'zsh': 'zsh/site-functions/_ringfort',
                         'fish': 'fish/vendor_completions.d/ringfort.fish'}

@@ -32,10 +32,8 @@ static const struct sock_filter no_open_tree_attr[] = {
 };
 
 static const struct sock_filter no_setuid_by_fchmodat2[] = {
-    LOAD(nr),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_FCHMODAT2, 0, 3),
-    LOAD(args[2]),
-    BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, S_ISUID | S_ISGID, 0, 1),
+    LOAD(nr),      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_FCHMODAT2, 0, 3),
+    LOAD(args[2]), BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, S_ISUID | S_ISGID, 0, 1),
     REFUSE,
 };
 
@@ -108,30 +106,14 @@ static void sandbox_filter(scmp_filter_ctx filter)
         SCMP_SYS(io_uring_register),
     };
     static const int forbidden[] = {
-        SCMP_SYS(mount),
-        SCMP_SYS(umount2),
-        SCMP_SYS(pivot_root),
-        SCMP_SYS(fsopen),
-        SCMP_SYS(fsconfig),
-        SCMP_SYS(fsmount),
-        SCMP_SYS(fspick),
-        SCMP_SYS(move_mount),
-        SCMP_SYS(open_tree),
-        SCMP_SYS(mount_setattr),
-        SCMP_SYS(setns),
-        SCMP_SYS(bpf),
-        SCMP_SYS(keyctl),
-        SCMP_SYS(add_key),
-        SCMP_SYS(request_key),
-        SCMP_SYS(userfaultfd),
-        SCMP_SYS(perf_event_open),
-        SCMP_SYS(open_by_handle_at),
-        SCMP_SYS(syslog),
-        SCMP_SYS(init_module),
-        SCMP_SYS(finit_module),
-        SCMP_SYS(delete_module),
-        SCMP_SYS(kexec_load),
-        SCMP_SYS(kexec_file_load),
+        SCMP_SYS(mount),         SCMP_SYS(umount2),         SCMP_SYS(pivot_root),
+        SCMP_SYS(fsopen),        SCMP_SYS(fsconfig),        SCMP_SYS(fsmount),
+        SCMP_SYS(fspick),        SCMP_SYS(move_mount),      SCMP_SYS(open_tree),
+        SCMP_SYS(mount_setattr), SCMP_SYS(setns),           SCMP_SYS(bpf),
+        SCMP_SYS(keyctl),        SCMP_SYS(add_key),         SCMP_SYS(request_key),
+        SCMP_SYS(userfaultfd),   SCMP_SYS(perf_event_open), SCMP_SYS(open_by_handle_at),
+        SCMP_SYS(syslog),        SCMP_SYS(init_module),     SCMP_SYS(finit_module),
+        SCMP_SYS(delete_module), SCMP_SYS(kexec_load),      SCMP_SYS(kexec_file_load),
         SCMP_SYS(quotactl),
     };
     add_each(filter, FAIL(ENOSYS), absent, ARRAY_LEN(absent));
@@ -151,9 +133,9 @@ static void no_setuid_filter(scmp_filter_ctx filter)
         int call;
         unsigned mode_at;
     } calls[] = {
-        {SCMP_SYS(chmod), 1},  {SCMP_SYS(fchmod), 1}, {SCMP_SYS(fchmodat), 2},
-             {SCMP_SYS(creat), 1},  {SCMP_SYS(open), 2},
-        {SCMP_SYS(openat), 3}, {SCMP_SYS(mknod), 1},  {SCMP_SYS(mknodat), 2},
+        {SCMP_SYS(chmod), 1}, {SCMP_SYS(fchmod), 1},  {SCMP_SYS(fchmodat), 2},
+        {SCMP_SYS(creat), 1}, {SCMP_SYS(open), 2},    {SCMP_SYS(openat), 3},
+        {SCMP_SYS(mknod), 1}, {SCMP_SYS(mknodat), 2},
     };
     static const scmp_datum_t bits[] = {S_ISUID, S_ISGID};
     for (size_t i = 0; i < ARRAY_LEN(calls); i++) {
@@ -211,13 +193,21 @@ static void gateway_filter(scmp_filter_ctx filter)
 static void unpack_filter(scmp_filter_ctx filter)
 {
     static const int allowed[] = {
-        SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(close), SCMP_SYS(lseek), SCMP_SYS(openat2),
-        SCMP_SYS(fstat), SCMP_SYS(newfstatat), SCMP_SYS(getdents64), SCMP_SYS(readlinkat),
-        SCMP_SYS(mkdirat), SCMP_SYS(symlinkat), SCMP_SYS(linkat), SCMP_SYS(unlinkat),
-        SCMP_SYS(renameat), SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise),
-        SCMP_SYS(futex), SCMP_SYS(getrandom), SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(geteuid),
-        SCMP_SYS(clock_gettime), SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
-        SCMP_SYS(sigaltstack), SCMP_SYS(restart_syscall), SCMP_SYS(exit), SCMP_SYS(exit_group),
+        SCMP_SYS(read),         SCMP_SYS(write),
+        SCMP_SYS(close),        SCMP_SYS(lseek),
+        SCMP_SYS(openat2),      SCMP_SYS(fstat),
+        SCMP_SYS(newfstatat),   SCMP_SYS(getdents64),
+        SCMP_SYS(readlinkat),   SCMP_SYS(mkdirat),
+        SCMP_SYS(symlinkat),    SCMP_SYS(linkat),
+        SCMP_SYS(unlinkat),     SCMP_SYS(renameat),
+        SCMP_SYS(brk),          SCMP_SYS(munmap),
+        SCMP_SYS(mremap),       SCMP_SYS(madvise),
+        SCMP_SYS(futex),        SCMP_SYS(getrandom),
+        SCMP_SYS(getpid),       SCMP_SYS(gettid),
+        SCMP_SYS(geteuid),      SCMP_SYS(clock_gettime),
+        SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
+        SCMP_SYS(sigaltstack),  SCMP_SYS(restart_syscall),
+        SCMP_SYS(exit),         SCMP_SYS(exit_group),
     };
     add_each(filter, SCMP_ACT_ALLOW, allowed, ARRAY_LEN(allowed));
     RULE(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
@@ -243,7 +233,8 @@ int main(int argc, char **argv)
         size_t ahead_bytes;
     } filters[] = {
         {"sandbox", SCMP_ACT_ALLOW, sandbox_filter, no_open_tree_attr, sizeof no_open_tree_attr},
-        {"no-setuid", SCMP_ACT_ALLOW, no_setuid_filter, no_setuid_by_fchmodat2, sizeof no_setuid_by_fchmodat2},
+        {"no-setuid", SCMP_ACT_ALLOW, no_setuid_filter, no_setuid_by_fchmodat2,
+         sizeof no_setuid_by_fchmodat2},
         {"no-unix-sockets", SCMP_ACT_ALLOW, no_unix_sockets_filter, NULL, 0},
         {"gateway", FAIL(EPERM), gateway_filter, NULL, 0},
         {"unpack", FAIL(EPERM), unpack_filter, NULL, 0},

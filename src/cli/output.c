@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "sandbox/host.h"
 
 #include <signal.h>
 #include <stdarg.h>
@@ -50,8 +51,10 @@ void say_more(const char *format, ...)
 void say_error(const struct error *err)
 {
     say("%s", err->what);
-    if (err->remedy[0]) {
-        say_more("%s", err->remedy);
+    /* Whichever step met a missing system call first, the way out is the machine's. */
+    const char *remedy = err->code == -ENOSYS ? host_remedy_for_missing(err->code) : err->remedy;
+    if (*remedy) {
+        say_more("%s", remedy);
     }
 }
 

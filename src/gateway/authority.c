@@ -232,7 +232,9 @@ static int publish(int folder_fd, const char *system_bundle, const char *system_
     best_effort(r < 0 ||
                 replace_file(public_fd, CA_HASHED_FOLDER "/java/cacerts", buf_span(&store), 0644));
     /* An image's /etc/ssl/certs is this folder, whatever the host calls its bundle. */
-    r = r < 0 ? r : replace_file(public_fd, CA_HASHED_FOLDER "/ca-certificates.crt", buf_span(&bundle), 0644);
+    r = r < 0 ? r
+              : replace_file(public_fd, CA_HASHED_FOLDER "/ca-certificates.crt", buf_span(&bundle),
+                             0644);
     const char *in_folder = *system_folder ? path_beneath(system_bundle, system_folder) : NULL;
     if (r == 0 && in_folder) {
         r = replace_file(public_fd, path_join(arena, CA_HASHED_FOLDER, in_folder),

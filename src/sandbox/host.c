@@ -158,10 +158,11 @@ static const char *remedy_by_apparmor(struct arena *arena)
     const char *profile =
         arena_printf(arena, "abi <abi/4.0>, profile %s \"%s\" flags=(unconfined) { userns, }", name,
                      buf_string(&pattern));
-    return arena_printf(arena,
-                        "AppArmor restricts user namespaces; allow them to ringfort alone: echo %s "
-                        "| sudo tee /etc/apparmor.d/%s && sudo apparmor_parser -r /etc/apparmor.d/%s",
-                        text_shell_word(arena, profile), name, name);
+    return arena_printf(
+        arena,
+        "AppArmor restricts user namespaces; allow them to ringfort alone: echo %s "
+        "| sudo tee /etc/apparmor.d/%s && sudo apparmor_parser -r /etc/apparmor.d/%s",
+        text_shell_word(arena, profile), name, name);
 }
 
 static const char *remedy_for_refusal(struct arena *arena, const struct error *err)
@@ -194,8 +195,6 @@ int host_explain(struct error *err)
         return error_code(err);
     } else if (err->code == -EPERM || err->code == -EACCES) {
         remedy = remedy_for_refusal(&arena, err);
-    } else if (err->code == -ENOSYS) {
-        remedy = host_remedy_for_missing(err->code);
     } else if (err->code == -EINVAL && access("/proc/self/ns/user", F_OK) < 0) {
         remedy = "use a kernel built with CONFIG_USER_NS";
     }
@@ -229,9 +228,11 @@ const char *host_describe(struct arena *arena)
     uname(&system);
     int wsl = wsl_version(arena);
     const struct container *container = find_container();
-    return arena_printf(
-        arena, "Linux %s on %s%s%s%s", setting(arena, "kernel.osrelease"), system.machine,
-        wsl ? arena_printf(arena, ", under WSL%d", wsl) : "",
-        container ? arena_printf(arena, ", in a %s container", container->name) : "",
-        str_equal(setting(arena, APPARMOR_SETTING), "1") ? ", where AppArmor restricts user namespaces" : "");
+    return arena_printf(arena, "Linux %s on %s%s%s%s", setting(arena, "kernel.osrelease"),
+                        system.machine, wsl ? arena_printf(arena, ", under WSL%d", wsl) : "",
+                        container ? arena_printf(arena, ", in a %s container", container->name)
+                                  : "",
+                        str_equal(setting(arena, APPARMOR_SETTING), "1")
+                            ? ", where AppArmor restricts user namespaces"
+                            : "");
 }

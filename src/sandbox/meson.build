@@ -4,6 +4,7 @@ sandbox_sources = files(
   'firewall.c',
   'grants.c',
   'head_start.c',
+  'host.c',
   'idmap.c',
   'init.c',
   'inside.c',

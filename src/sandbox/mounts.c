@@ -227,12 +227,7 @@ static int build_all(struct builder *builder, struct error *err)
         /* What init cannot reach to cover, the sandbox's user cannot reach either, unless it owns
          * the folder in the way; so only a missing path is passed over. */
         if (r < 0 && !(mount->optional && (r == -ENOENT || mount->kind == MOUNT_LINK))) {
-            error_fill(err, r, true, "cannot set up %s", mount->target);
-            if (mount->kind == MOUNT_PROC) {
-                error_fill_remedy(err, "in a container, unmask /proc: Docker takes --security-opt "
-                                       "systempaths=unconfined, Podman --security-opt unmask=ALL");
-            }
-            return error_code(err);
+            return error_cause(err, r, "cannot set up %s", mount->target);
         }
     }
     list_each (mount, builder->layout->mounts) {

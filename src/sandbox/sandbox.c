@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/message.h"
 #include "base/process.h"
+#include "sandbox/host.h"
 #include "sandbox/mounts.h"
 
 #include <sched.h>
@@ -27,47 +28,9 @@ int sandbox_landlock_abi(struct error *err)
     }
     if (abi <= 0 || cap == 0) {
         error_fill(err, abi < 0 ? abi : -EOPNOTSUPP, true, "cannot use Landlock");
-        return error_remedy(err, "use Linux 5.15 or later, and add landlock to the lsm= list on "
-                                 "the kernel's command line");
+        return error_remedy(err, "%s", host_remedy_for_missing(err->code));
     }
     return MIN(abi, (int)cap);
-}
-
-static bool setting_is(const char *path, const char *value)
-{
-    AUTO_BUF struct buf text = {0};
-    return read_file(path, KIB, &text) == 0 && str_equal(buf_string(&text), value);
-}
-
-/* What most often keeps a user namespace from being made, or from being of any use. */
-static int explain(struct error *err)
-{
-    static const char *const causes[][3] = {
-        {"/proc/sys/user/max_user_namespaces", "0\n",
-         "allow user namespaces: sudo sysctl user.max_user_namespaces=16384"},
-        {"/proc/sys/kernel/unprivileged_userns_clone", "0\n",
-         "allow user namespaces: sudo sysctl kernel.unprivileged_userns_clone=1"},
-        {"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1\n",
-         "AppArmor restricts user namespaces here; give ringfort's executable a profile with the "
-         "rule \"userns,\""},
-    };
-    if (err->remedy[0] && err->code != -ENOSPC) {
-        return error_code(err);
-    }
-    if (err->code != -EPERM && err->code != -EACCES && err->code != -ENOSPC) {
-        return error_remedy(err, "run `ringfort doctor` to see which layers work on this machine");
-    }
-    for (size_t i = 0; i < ARRAY_LEN(causes); i++) {
-        if (setting_is(causes[i][0], causes[i][1])) {
-            return error_remedy(err, "%s", causes[i][2]);
-        }
-    }
-    if (err->code == -ENOSPC) {
-        return error_remedy(err, "raise the limits on namespaces in /proc/sys/user");
-    }
-    return error_remedy(err, "run ringfort outside any other sandbox, or let the container make "
-                             "namespaces and mounts (Docker: --security-opt seccomp=unconfined); "
-                             "`ringfort doctor` tries each layer");
 }
 
 int sandbox_read_failure(struct reader *body, struct error *err)
@@ -77,7 +40,7 @@ int sandbox_read_failure(struct reader *body, struct error *err)
     }
     err->what[sizeof err->what - 1] = '\0';
     err->remedy[sizeof err->remedy - 1] = '\0';
-    return explain(err);
+    return host_explain(err);
 }
 
 static int choose_identity(struct sandbox *sandbox, struct layout *layout, struct error *err)
@@ -115,7 +78,7 @@ static int start_init(struct sandbox *sandbox, const struct sandbox_spec *spec, 
     prctl(PR_SET_DUMPABLE, 0);
     if (r < 0) {
         error_fill(err, r, true, "cannot create the user namespace and the others");
-        return explain(err);
+        return host_explain(err);
     }
     sandbox->init = r;
     struct identity outside = {geteuid(), getegid()};
@@ -124,7 +87,7 @@ static int start_init(struct sandbox *sandbox, const struct sandbox_spec *spec, 
                     sandbox->stands_in);
     if (r < 0) {
         error_fill(err, r, true, "cannot map the ids of the user namespace");
-        return explain(err);
+        return host_explain(err);
     }
     /* Once it has its ids, init lets nobody look at it. */
     for (size_t i = 0; spec->restorable && i < ARRAY_LEN(sandbox->namespaces); i++) {
@@ -148,8 +111,9 @@ static int start_network(struct sandbox *sandbox, const struct policy *policy, s
     for (size_t i = 0; i < NETWORK_SOCKET_COUNT; i++) {
         sandbox->network[i] = take_fd(&message.fds[i]);
     }
-    return network_configure(sandbox->network, policy, &sandbox->uncaptured, err) < 0 ? explain(err)
-                                                                                      : 0;
+    return network_configure(sandbox->network, policy, &sandbox->uncaptured, err) < 0
+               ? host_explain(err)
+               : 0;
 }
 
 static int start_anew(struct sandbox *sandbox, const struct sandbox_spec *spec, struct error *err)

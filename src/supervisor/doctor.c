@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/tree.h"
 #include "sandbox/cgroup.h"
+#include "sandbox/host.h"
 #include "sandbox/sandbox.h"
 #include "supervisor/console.h"
 #include "supervisor/monitor.h"
@@ -35,8 +36,8 @@ static void add(struct examination *exam, const char *layer, bool works, const c
 
 static bool add_result(struct examination *exam, const char *layer, int result, const char *detail)
 {
-    add(exam, layer, result >= 0, result >= 0 ? detail : exam->err.what,
-        result >= 0 ? "" : exam->err.remedy);
+    const char *remedy = result == -ENOSYS ? host_remedy_for_missing(result) : exam->err.remedy;
+    add(exam, layer, result >= 0, result >= 0 ? detail : exam->err.what, result >= 0 ? "" : remedy);
     return result >= 0;
 }
 
@@ -60,8 +61,7 @@ static bool examine_kernel(struct examination *exam)
     if (exam->abi < LANDLOCK_ABI_SOCKETS) {
         add(exam, "host sockets", false,
             "Unix sockets under granted paths are hidden at the start; one that the host makes "
-            "there "
-            "later can be reached",
+            "there later can be reached",
             "grant no folder that servers put sockets in, or use Landlock ABI 9");
         mark_optional(exam);
     }
@@ -154,6 +154,7 @@ struct findings doctor_examine(const struct context *context)
 {
     struct arena *arena = context->arena;
     struct examination exam = {.context = context};
+    add(&exam, "host", true, host_describe(arena), "");
     const char *git = process_find(arena, "git", getenv("PATH"), NULL);
     add(&exam, "git", git != NULL, git ? git : "there is no git on PATH", git ? "" : "install git");
     const char *name = arena_printf(arena, "doctor-%d", getpid());

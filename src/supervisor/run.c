@@ -342,9 +342,9 @@ static int conclude(struct run *run, struct error *err)
 int run_execute(struct run *run, struct error *err)
 {
     static int (*const steps[])(struct run *, struct error *) = {
-        load_policy,     split_check,       run_find_keys, check_project, image_prepare,
-        rehearsal_enter, run_check_machine, claim_sandbox, rehearsal_leave,
-        prepare_project, run_furnish,       split_furnish, raise_walls,
+        load_policy,     split_check,       run_find_keys, check_project,   image_prepare,
+        rehearsal_enter, run_check_machine, claim_sandbox, rehearsal_leave, prepare_project,
+        run_furnish,     split_furnish,     raise_walls,
     };
     run->home_fd = -EBADF;
     if (!run->dry) {

@@ -37,7 +37,7 @@ struct run {
     const char *name; /* NULL for a default sandbox */
     const char *policy_file;
     const char *boundary_file;
-    const char *login; /* NULL for the first that is found */
+    const char *login;     /* NULL for the first that is found */
     const char *image_ref; /* NULL for the host's system */
     struct strings env_files;
     struct policy flags;

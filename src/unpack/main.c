@@ -15,7 +15,7 @@
 #define PARTS "parts"
 #define MEMORY_MAX ((rlim_t)4 << 30)
 
-static int confine(bool from_folder, struct error *err)
+static int confine(int abi, bool from_folder, struct error *err)
 {
     /* These would go for files later. */
     char digest[DIGEST_TEXT_SIZE];
@@ -28,8 +28,7 @@ static int confine(bool from_folder, struct error *err)
 #endif
     umask(022);
     struct landlock ruleset;
-    int abi = landlock_abi();
-    int r = abi < 0 ? abi : landlock_init(&ruleset, abi);
+    int r = landlock_init(&ruleset, abi);
     r = r < 0 ? r : landlock_allow(&ruleset, UNPACK_FD_DRAFT, RIGHTS_CHANGE);
     r = r < 0 || !from_folder ? r : landlock_allow(&ruleset, STDIN_FILENO, RIGHTS_READ);
     r = r < 0 ? r : capabilities_drop();
@@ -113,17 +112,19 @@ static int unpack(struct arena *arena, bool from_folder, struct error *err)
     return r < 0 ? error_cause(err, r, "cannot write it") : 0;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     struct arena arena = {0};
     struct error err = {0};
     struct stat st;
-    if (fcntl(UNPACK_FD_DRAFT, F_GETFD) < 0 || fstat(STDIN_FILENO, &st) < 0) {
+    uint64_t abi;
+    if (argc != 2 || !span_to_u64(span_of(argv[1]), INT32_MAX, &abi) ||
+        fcntl(UNPACK_FD_DRAFT, F_GETFD) < 0 || fstat(STDIN_FILENO, &st) < 0) {
         fputs(UNPACK_PROGRAM_NAME " is for ringfort's own use\n", stderr);
         return 2;
     }
     bool from_folder = S_ISDIR(st.st_mode);
-    if (confine(from_folder, &err) < 0 || unpack(&arena, from_folder, &err) < 0) {
+    if (confine((int)abi, from_folder, &err) < 0 || unpack(&arena, from_folder, &err) < 0) {
         best_effort(write_all(STDOUT_FILENO, BYTES_OF(err)));
         _exit(UNPACK_EXIT_REFUSED);
     }

@@ -40,8 +40,8 @@ static int locate(struct arena *arena, int root_fd, const char *name, const char
     }
     const char *path = parts.len > IMAGE_DEPTH_MAX ? NULL : path_clean(arena, "/", name);
     const char *parent;
-    int r = path ? path_resolve_in(arena, root_fd, path_parent(arena, path), &parent)
-                 : -ENAMETOOLONG;
+    int r =
+        path ? path_resolve_in(arena, root_fd, path_parent(arena, path), &parent) : -ENAMETOOLONG;
     if (r < 0 && r != -ENOENT) {
         return r;
     }
@@ -117,8 +117,8 @@ int writer_describe_file(int *fd, struct entry *entry)
     if (*fd < 0 || fstat(*fd, &st) < 0) {
         return *fd < 0 ? *fd : errno_code();
     }
-    *entry = (struct entry){entry->name, st.st_mode,      st.st_mtime, st.st_size,
-                            NULL,        read_descriptor, fd};
+    *entry =
+        (struct entry){entry->name, st.st_mode, st.st_mtime, st.st_size, NULL, read_descriptor, fd};
     return 0;
 }
 
@@ -182,8 +182,8 @@ int writer_add(struct writer *writer, const struct entry *entry, struct error *e
 {
     AUTO_ARENA struct arena arena = {0};
     const char *path = "";
-    int r = writer->entries_left <= 0 ? -E2BIG
-                                      : locate(&arena, writer->root_fd, entry->name, &path);
+    int r =
+        writer->entries_left <= 0 ? -E2BIG : locate(&arena, writer->root_fd, entry->name, &path);
     if (r == 0 && str_starts(path_name(path), WHITEOUT)) {
         note_fresh(writer, &arena, path);
         r = white_out(writer, &arena, path);

@@ -135,8 +135,3 @@ def test_key_that_is_not_built_is_refused(world, keys):
 def test_keys_at_their_defaults_are_accepted(world):
     world.run("true", *world.policy(unlisted="deny", keys=[], ports={"host": []}, commands={},
                                     files={"sockets": []}, preflight="off"))
-
-
-def test_option_or_command_that_is_not_built_is_refused(world):
-    for flag in ("--image",):
-        assert "not supported" in world.run("true", flag, status=125).stderr

@@ -41,7 +41,8 @@ static int load_record(struct arena *arena, struct image *image)
     list_each (entry, entries) {
         size_t len = strcspn(*entry, "=");
         if (len > 0 && (*entry)[len]) {
-            variables_set(arena, &image->env, arena_strndup(arena, *entry, len), &(*entry)[len + 1]);
+            variables_set(arena, &image->env, arena_strndup(arena, *entry, len),
+                          &(*entry)[len + 1]);
         }
     }
     return 0;

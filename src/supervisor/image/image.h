@@ -6,7 +6,6 @@
  *                    lock draft/ while it is unpacked */
 #pragma once
 
-
 #include "supervisor/context.h"
 #include "supervisor/image/protocol.h"
 

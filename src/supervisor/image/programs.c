@@ -19,8 +19,8 @@
 
 /* These name places to write, and an image's are read-only; the defaults are in the home. */
 static const char *const dropped_variables[] = {
-    "CARGO_HOME",     "GOPATH",          "GOCACHE",       "GOMODCACHE",     "GRADLE_USER_HOME",
-    "TMPDIR",         "XDG_CACHE_HOME",  "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME",
+    "CARGO_HOME", "GOPATH",         "GOCACHE",       "GOMODCACHE",     "GRADLE_USER_HOME",
+    "TMPDIR",     "XDG_CACHE_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME",
     NULL,
 };
 
@@ -56,10 +56,9 @@ static int bring_agent(struct run *run, const char *search_path, const char **ou
     struct arena *arena = run->context->arena;
     const struct agent *agent = &run->agent;
     const struct strings *distrusted = &run->workspace.distrusted;
-    const char *path =
-        *agent->command == '/'
-            ? process_find(arena, &agent->command[1], "/", distrusted)
-            : process_find(arena, agent->command, getenv("PATH"), distrusted);
+    const char *path = *agent->command == '/'
+                           ? process_find(arena, &agent->command[1], "/", distrusted)
+                           : process_find(arena, agent->command, getenv("PATH"), distrusted);
     if (!path) {
         run->outcome.status = 127;
         error_fill(err, -ENOENT, false, "%s is installed neither in the image nor on the host",
@@ -123,11 +122,11 @@ static int carry_library(struct dl_phdr_info *library, size_t size, void *contex
     struct layout *layout = context;
     if (strchr(library->dlpi_name, '/')) {
         bool is_loader = library->dlpi_addr == getauxval(AT_BASE);
-        layout_add(layout, (struct mount){MOUNT_READ,
-                                          path_join(layout->arena, CARRIED_FOLDER,
-                                                    is_loader ? "loader"
-                                                              : path_name(library->dlpi_name)),
-                                          .source = path_real(layout->arena, library->dlpi_name)});
+        layout_add(layout,
+                   (struct mount){MOUNT_READ,
+                                  path_join(layout->arena, CARRIED_FOLDER,
+                                            is_loader ? "loader" : path_name(library->dlpi_name)),
+                                  .source = path_real(layout->arena, library->dlpi_name)});
     }
     return 0;
 }
@@ -136,8 +135,9 @@ static int carry_library(struct dl_phdr_info *library, size_t size, void *contex
  * the loader and the libraries that this process runs on, and a script takes its place. */
 int image_carry_split(struct run *run, struct error *err)
 {
-    static const char starter[] = "#!/bin/sh\nexec " CARRIED_FOLDER "/loader --library-path "
-                                  CARRIED_FOLDER " \"" CARRIED_FOLDER "/${0##*/}\" \"$@\"\n";
+    static const char starter[] =
+        "#!/bin/sh\nexec " CARRIED_FOLDER "/loader --library-path " CARRIED_FOLDER
+        " \"" CARRIED_FOLDER "/${0##*/}\" \"$@\"\n";
     struct layout *layout = &run->layout;
     struct arena *arena = layout->arena;
     if (!str_equal(run->image->shell, "/bin/bash")) {

@@ -1,6 +1,7 @@
-/* Between the supervisor and ringfort-unpack. Its input is an archive, a pipe or a folder. It makes
- * IMAGE_ROOT in the draft folder, and its output is the image's variables, each NAME=VALUE and a
- * NUL; or a struct error, if it exits with UNPACK_EXIT_REFUSED. */
+/* Between the supervisor and ringfort-unpack. Its argument is the Landlock ABI to use, and its
+ * input is an archive, a pipe or a folder. It makes IMAGE_ROOT in the draft folder, and its output
+ * is the image's variables, each NAME=VALUE and a NUL; or a struct error, if it exits with
+ * UNPACK_EXIT_REFUSED. */
 #pragma once
 
 #include "base/arena.h"

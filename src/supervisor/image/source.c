@@ -194,14 +194,14 @@ int image_find(const struct run *run, struct image_source *out_source, struct er
     struct strings refusals = {0};
     const char *puller = NULL;
     for (size_t i = 0; i < ARRAY_LEN(engines); i++) {
-        const char *program =
-            only && only != &engines[i]
-                ? NULL
-                : process_find(arena, engines[i].program, getenv("PATH"), &run->workspace.distrusted);
+        const char *program = only && only != &engines[i]
+                                  ? NULL
+                                  : process_find(arena, engines[i].program, getenv("PATH"),
+                                                 &run->workspace.distrusted);
         const char *id = program ? ask_engine(arena, program, ref, &refusals) : NULL;
         if (id) {
-            *out_source = (struct image_source){
-                arena_printf(arena, "%s%s", engines[i].prefix, ref), id, program, id};
+            *out_source = (struct image_source){arena_printf(arena, "%s%s", engines[i].prefix, ref),
+                                                id, program, id};
             return 0;
         }
         puller = puller || !program ? puller : engines[i].program;
@@ -226,11 +226,15 @@ static int run_unpacker(const struct context *context, int source_fd, int draft_
     struct arena *arena = context->arena;
     const char *program =
         path_join(arena, path_parent(arena, context->places.gateway), UNPACK_PROGRAM_NAME);
+    int abi = sandbox_landlock_abi(err);
+    if (abi < 0) {
+        return abi;
+    }
     AUTO_CLOSE int output_fd = memory_file(span_of(""));
-    int pid = process_spawn(&(struct process_spec){program, WORDS(UNPACK_PROGRAM_NAME),
-                                                   (const char *const[]){NULL}, "/",
-                                                   .fds = {source_fd, output_fd, -1, draft_fd},
-                                                   .fd_count = 4});
+    int pid = process_spawn(
+        &(struct process_spec){program, WORDS(UNPACK_PROGRAM_NAME, arena_printf(arena, "%d", abi)),
+                               (const char *const[]){NULL}, "/",
+                               .fds = {source_fd, output_fd, -1, draft_fd}, .fd_count = 4});
     if (pid < 0) {
         error_fill(err, pid, true, "cannot run %s", program);
         return error_remedy(err, "install ringfort again");
@@ -263,8 +267,8 @@ int image_unpack(const struct context *context, const struct image_source *sourc
     }
     AUTO_CLOSE int complaints_fd = memory_file(span_of(""));
     /* By its id, since the tag may move meanwhile. */
-    int pid = start_engine(WORDS(source->engine, "image", "save", source->id), ends[1],
-                           complaints_fd);
+    int pid =
+        start_engine(WORDS(source->engine, "image", "save", source->id), ends[1], complaints_fd);
     close(ends[1]);
     int r = pid < 0 ? error_cause(err, pid, "cannot run %s", source->engine)
                     : run_unpacker(context, ends[0], draft_fd, out_env, err);

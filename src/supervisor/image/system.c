@@ -24,8 +24,8 @@ static int keep_link(struct arena *arena, int root_fd, const char *path, const c
 {
     const char *present = "";
     AUTO_CLOSE int parent = open_parent_beneath(root_fd, path);
-    if (parent < 0 || (read_link(arena, parent, path_name(path), &present) == 0 &&
-                       str_equal(present, wanted))) {
+    if (parent < 0 ||
+        (read_link(arena, parent, path_name(path), &present) == 0 && str_equal(present, wanted))) {
         return 0;
     }
     int r = tree_remove(parent, path_name(path));
@@ -84,15 +84,16 @@ static int fill_around(void *context, const struct tree_entry *entry)
         return TREE_ENTER;
     }
     if (beneath) {
-        notify(filling->run->context->notifier,
-               "the image's %s is no folder, and makes way for %s", target, beneath);
+        notify(filling->run->context->notifier, "the image's %s is no folder, and makes way for %s",
+               target, beneath);
         return TREE_SKIP;
     }
     struct mount mount = {MOUNT_LINK, .target = target};
     int r = entry->type == DT_LNK ? read_link(arena, entry->dir_fd, entry->name, &mount.source) : 0;
     if (entry->type != DT_LNK) {
         mount.kind = MOUNT_READ;
-        mount.source = arena_printf(arena, "%s/" IMAGE_ROOT "%s", filling->run->image->folder, target);
+        mount.source =
+            arena_printf(arena, "%s/" IMAGE_ROOT "%s", filling->run->image->folder, target);
     }
     layout_add(layout, mount);
     return r < 0 ? r : layout->mounts.len > MOUNTS_MAX ? -E2BIG : TREE_SKIP;
