@@ -46,7 +46,7 @@ gateway_deps = [dependency('openssl', version: '>=3.0'), dependency('libnghttp2'
 include = include_directories('src')
 
 foreach component : ['base', 'policy', 'sandbox', 'workspace', 'gateway', 'journal', 'agents',
-                     'supervisor', 'verify', 'cli', 'inside', 'login', 'unpack']
+                     'supervisor', 'exchange', 'team', 'verify', 'cli', 'inside', 'login', 'unpack']
   subdir('src' / component)
 endforeach
 
@@ -94,10 +94,9 @@ executable(
   include_directories: include, link_with: [gateway, common],
   install: true, install_dir: gateway_folder,
 )
-executable(
-  'ringfort-login', login_sources,
-  include_directories: include, link_with: [supervisor, gateway, common],
-  install: true, install_dir: gateway_folder,
+team = static_library(
+  'team', exchange_sources, team_sources,
+  include_directories: include, dependencies: [common_deps, gateway_deps],
 )
 executable(
   'ringfort-probe', probe_sources,
@@ -114,6 +113,13 @@ executable(
   include_directories: include, link_with: [unpack, common],
   install: true, install_dir: gateway_folder,
 )
+foreach name, sources : {'ringfort-login': login_sources, 'ringfort-team': team_main}
+  executable(
+    name, sources,
+    include_directories: include, link_with: [team, supervisor, gateway, common],
+    install: true, install_dir: gateway_folder,
+  )
+endforeach
 
 foreach name, sources : inside_programs
   executable(

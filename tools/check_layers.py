@@ -9,6 +9,7 @@ LAYERS = [
     ["policy"],
     ["sandbox", "workspace", "gateway", "journal", "agents"],
     ["supervisor", "inside"],
+    ["exchange"],
     ["verify", "team"],
     ["cli", "login", "server", "unpack"],
 ]

@@ -50,7 +50,7 @@ static void print_words(struct arena *arena, const struct page *page,
     const char *question = found->proof.result == PROOF_EXCEEDS
                                ? counterexample_question(arena, &found->proof.counterexample)
                                : NULL;
-    if (question) {
+    if (question && !found->file->is_teams) {
         page_printf(page, COLOUR_PLAIN, "  to see it refused: ringfort why %s --boundary %s",
                     question, text_shell_word(arena, found->file->name));
     }

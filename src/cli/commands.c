@@ -30,17 +30,21 @@ const struct command *const commands[] = {
     &command_key_set,
     &command_key_list,
     &command_key_remove,
+    &command_team_login,
+    &command_team_logout,
+    &command_team_status,
+    &command_team_sync,
+    &command_team_show,
+    &command_team_publish,
+    &command_team_log,
+    &command_team_token_create,
+    &command_team_token_list,
+    &command_team_token_revoke,
     &command_srt,
     &command_agents,
     &command_verify,
     &command_doctor,
     &command_welcome,
-    NULL,
-};
-
-/* Refused by name, so that nobody takes them for a slip of the finger. */
-static const char *const not_built[] = {
-    "team",
     NULL,
 };
 
@@ -80,8 +84,6 @@ const struct command *commands_find(struct arena *arena, const char *const **wor
     if (first_of_group(name)) {
         error_fill(err, -EINVAL, false, "`%s` needs another word, as in `ringfort %s`", name,
                    first_of_group(name)->name);
-    } else if (words_contain(not_built, name)) {
-        error_fill(err, -ENOTSUP, false, "`%s` is not supported by this version of ringfort", name);
     } else {
         error_fill(err, -EINVAL, false, "unknown command \"%s\"; did you mean \"%s\"?", name,
                    text_nearest(name, known.items));

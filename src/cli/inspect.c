@@ -4,12 +4,13 @@
 
 #include "policy/emit.h"
 #include "supervisor/doctor.h"
-#include "supervisor/layers/layers.h"
+#include "supervisor/layers/boundary.h"
 
 static int run_compile(const struct context *context, const struct args *args, struct error *err)
 {
     struct agent agent;
     struct policy policy;
+    struct boundary team;
     const char *agent_name = args_value(args, "--agent");
     const char *project = context_project_path(context);
     struct layer_sources sources = {project, args_value(args, "--policy"),
@@ -18,6 +19,8 @@ static int run_compile(const struct context *context, const struct args *args, s
                 ? catalog_load(context->arena, context->places.config, agent_name, &agent, err)
                 : 0;
     r = r < 0 ? r : layers_load(context->arena, &context->places, &sources, &policy, err);
+    r = r < 0 ? r : boundary_load_team(context->arena, &context->places, &sources, &team, err);
+    r = r < 0 || team.files.len == 0 ? r : boundary_check(&team, &policy, err);
     if (r < 0) {
         say_error(err);
         return r == -EPERM ? EXIT_NO : EXIT_UNSURE;

@@ -1,4 +1,6 @@
 /* ringfort key set, list and remove. A value comes from standard input and is never shown. */
+#include "cli/key.h"
+
 #include "cli/args.h"
 #include "cli/output.h"
 
@@ -87,6 +89,16 @@ static int prompt(const char *name, struct secret *text)
     return r;
 }
 
+int key_read_input(const char *name, struct secret *text)
+{
+    int r = isatty(STDIN_FILENO) ? prompt(name, text) : secret_read(text, STDIN_FILENO);
+    while (r == -EAGAIN) {
+        poll(&(struct pollfd){STDIN_FILENO, .events = POLLIN}, 1, -1);
+        r = secret_read(text, STDIN_FILENO);
+    }
+    return r;
+}
+
 static int run_set(const struct context *context, const struct args *args, struct error *err)
 {
     if (check_name(args, err) < 0) {
@@ -95,11 +107,7 @@ static int run_set(const struct context *context, const struct args *args, struc
     const char *name = args_word(args);
     bool typed = isatty(STDIN_FILENO);
     AUTO_SECRET struct secret text = secret_new(KEY_INPUT_MAX);
-    int r = typed ? prompt(name, &text) : secret_read(&text, STDIN_FILENO);
-    while (r == -EAGAIN) {
-        poll(&(struct pollfd){STDIN_FILENO, .events = POLLIN}, 1, -1);
-        r = secret_read(&text, STDIN_FILENO);
-    }
+    int r = key_read_input(name, &text);
     if (r < 0) {
         return error_cause(err, r, "cannot read the key from standard input");
     }

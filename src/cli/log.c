@@ -30,7 +30,7 @@ const char *log_describe_target(struct arena *arena, const struct journal_entry 
                         entry->path ? entry->path : "");
 }
 
-static const char *local_time(struct arena *arena, const char *utc, bool with_date)
+const char *log_local_time(struct arena *arena, const char *utc, bool with_date)
 {
     struct tm parts = {0};
     char text[32];
@@ -39,14 +39,14 @@ static const char *local_time(struct arena *arena, const char *utc, bool with_da
     return arena_strdup(arena, text);
 }
 
-static void show_words(const struct viewer *viewer, const struct journal_line *line)
+void log_show_line(const struct page *page, const struct journal_line *line, bool with_date, const char *where)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {0};
     const struct journal_entry *entry = &line->entry;
     const char *target = log_describe_target(&arena, entry);
     bool plain = entry->allowed && words_contain(WORDS("http", "dns"), entry->kind);
-    buf_printf(&text, "%s %-5s %-8s %s", local_time(&arena, line->time, *viewer->since),
+    buf_printf(&text, "%s %s%s%-5s %-8s %s", log_local_time(&arena, line->time, with_date), where, *where ? " " : "",
                entry->allowed ? "allow" : "deny", entry->kind, target);
     if (entry->program) {
         buf_printf(&text, " by %s", entry->program);
@@ -60,7 +60,7 @@ static void show_words(const struct viewer *viewer, const struct journal_line *l
     if (entry->rule) {
         buf_printf(&text, " [%s]", entry->rule);
     }
-    page_line(&viewer->page,
+    page_line(page,
               plain            ? COLOUR_PLAIN
               : entry->allowed ? COLOUR_YELLOW
                                : COLOUR_RED,
@@ -84,7 +84,7 @@ static void show_line(void *context, const struct journal_line *line)
     } else if (viewer->as_json) {
         fprintf(viewer->page.file, "%.*s\n", SPAN_ARGS(line->text));
     } else {
-        show_words(viewer, line);
+        log_show_line(&viewer->page, line, *viewer->since, "");
     }
 }
 

@@ -299,27 +299,25 @@ static int load_policy(const struct context *context, const struct args *args, c
     return 0;
 }
 
-static int explain(const struct context *context, const struct args *args,
-                   struct workspace *workspace, struct explanation *out_found, struct error *err)
+struct subject {
+    struct workspace *workspace; /* NULL outside a project */
+    const struct agent *agent;
+    const struct policy *policy;
+    bool of_boundary;
+};
+
+static int put_question(const struct context *context, const struct args *args, struct subject subject,
+               struct explanation *out_found, struct error *err)
 {
     const char *verb = args->words.items[0];
     const char *target = args->words.items[1];
-    const char *agent_name = args_value(args, "--agent");
-    struct agent agent;
-    struct policy policy;
-    if ((agent_name &&
-         catalog_load(context->arena, context->places.config, agent_name, &agent, err) < 0) ||
-        load_policy(context, args, workspace ? workspace->project.path : NULL,
-                    agent_name ? &agent : NULL, &policy, err) < 0) {
-        return error_code(err);
-    }
     if (!words_contain(WORDS("read", "write"), verb) || strstr(target, "://")) {
         struct network_question question = {0};
         if (read_network_question(context->arena, args, &question, err) < 0) {
             return error_code(err);
         }
         *out_found =
-            (question.key ? explain_key : explain_network)(context->arena, &policy, &question);
+            (question.key ? explain_key : explain_network)(context->arena, subject.policy, &question);
         return 0;
     }
     list_each (option, args->options) {
@@ -331,16 +329,63 @@ static int explain(const struct context *context, const struct args *args,
         return error_set(err, -EINVAL, "a path must have 1 to %d bytes", PATH_MAX - 1);
     }
     struct file_question question = {context,
-                                     workspace,
-                                     &policy,
-                                     args_has(args, "--boundary"),
-                                     agent_name ? &agent : NULL,
+                                     subject.workspace,
+                                     subject.policy,
+                                     subject.of_boundary,
+                                     subject.agent,
                                      target,
                                      str_equal(verb, "read") ? FILE_READ : FILE_WRITE};
-    if (workspace && context_open_store(context, true, workspace, err) < 0) {
+    if (subject.workspace && !subject.workspace->store.path && context_open_store(context, true, subject.workspace, err) < 0) {
         return error_code(err);
     }
     return explain_file(&question, out_found, err);
+}
+
+/* A rule of one's own helps only within the team's boundary, and beyond it nothing runs at all. */
+static int consult_team(const struct context *context, const struct args *args,
+                        struct subject subject, struct explanation *found, struct error *err)
+{
+    struct arena *arena = context->arena;
+    struct layer_sources sources = {subject.workspace ? subject.workspace->project.path : NULL,
+                                    .notifier = context->notifier};
+    struct boundary team;
+    struct explanation bounded;
+    struct error excess;
+    if (boundary_load_team(arena, &context->places, &sources, &team, err) < 0) {
+        return error_code(err);
+    }
+    if (team.files.len == 0) {
+        return 0;
+    }
+    if (boundary_check(&team, subject.policy, &excess) < 0) {
+        *found = (struct explanation){.reason = arena_printf(arena, "nothing runs: %s", excess.what),
+                                      .note = arena_strdup(arena, excess.remedy)};
+        return 0;
+    }
+    subject.policy = &team.files.items[0].policy;
+    subject.of_boundary = true;
+    if (found->missing && put_question(context, args, subject, &bounded, &excess) == 0 && !bounded.allowed) {
+        found->note = "that lies beyond the team's boundary, so only the team can add it";
+    }
+    return 0;
+}
+
+static int explain(const struct context *context, const struct args *args,
+                   struct workspace *workspace, struct explanation *out_found, struct error *err)
+{
+    const char *agent_name = args_value(args, "--agent");
+    struct agent agent;
+    struct policy policy;
+    struct subject subject = {workspace, agent_name ? &agent : NULL, &policy,
+                              args_has(args, "--boundary")};
+    if ((agent_name &&
+         catalog_load(context->arena, context->places.config, agent_name, &agent, err) < 0) ||
+        load_policy(context, args, workspace ? workspace->project.path : NULL, subject.agent,
+                    &policy, err) < 0 ||
+        put_question(context, args, subject, out_found, err) < 0) {
+        return error_code(err);
+    }
+    return subject.of_boundary ? 0 : consult_team(context, args, subject, out_found, err);
 }
 
 static int run_why(const struct context *context, const struct args *args, struct error *err)

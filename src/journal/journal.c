@@ -144,15 +144,8 @@ static void add_member(struct buf *out, const char *opening, const char *text)
     }
 }
 
-static void add_line(struct journal *journal, const struct journal_entry *entry)
+void journal_format(const struct journal *journal, const struct journal_entry *entry, struct buf *out)
 {
-    struct buf *out = &trunk_of(journal)->pending;
-    int64_t now_ms = clock_now_ms();
-    if (now_ms != journal->stamped_ms) {
-        AUTO_ARENA struct arena arena = {0};
-        snprintf(journal->stamp, sizeof journal->stamp, "%s", journal_time(&arena, now_ms));
-        journal->stamped_ms = now_ms;
-    }
     add_member(out, "{\"time\":", journal->stamp);
     add_member(out, ",\"sandbox\":", journal->sandbox);
     if (journal->side) {
@@ -171,7 +164,22 @@ static void add_line(struct journal *journal, const struct journal_entry *entry)
     add_member(out, ",\"rule\":", entry->rule);
     add_member(out, ",\"reason\":", entry->reason);
     add_member(out, ",\"revision\":", journal->revision);
-    buf_add_text(out, ",\"version\":1}\n");
+}
+
+static void add_line(struct journal *journal, const struct journal_entry *entry)
+{
+    struct journal *trunk = trunk_of(journal);
+    int64_t now_ms = clock_now_ms();
+    if (now_ms != journal->stamped_ms) {
+        AUTO_ARENA struct arena arena = {0};
+        snprintf(journal->stamp, sizeof journal->stamp, "%s", journal_time(&arena, now_ms));
+        journal->stamped_ms = now_ms;
+    }
+    journal_format(journal, entry, &trunk->pending);
+    buf_add_text(&trunk->pending, ",\"version\":1}\n");
+    if (trunk->tap.add) {
+        trunk->tap.add(trunk->tap.owner, journal, entry);
+    }
 }
 
 void journal_add(struct journal *journal, const struct journal_entry *entry, bool notable)
@@ -205,6 +213,9 @@ int journal_flush(struct journal *journal)
     }
     if (journal->pending.len == 0) {
         return journal->failure;
+    }
+    if (journal->tap.flush) {
+        journal->tap.flush(journal->tap.owner);
     }
     if (journal->written > JOURNAL_FILE_BYTES_MAX) {
         fd_close(&journal->fd);

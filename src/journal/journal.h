@@ -26,6 +26,15 @@ struct tally {
     size_t count;
 };
 
+struct journal;
+
+/* Sees every record of a journal and its branches, and every flush. */
+struct journal_tap {
+    void (*add)(void *owner, const struct journal *from, const struct journal_entry *entry);
+    void (*flush)(void *owner);
+    void *owner;
+};
+
 struct journal {
     struct arena *arena;
     int sandbox_fd;
@@ -46,6 +55,7 @@ struct journal {
 
     struct journal *trunk; /* of a branch, which writes and counts there */
     const char *side;
+    struct journal_tap tap; /* a trunk's; may be empty */
 };
 
 /* Sets the previous run's log aside. No file is made until there is something to write. */
@@ -62,6 +72,9 @@ void journal_add(struct journal *journal, const struct journal_entry *entry, boo
 void journal_add_event(struct journal *journal, const struct journal_entry *entry,
                        const char *revision);
 void journal_add_fault(struct journal *journal, const char *reason);
+/* For a tap: the record that is being added, without its version and its closing brace. */
+void journal_format(const struct journal *journal, const struct journal_entry *entry,
+                    struct buf *out);
 /* Returns `failure`. */
 MUST_CHECK int journal_flush(struct journal *journal);
 void journal_clear(struct journal *journal);

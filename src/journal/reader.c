@@ -15,21 +15,15 @@ int64_t journal_time_ms(const char *time)
                                                             : 0;
 }
 
-static json_t *parse_line(struct span text, struct journal_line *out_line)
+struct journal_line journal_line_of(const json_t *record)
 {
-    json_t *record = json_loadb(text.data, text.len, 0, NULL);
-    const char *action = json_get_text(record, "action", NULL);
-    if (!action) {
-        json_decref(record);
-        return NULL;
-    }
-    *out_line = (struct journal_line){
-        text,
+    return (struct journal_line){
+        {0},
         json_get_text(record, "time", ""),
         json_get_text(record, "sandbox", ""),
         json_get_text(record, "revision", NULL),
         {
-            .allowed = str_equal(action, "allow"),
+            .allowed = str_equal(json_get_text(record, "action", ""), "allow"),
             .kind = json_get_text(record, "kind", ""),
             .host = json_get_text(record, "host", NULL),
             .port = (uint16_t)json_integer_value(json_object_get(record, "port")),
@@ -41,6 +35,17 @@ static json_t *parse_line(struct span text, struct journal_line *out_line)
         },
         json_get_text(record, "side", NULL),
     };
+}
+
+static json_t *parse_line(struct span text, struct journal_line *out_line)
+{
+    json_t *record = json_loadb(text.data, text.len, 0, NULL);
+    if (!json_get_text(record, "action", NULL)) {
+        json_decref(record);
+        return NULL;
+    }
+    *out_line = journal_line_of(record);
+    out_line->text = text;
     return record;
 }
 

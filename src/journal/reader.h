@@ -13,6 +13,8 @@ struct journal_line {
     const char *side; /* NULL but for the commands of a split run */
 };
 
+/* It borrows from `record`, and has no `text`. */
+struct journal_line journal_line_of(const json_t *record);
 /* Visits each record up to the end of the file. A line that is still being written stays in `rest`,
  * and one that is damaged is visited as a gap. A negative `fd` is an empty file. */
 void journal_read(int fd, struct buf *rest,

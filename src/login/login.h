@@ -38,10 +38,5 @@ MUST_CHECK int locks_try(struct locks *locks, const char *path, int64_t stale_ms
 void locks_touch(const struct locks *locks);
 void locks_release(struct locks *locks);
 
-/* exchange.c: one POST of JSON over verified TLS, through the user's proxy. Returns the status. It
- * blocks, with no time limit. */
-MUST_CHECK int exchange_post(const char *url, struct span body, struct buf *out_answer,
-                             struct error *err);
-
 /* refresh.c: leaves `record` with a token that is not due, by our refresh or by someone else's. */
 MUST_CHECK int refresh_login(const json_t *spec, struct record *record, struct error *err);

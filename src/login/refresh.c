@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "exchange/exchange.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -97,7 +98,9 @@ static _Noreturn void request_in_child(const json_t *spec, const char *refresh_t
                 json_pack("{ss ss ss}", "grant_type", "refresh_token", "refresh_token",
                           refresh_token, "client_id", json_get_text(spec, "client_id", "")),
                 JSON_COMPACT);
-    int status = exchange_post(json_get_text(spec, "token_url", ""), buf_span(&body), &text, &err);
+    AUTO(exchange_peer_clear) struct exchange_peer peer = {.answer_bytes_max = 256 * KIB};
+    struct exchange post = {"POST", json_get_text(spec, "token_url", ""), .body = buf_span(&body)};
+    int status = exchange_run(&peer, &post, &text, &err);
     const json_t *answer = json_loadb(buf_string(&text), text.len, 0, NULL);
     bool granted = status == 200 && *json_get_text(answer, "access_token", "");
     if (status >= 0 && !granted) {

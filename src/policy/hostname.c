@@ -85,6 +85,12 @@ bool hostname_is_local(const char *name)
     return str_equal(name, "localhost") || str_ends(name, ".localhost");
 }
 
+bool hostname_is_loopback(const char *host)
+{
+    struct address address;
+    return hostname_is_local(host) || (address_parse(host, &address) && address_is_loopback(address));
+}
+
 bool hostname_matches(const char *pattern, const char *name)
 {
     if (pattern[0] != '*') {

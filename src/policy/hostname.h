@@ -20,6 +20,8 @@ MUST_CHECK bool hostname_parse_target(struct span text, struct hostname *out_hos
 bool hostname_is_address(const char *host);
 /* RFC 6761 section 6.3: localhost, and every name under it. */
 bool hostname_is_local(const char *name);
+/* Such a name, or a loopback address. */
+bool hostname_is_loopback(const char *host);
 bool hostname_matches(const char *pattern, const char *name);
 
 /* Splits HOST[:PORT], where an IPv6 address has brackets. Without a port, *out_port is left as it

@@ -18,6 +18,7 @@ enum control_order {
     CONTROL_DENY, /* the id, a space and the reason */
     CONTROL_RELOAD,
     CONTROL_CONFIRM, /* -EINPROGRESS until the latest change is in force */
+    CONTROL_TEAM,    /* takes what the latest sync brought; answers {team_revision, state, notes} */
     CONTROL_ORDER_END,
 };
 

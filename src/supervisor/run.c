@@ -10,6 +10,7 @@
 #include "supervisor/ports/ports.h"
 #include "supervisor/requests/desk.h"
 #include "supervisor/split/split.h"
+#include "supervisor/team/member.h"
 #include "workspace/refresh.h"
 #include "workspace/transaction.h"
 
@@ -60,7 +61,8 @@ static int load_policy(struct run *run, struct error *err)
     run->sources.split = run->split;
     run->sources.choose_login = choose_login;
     run->sources.owner = run;
-    if (layers_load(context->arena, &context->places, &run->sources, &run->policy, err) < 0 ||
+    if (team_rules_load(context->arena, &context->places, &run->sources.team, err) < 0 ||
+        layers_load(context->arena, &context->places, &run->sources, &run->policy, err) < 0 ||
         boundary_load(context->arena, &context->places, &run->sources, &run->boundary, err) < 0 ||
         boundary_check(&run->boundary, &run->policy, err) < 0) {
         return error_code(err);
@@ -198,6 +200,7 @@ struct attendants {
     struct watcher watcher;
     struct ports ports;
     struct desk desk;
+    struct member member;
 };
 
 static int on_order(void *context, enum control_order order, const char *text,
@@ -207,6 +210,9 @@ static int on_order(void *context, enum control_order order, const char *text,
     struct run *run = attendants->run;
     struct policy layer = {.arena = run->context->arena};
     struct policy wider = {.arena = layer.arena};
+    if (order == CONTROL_TEAM) {
+        return member_obey(&attendants->member, out_answer, err);
+    }
     if (order != CONTROL_PUBLISH) {
         return desk_obey(&attendants->desk, order, text, out_answer, err);
     }
@@ -256,7 +262,8 @@ int run_attend(struct run *run, struct error *err)
                                     .control = {events, run->workspace.fd, run->sandbox.channel,
                                                 on_order, .owner = &attendants},
                                     .ports = {.run = run},
-                                    .desk = {.run = run, .monitor = &monitor}};
+                                    .desk = {.run = run, .monitor = &monitor},
+.member = {&attendants.desk, .ports = &attendants.ports}};
     struct event *settled = evtimer_new(events, on_settled, &attendants);
     evtimer_add(settled, &(struct timeval){.tv_usec = SETTLE_US});
     monitor_start(&monitor, events);
@@ -264,6 +271,7 @@ int run_attend(struct run *run, struct error *err)
     if (run->host) {
         run->host->attach(run->host->owner, &monitor);
     }
+    member_open(&attendants.member, events);
     int r = desk_open(&attendants.desk, events, err);
     r = r < 0 ? r : ports_open(&attendants.ports, events, err);
     r = r < 0 ? r : split_open(&attendants.desk, events, err);
@@ -280,6 +288,7 @@ int run_attend(struct run *run, struct error *err)
     keyring_stop(&run->keyring);
     split_close(run);
     monitor_finish(&monitor);
+    member_close(&attendants.member);
     desk_close(&attendants.desk);
     watcher_stop(&attendants.watcher);
     event_base_free(events);

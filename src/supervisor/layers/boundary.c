@@ -5,6 +5,7 @@
 #include "sandbox/grants.h"
 #include "workspace/protected.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
 /* The user's own catalog entries can name any host, so one counts only if the boundary names it.
@@ -46,27 +47,87 @@ static void warn_if_unprotected(struct arena *arena, const struct boundary_file 
     }
 }
 
-static int add_file(struct arena *arena, struct boundary *boundary, const char *name,
-                    const struct layer_sources *sources, struct error *err)
+/* `file->policy` is as it was read. */
+static int complete(struct arena *arena, const struct ground *ground, struct boundary_file *file,
+                    struct error *err)
 {
-    struct boundary_file file = {.name = name};
-    struct policy policy;
-    const char *config = boundary->ground.places->config;
-    bool is_own = str_equal(name, path_join(arena, config, USER_BOUNDARY_FILE));
-    if (layers_load_alone(arena, boundary->ground.places, sources, name, &policy, err) < 0 ||
-        admit_agents(&policy, config, is_own, err) < 0) {
+    struct policy policy = file->policy;
+    const char *config = ground->places->config;
+    bool is_own = str_equal(file->name, path_join(arena, config, USER_BOUNDARY_FILE));
+    if (admit_agents(&policy, config, is_own, err) < 0) {
         error_prefix(err, "cannot use the boundary");
         return error_code(err);
     }
     if (policy.commands) {
-        error_fill(err, -EINVAL, false, "the boundary %s has \"commands\"", name);
+        error_fill(err, -EINVAL, false, "the boundary %s has \"commands\"", file->name);
         return error_remedy(err, "move those rules to its top level, which holds for both sides");
     }
     if (policy.mode == MODE_IN_PLACE && !policy.names_git) {
         policy.git = GIT_HISTORY;
     }
-    struct strings distrusted = grants_distrusted(&policy, sources->project);
-    file.policy = reach_resolve(arena, &boundary->ground, &policy, &distrusted);
+    struct strings distrusted = grants_distrusted(&policy, ground->project);
+    file->policy = reach_resolve(arena, ground, &policy, &distrusted);
+    return 0;
+}
+
+const struct boundary_file *boundary_of_team(const struct boundary *boundary)
+{
+    return boundary->files.len > 0 && boundary->files.items[0].is_teams ? boundary->files.items
+                                                                        : NULL;
+}
+
+static void put_team(struct arena *arena, struct boundary *boundary, struct boundary_file team)
+{
+    struct boundary anew = {.ground = boundary->ground};
+    list_add(arena, anew.files, team);
+    list_each (file, boundary->files) {
+        if (!file->is_teams) {
+            list_add(arena, anew.files, *file);
+        }
+    }
+    *boundary = anew;
+}
+
+int boundary_set_team(struct arena *arena, struct boundary *boundary,
+                      const struct layer_sources *sources, struct error *err)
+{
+    const struct enrolment *enrolment = &sources->team->enrolment;
+    if (enrolment->revision.number == 0) {
+        return 0;
+    }
+    struct boundary_file file = {
+        arena_printf(arena, "of the team (revision %" PRId64 ")", enrolment->revision.number),
+        .is_teams = true};
+    struct layer_sources quiet = *sources; /* its layer has said what there is to say */
+    quiet.notifier = &(struct notifier){0};
+    if (layers_complete_alone(arena, boundary->ground.places, &quiet, &sources->team->bounds,
+                              &file.policy, err) < 0 ||
+        complete(arena, &boundary->ground, &file, err) < 0) {
+        return error_code(err);
+    }
+    put_team(arena, boundary, file);
+    return 0;
+}
+
+void boundary_close_team(struct arena *arena, struct boundary *boundary)
+{
+    put_team(arena, boundary,
+             (struct boundary_file){"of the team, whose latest revision cannot be used",
+                                    .policy = {arena, .mode = MODE_READ_ONLY, .git = GIT_NONE},
+                                    .is_teams = true});
+}
+
+static int add_file(struct arena *arena, struct boundary *boundary, const char *name,
+                    const struct layer_sources *sources, struct error *err)
+{
+    struct boundary_file file = {.name = name};
+    if (layers_load_alone(arena, boundary->ground.places, sources, name, &file.policy, err) < 0) {
+        error_prefix(err, "cannot use the boundary");
+        return error_code(err);
+    }
+    if (complete(arena, &boundary->ground, &file, err) < 0) {
+        return error_code(err);
+    }
     AUTO_FREE char *current = getcwd(NULL, 0);
     const char *real = path_clean(arena, current ? current : "/", name);
     best_effort(path_resolve(arena, real, &file.places, &real));
@@ -76,12 +137,28 @@ static int add_file(struct arena *arena, struct boundary *boundary, const char *
     return 0;
 }
 
+int boundary_load_team(struct arena *arena, const struct places *places,
+                       const struct layer_sources *sources, struct boundary *out_boundary,
+                       struct error *err)
+{
+    struct boundary boundary = {.ground = {places, sources->project}};
+    sources = layers_with_team(arena, places, sources, err);
+    if (!sources || boundary_set_team(arena, &boundary, sources, err) < 0) {
+        return error_code(err);
+    }
+    *out_boundary = boundary;
+    return 0;
+}
+
 int boundary_load(struct arena *arena, const struct places *places,
                   const struct layer_sources *sources, struct boundary *out_boundary,
                   struct error *err)
 {
-    struct boundary boundary = {.ground = {places, sources->project}};
+    struct boundary boundary;
     const char *own = path_join(arena, places->config, USER_BOUNDARY_FILE);
+    if (boundary_load_team(arena, places, sources, &boundary, err) < 0) {
+        return error_code(err);
+    }
     struct stat st;
     /* One that is there but cannot be read, such as a broken link, stops the run. */
     int r = sys_result(lstat(own, &st));
@@ -158,10 +235,12 @@ int boundary_explain(const struct boundary_proof *found, const char *what, struc
         return error_remedy(err, "%s %s that; the policy must say so too", example->denied_by,
                             rule && rule->access == FILE_READ ? "allows only reading" : "denies");
     }
-    return error_remedy(err, "%s, or have the boundary widened",
+    return error_remedy(err, "%s, or %s",
                         example->kind == EXCESS_LIMIT          ? "set that limit in the policy"
                         : example->kind == EXCESS_PROJECT_PATH ? "add that to workspace.hide"
-                                                               : "narrow the policy");
+                                                               : "narrow the policy",
+                        found->file->is_teams ? "ask the team to allow it"
+                                              : "have the boundary widened");
 }
 
 int boundary_check(const struct boundary *boundary, const struct policy *policy, struct error *err)

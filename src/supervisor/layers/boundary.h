@@ -11,6 +11,7 @@ struct boundary_file {
     const char *name;      /* as the person gave it */
     struct strings places; /* each link on the way to the file, and last the file */
     struct policy policy;  /* resolved, and with the agents that it admits */
+    bool is_teams;         /* which is in no file, and so has no `places` */
 };
 
 /* Read once, so that a change to a file in mid-run cannot widen it. */
@@ -19,10 +20,23 @@ struct boundary {
     struct ground ground;
 };
 
-/* The user's own boundary, if there is one, and that of `sources`. */
+/* The team's boundary and the user's own, if there are such, and last that of `sources`. */
 MUST_CHECK int boundary_load(struct arena *arena, const struct places *places,
                              const struct layer_sources *sources, struct boundary *out_boundary,
                              struct error *err);
+
+/* Puts that of `sources->team` in the place of the team's earlier one, if it has a revision. */
+MUST_CHECK int boundary_set_team(struct arena *arena, struct boundary *boundary,
+                                 const struct layer_sources *sources, struct error *err);
+/* The same, with one that allows nothing. */
+void boundary_close_team(struct arena *arena, struct boundary *boundary);
+/* NULL if there is none. */
+const struct boundary_file *boundary_of_team(const struct boundary *boundary);
+
+/* For commands that only look: just the team's boundary, so with no file if there is none. */
+MUST_CHECK int boundary_load_team(struct arena *arena, const struct places *places,
+                                  const struct layer_sources *sources,
+                                  struct boundary *out_boundary, struct error *err);
 
 struct boundary_proof {
     struct proof proof;

@@ -90,6 +90,9 @@ static struct strings distrusted_by(const struct layer_sources *sources, const s
                                     const struct policy *chosen)
 {
     struct policy all = {.arena = user->arena};
+    if (sources->team) {
+        policy_merge(&all, &sources->team->layer);
+    }
     policy_merge(&all, user);
     policy_merge(&all, chosen);
     if (sources->flags) {
@@ -100,32 +103,67 @@ static struct strings distrusted_by(const struct layer_sources *sources, const s
     return places;
 }
 
+/* Gives a copy of `layer`, with the presets of each side expanded. */
+static int expand(struct arena *arena, const struct policy *layer,
+                  const struct registry_search *search, struct policy *out_layer, struct error *err)
+{
+    struct policy copy = {.arena = arena};
+    policy_merge(&copy, layer);
+    for (struct policy *side = &copy; side; side = side->commands) {
+        if (presets_expand(side, search, err) < 0) {
+            return error_code(err);
+        }
+    }
+    *out_layer = copy;
+    return 0;
+}
+
+int layers_complete_alone(struct arena *arena, const struct places *places,
+                          const struct layer_sources *sources, const struct policy *layer,
+                          struct policy *out_policy, struct error *err)
+{
+    struct policy policy = bare_policy(arena);
+    struct policy expanded;
+    struct strings distrusted = distrusted_by(sources, &policy, layer);
+    struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
+                                     sources->notifier};
+    if (expand(arena, layer, &search, &expanded, err) < 0 ||
+        (layer->defaults != SWITCH_OFF &&
+         add_defaults(&policy, places, &distrusted, sources->notifier, err) < 0)) {
+        return error_code(err);
+    }
+    policy_merge(&policy, &expanded);
+    *out_policy = policy;
+    return 0;
+}
+
 int layers_load_alone(struct arena *arena, const struct places *places,
                       const struct layer_sources *sources, const char *file,
                       struct policy *out_policy, struct error *err)
 {
     struct layer_file named = named_file(arena, file, SOURCE_NAMED);
-    struct policy policy = bare_policy(arena);
-    if (load_file(&named, places, err) < 0) {
-        return error_code(err);
-    }
-    struct strings distrusted = distrusted_by(sources, &policy, &named.layer);
-    struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
-                                     sources->notifier};
-    if (presets_expand(&named.layer, &search, err) < 0 ||
-        (named.layer.defaults != SWITCH_OFF &&
-         add_defaults(&policy, places, &distrusted, sources->notifier, err) < 0)) {
-        return error_code(err);
-    }
-    policy_merge(&policy, &named.layer);
-    *out_policy = policy;
-    return 0;
+    return load_file(&named, places, err) < 0
+               ? error_code(err)
+               : layers_complete_alone(arena, places, sources, &named.layer, out_policy, err);
+}
+
+int layers_load_team(struct arena *arena, const struct places *places,
+                     const struct layer_sources *sources, struct policy *out_layer,
+                     struct error *err)
+{
+    struct policy none = {.arena = arena};
+    struct strings distrusted = distrusted_by(sources, &none, &none);
+    return expand(arena, &sources->team->layer,
+                  &(struct registry_search){places->home, places->state_fd, places->state,
+                                            &distrusted, sources->notifier},
+                  out_layer, err);
 }
 
 struct stack {
     struct layer_file user;
     struct layer_file chosen; /* the project's, or the one named in its place */
     struct policy below;      /* all that `chosen` lies on */
+    struct policy team;
 };
 
 static int read_stack(struct arena *arena, const struct places *places,
@@ -134,7 +172,7 @@ static int read_stack(struct arena *arena, const struct places *places,
     const char *user_file = path_join(arena, places->config, USER_POLICY_FILE);
     *stack = (struct stack){{user_file, user_file, SOURCE_OPTIONAL, .layer.arena = arena},
                             {NULL, PROJECT_POLICY_FILE, SOURCE_OPTIONAL, .layer.arena = arena},
-                            bare_policy(arena)};
+                            bare_policy(arena), .team.arena = arena};
     if (sources->policy_file) {
         stack->chosen = named_file(arena, sources->policy_file,
                                    sources->reloading ? SOURCE_AGAIN : SOURCE_NAMED);
@@ -156,6 +194,9 @@ static int read_stack(struct arena *arena, const struct places *places,
     struct strings distrusted = distrusted_by(sources, user, chosen);
     struct registry_search search = {places->home, places->state_fd, places->state, &distrusted,
                                      sources->notifier};
+    if (expand(arena, &sources->team->layer, &search, &stack->team, err) < 0) {
+        return error_code(err);
+    }
     for (struct policy *side = user; side; side = side->commands) {
         if (presets_expand(side, &search, err) < 0) {
             return error_code(err);
@@ -173,12 +214,22 @@ static int read_stack(struct arena *arena, const struct places *places,
             }
         }
     }
-    if ((user->defaults != SWITCH_OFF || chosen->defaults == SWITCH_ON) &&
+    enum policy_switch defaults = user->defaults ? user->defaults : stack->team.defaults;
+    if ((defaults != SWITCH_OFF || chosen->defaults == SWITCH_ON) &&
         add_defaults(&stack->below, places, &distrusted, sources->notifier, err) < 0) {
         return error_code(err);
     }
+    policy_merge(&stack->below, &stack->team);
     policy_merge(&stack->below, user);
     return 0;
+}
+
+const struct layer_sources *layers_with_team(struct arena *arena, const struct places *places,
+                                             const struct layer_sources *sources, struct error *err)
+{
+    struct layer_sources *full = arena_alloc(arena, sizeof *full);
+    *full = *sources;
+    return full->team || team_rules_load(arena, places, &full->team, err) == 0 ? full : NULL;
 }
 
 int layers_read_project(struct arena *arena, const struct places *places,
@@ -186,7 +237,8 @@ int layers_read_project(struct arena *arena, const struct places *places,
                         struct error *err)
 {
     struct stack stack;
-    if (read_stack(arena, places, sources, &stack, err) < 0) {
+    sources = layers_with_team(arena, places, sources, err);
+    if (!sources || read_stack(arena, places, sources, &stack, err) < 0) {
         return error_code(err);
     }
     *out_file = (struct project_file){stack.chosen.bytes, stack.chosen.layer, stack.below};
@@ -218,7 +270,8 @@ int layers_load(struct arena *arena, const struct places *places,
 {
     struct stack stack;
     struct consent consent;
-    if (read_stack(arena, places, sources, &stack, err) < 0 ||
+    sources = layers_with_team(arena, places, sources, err);
+    if (!sources || read_stack(arena, places, sources, &stack, err) < 0 ||
         consent_load(arena, places, sources->project, &consent, err) < 0 ||
         (!sources->policy_file && require_trust(&stack, &consent, err) < 0)) {
         return error_code(err);
@@ -229,6 +282,7 @@ int layers_load(struct arena *arena, const struct places *places,
     /* Only now, since a project may drop the defaults and keep one of them. */
     if (chosen->defaults == SWITCH_OFF) {
         policy = bare_policy(arena);
+        policy_merge(&policy, &stack.team);
         policy_merge(&policy, user);
     }
     policy_merge(&policy, chosen);
@@ -257,7 +311,7 @@ int layers_load(struct arena *arena, const struct places *places,
         policy_merge(&policy, &sources->agent->layer);
     }
     /* Whoever works in the real project expects its branches and its log. */
-    if (policy.mode == MODE_IN_PLACE && !user->git && !chosen->git && policy.hide.len == 0) {
+    if (policy.mode == MODE_IN_PLACE && !stack.team.git && !user->git && !chosen->git && policy.hide.len == 0) {
         policy.git = GIT_HISTORY;
     }
     if (spelling_check(&policy, sources->project, err) < 0 ||

@@ -1,8 +1,9 @@
-/* Gathers the policy for a run: defaults, the user's file, the project's or --policy, the
+/* Gathers the policy for a run: defaults, the team's, the user's file, the project's or --policy, the
  * approvals kept for the project, flags, and the agent's endpoints. */
 #pragma once
 
 #include "agents/catalog.h"
+#include "supervisor/layers/team.h"
 #include "supervisor/places.h"
 
 #define PROJECT_POLICY_FILE "ringfort.yaml"
@@ -20,8 +21,13 @@ struct layer_sources {
     /* If given, called at a start with all but the agent's rules, which it may still change. */
     int (*choose_login)(void *owner, const struct policy *policy, struct error *err);
     void *owner;
+    const struct team_rules *team; /* if NULL, it is read anew */
 };
 
+/* A copy in which `team` is set, or NULL on failure. */
+const struct layer_sources *layers_with_team(struct arena *arena, const struct places *places,
+                                             const struct layer_sources *sources,
+                                             struct error *err);
 /* -EPERM if the project's own file would widen access, and is not trusted. */
 MUST_CHECK int layers_load(struct arena *arena, const struct places *places,
                            const struct layer_sources *sources, struct policy *out_policy,
@@ -31,10 +37,20 @@ MUST_CHECK int layers_load_alone(struct arena *arena, const struct places *place
                                  const struct layer_sources *sources, const char *file,
                                  struct policy *out_policy, struct error *err);
 
+/* The same, for a layer that has been parsed. */
+MUST_CHECK int layers_complete_alone(struct arena *arena, const struct places *places,
+                                     const struct layer_sources *sources,
+                                     const struct policy *layer, struct policy *out_policy,
+                                     struct error *err);
+/* The team's layer alone, with its presets expanded. `sources->team` is given. */
+MUST_CHECK int layers_load_team(struct arena *arena, const struct places *places,
+                                const struct layer_sources *sources, struct policy *out_layer,
+                                struct error *err);
+
 struct project_file {
     struct span bytes; /* those that were parsed; NULL data if there is no file */
     struct policy layer;
-    struct policy below; /* the defaults and the user's file */
+    struct policy below; /* the defaults, the team's and the user's file */
 };
 
 /* The project's own file, whether it is trusted or not. */

@@ -7,4 +7,5 @@ supervisor_sources += files(
   'reach.c',
   'second.c',
   'spelling.c',
+  'team.c',
 )

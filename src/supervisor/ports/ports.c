@@ -242,6 +242,34 @@ int ports_open(struct ports *ports, struct event_base *events, struct error *err
     return 0;
 }
 
+static bool has_door(const struct policy *policy, const struct door *door)
+{
+    bool found = false;
+    if (door->kind == DOOR_SOCKET) {
+        list_each (rule, policy->sockets) {
+            found |= str_equal(rule->path, door->path);
+        }
+        return found;
+    }
+    const struct port_links *links =
+        door->kind == DOOR_PUBLISHED ? &policy->published : &policy->host_ports;
+    list_each (link, *links) {
+        found |= link->outer == door->link.outer;
+    }
+    return found;
+}
+
+void ports_withdraw(struct ports *ports, const struct policy *bounds, struct strings *withdrawn)
+{
+    list_each (door, ports->doors) {
+        if ((*door)->listener_count > 0 && !has_door(bounds, *door)) {
+            strings_add(ports->run->context->arena, withdrawn, (*door)->link.origin);
+            door_clear(*door);
+            best_effort(ports->carrier.pid > 0 && kill(ports->carrier.pid, SIGKILL));
+        }
+    }
+}
+
 void ports_clear(struct ports *ports)
 {
     list_each (door, ports->doors) {

@@ -19,8 +19,7 @@ static bool is_ours(const struct desk *desk, const struct request *request)
     return request->for_commands == (desk->agents != NULL);
 }
 
-/* Approvals only add rules, so every denial in `base` still wins. The result outlives the run. */
-static struct policy *compose(const struct desk *desk, const struct policy *base)
+struct policy *desk_compose(const struct desk *desk, const struct policy *base)
 {
     const struct book *book = &desk->run->book;
     struct policy *policy = arena_alloc(book->arena, sizeof *policy);
@@ -51,8 +50,7 @@ static bool is_allowed(const struct desk *desk, const struct request *request)
            request_check_approval(request, desk->policy, NULL, &ignored) == 0;
 }
 
-/* `changed` is the request that was approved or denied, or NULL after a reload. */
-static void enforce(struct desk *desk, const struct policy *policy, const struct request *changed)
+void desk_enforce(struct desk *desk, const struct policy *policy, const struct request *changed)
 {
     const struct book *book = &desk->run->book;
     bool only_wider = changed && request_is_granted(changed);
@@ -85,7 +83,7 @@ static int approve(struct desk *desk, struct request *request, bool save, struct
         return error_code(err);
     }
     request->status = save || before == REQUEST_SAVED ? REQUEST_SAVED : REQUEST_APPROVED;
-    const struct policy *policy = compose(desk, desk->base);
+    const struct policy *policy = desk_compose(desk, desk->base);
     if (request_check_approval(request, policy, &run->boundary, err) < 0 ||
         (save && consent_approve(
                      &run->context->places, run->workspace.project.path,
@@ -94,7 +92,7 @@ static int approve(struct desk *desk, struct request *request, bool save, struct
         request->status = before;
         return error_code(err);
     }
-    enforce(desk, policy, request);
+    desk_enforce(desk, policy, request);
     return 0;
 }
 
@@ -111,7 +109,7 @@ static int deny(struct desk *desk, struct request *request, const char *reason, 
     }
     book_deny(&run->book, request, reason);
     if (granted) {
-        enforce(desk, compose(desk, desk->base), request);
+        desk_enforce(desk, desk_compose(desk, desk->base), request);
     }
     return 0;
 }
@@ -155,7 +153,7 @@ static size_t count_missing(struct arena *arena, const struct policy *policy,
     return count;
 }
 
-static const char *describe_change(struct arena *arena, const struct policy *before,
+const char *desk_describe_change(struct arena *arena, const struct policy *before,
                                    const struct policy *after)
 {
     size_t added = count_missing(arena, after, before);
@@ -178,12 +176,12 @@ static int reload(struct desk *desk, struct buf *out_answer, struct error *err)
     struct run *run = desk->run;
     struct policy *base = arena_alloc(run->book.arena, sizeof *base);
     int r = desk_read_again(desk, base, &waiting, err);
-    const struct policy *policy = r < 0 ? NULL : compose(desk, base);
+    const struct policy *policy = r < 0 ? NULL : desk_compose(desk, base);
     r = r < 0 ? r : boundary_check(&run->boundary, policy, err);
-    const char *outcome = r < 0 ? err->what : describe_change(&arena, desk->policy, policy);
+    const char *outcome = r < 0 ? err->what : desk_describe_change(&arena, desk->policy, policy);
     if (r >= 0) {
-        desk->base = base;
-        enforce(desk, policy, NULL);
+        desk->written = desk->base = base;
+        desk_enforce(desk, policy, NULL);
         buf_printf(out_answer, "%s\n%s", outcome, buf_string(&waiting));
     }
     journal_add_event(&run->journal, &(struct journal_entry){r >= 0, "reload", .reason = outcome},
@@ -225,7 +223,7 @@ int desk_obey(struct desk *desk, enum control_order order, const char *text, str
                 : 0;
     } else if (order == CONTROL_RELOAD) {
         r = desk->commands ? reload_both(desk, out_answer, err) : reload(desk, out_answer, err);
-    } else if (order < CONTROL_ORDER_END) {
+    } else if (order < CONTROL_TEAM) {
         r = decide(desk, order, text, err);
     } else {
         r = error_set(err, -ENOTSUP, "the run is of another version of ringfort");

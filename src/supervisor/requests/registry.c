@@ -5,6 +5,7 @@
 #include "base/fs.h"
 #include "supervisor/control.h"
 #include "supervisor/layers/consent.h"
+#include "supervisor/team/liaison.h"
 
 int request_check_approval(const struct request *request, const struct policy *policy,
                            const struct boundary *boundary, struct error *err)
@@ -212,9 +213,15 @@ static int answer_afterwards(const struct context *context, const struct filed_r
     int r = change_consent(context, filed, ruling, reason, err);
     if (sandbox_fd >= 0) {
         struct journal journal;
+        struct liaison liaison = {&context->places, .journal = &journal};
+        struct enrolment enrolment = {0};
+        struct error ignored;
         journal_resume(&journal, context->arena, sandbox_fd, filed->sandbox);
+        best_effort(enrolment_load(context->arena, context->places.state_fd, &enrolment, &ignored));
+        liaison_open(&liaison, &enrolment, NULL);
         request_log(&journal, filed->request, NULL, r < 0 ? err : NULL);
         best_effort(journal_flush(&journal));
+        liaison_close(&liaison);
         journal_clear(&journal);
         best_effort(book_save(filed->book, sandbox_fd));
     }

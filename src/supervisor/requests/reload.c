@@ -26,7 +26,7 @@ static int check_file(const struct desk *desk, const struct policy *fresh, struc
         return 0;
     }
     /* Each side is taken whole, so that a denial that has gone counts as well. */
-    AUTO_JSON json_t *before = policy_network_to_json(desk->base);
+    AUTO_JSON json_t *before = policy_network_to_json(desk->written);
     AUTO_JSON json_t *now = policy_network_to_json(fresh);
     if (json_equal(before, now)) {
         return 0;
@@ -36,7 +36,7 @@ static int check_file(const struct desk *desk, const struct policy *fresh, struc
         err, "read it and start a new run; to reload, keep it outside what the sandbox can write");
 }
 
-static void list_waiting(const struct policy *running, const struct policy *fresh,
+void desk_list_waiting(const struct policy *running, const struct policy *fresh,
                          const char *prefix, struct buf *out)
 {
     AUTO_JSON json_t *before = policy_to_json(running);
@@ -82,7 +82,7 @@ int desk_read_again(const struct desk *desk, struct policy *out_base, struct buf
     if (check_file(desk, &base, err) < 0) {
         return error_code(err);
     }
-    list_waiting(desk->first, &fresh, desk->agents ? "commands." : "", out_waiting);
+    desk_list_waiting(desk->first, &fresh, desk->agents ? "commands." : "", out_waiting);
     *out_base = base;
     return 0;
 }

@@ -66,6 +66,14 @@ static int check_boundary(struct srt *srt, struct error *err)
     struct run *run = &srt->run;
     const struct context *context = run->context;
     run->sources.notifier = context->notifier;
+    if (team_rules_load(context->arena, &context->places, &run->sources.team, err) < 0) {
+        return error_code(err);
+    }
+    if (run->sources.team->enrolment.url) {
+        error_fill(err, -EPERM, false,
+                   "this machine is in a team, and srt's settings cannot be held to its policy");
+        return error_remedy(err, "turn them into a policy with `ringfort policy import`");
+    }
     if (boundary_load(context->arena, &context->places, &run->sources, &run->boundary, err) < 0) {
         return error_code(err);
     }

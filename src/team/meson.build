@@ -1,0 +1,2 @@
+team_sources = files('bundle.c', 'client.c', 'forward.c', 'membership.c', 'sync.c')
+team_main = files('main.c')
