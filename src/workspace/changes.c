@@ -4,6 +4,7 @@
 #include "base/path.h"
 #include "workspace/ignore.h"
 #include "workspace/scan.h"
+#include "workspace/unsettled.h"
 
 char change_letter(const struct change *change)
 {
@@ -65,6 +66,32 @@ static int drop_ignored(const struct manifest *manifest, struct changes *changes
     return 0;
 }
 
+static int drop_unsettled(const struct workspace *workspace, struct changes *changes,
+                          struct error *err)
+{
+    struct unsettled unsettled;
+    struct map paths = {0};
+    struct map folders = {0}; /* one may have been made, or emptied, on the way */
+    if (unsettled_load(workspace, &unsettled, err) < 0) {
+        return error_code(err);
+    }
+    strings_extend(workspace->arena, &unsettled.copied, unsettled.withdrawn.items);
+    list_each (path, unsettled.copied) {
+        map_put(workspace->arena, &paths, span_of(*path), &paths);
+        map_put_parents(workspace->arena, &folders, *path);
+    }
+    size_t kept = 0;
+    list_each (change, *changes) {
+        bool passing = !change->old_mode && S_ISDIR(change->new_mode) &&
+                       map_get(&folders, span_of(change->path));
+        if (!passing && !map_get(&paths, span_of(change->path))) {
+            changes->items[kept++] = *change;
+        }
+    }
+    changes->len = kept;
+    return 0;
+}
+
 static int compare_changes(const void *a, const void *b)
 {
     return path_compare(((const struct change *)a)->path, ((const struct change *)b)->path);
@@ -108,7 +135,8 @@ int changes_find(struct manifest *manifest, struct changes *out_changes,
         entry->seen = false;
     }
     list_sort(changes, compare_changes);
-    if (drop_ignored(manifest, &changes, err) < 0) {
+    if (drop_unsettled(manifest->workspace, &changes, err) < 0 ||
+        drop_ignored(manifest, &changes, err) < 0) {
         return error_code(err);
     }
     *out_changes = changes;

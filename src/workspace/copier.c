@@ -1,6 +1,4 @@
-/* Copies from the host. Runs in the supervisor, between runs. A file is replaced in one step, so an
- * interrupted refresh leaves only files that equal the host's, which the next one takes for what
- * they are. */
+/* Copies from the host. Runs in the supervisor, between runs. A file is replaced in one step. */
 #include "workspace/copier.h"
 
 #include "base/clock.h"

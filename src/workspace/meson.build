@@ -28,5 +28,6 @@ workspace_sources = files(
   'targets.c',
   'template.c',
   'transaction.c',
+  'unsettled.c',
   'workspace.c',
 )

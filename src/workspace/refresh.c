@@ -6,6 +6,7 @@
 #include "base/tree.h"
 #include "workspace/copier.h"
 #include "workspace/scan.h"
+#include "workspace/unsettled.h"
 
 #include <stdio.h>
 
@@ -142,8 +143,8 @@ static bool was_edited_by_hand(const struct manifest *manifest, const struct fou
                : stat_beneath(manifest->work_fd, file->path, &st) == 0 && !S_ISDIR(st.st_mode);
 }
 
-static int plan(struct copier *copier, const struct scan *host, const struct map *pending,
-                bool clean, struct error *err)
+static void plan(struct copier *copier, const struct scan *host, const struct map *pending,
+                 bool clean, struct unsettled *out_paths)
 {
     struct manifest *manifest = copier->manifest;
     size_t known = manifest->entries.len;
@@ -158,17 +159,35 @@ static int plan(struct copier *copier, const struct scan *host, const struct map
         if (!map_get(pending, span_of(file->path)) && needs_copying(manifest, file) &&
             !(clean && was_edited_by_hand(manifest, file))) {
             copier_add(copier, file->path, file->included);
+            if (!copier->first) {
+                strings_add(manifest->workspace->arena, &out_paths->copied, file->path);
+            }
         }
     }
     for (size_t i = 0; i < known; i++) {
         struct entry *entry = manifest->entries.items[i];
-        if (entry->facts.mode && !entry->seen && !map_get(pending, span_of(entry->path)) &&
-            withdraw(manifest, entry, err) < 0) {
-            return error_code(err);
+        if (entry->facts.mode && !entry->seen && !map_get(pending, span_of(entry->path))) {
+            strings_add(manifest->workspace->arena, &out_paths->withdrawn, entry->path);
         }
         entry->seen = false;
     }
-    return 0;
+}
+
+static int carry_out(struct copier *copier, const struct unsettled *paths, struct error *err)
+{
+    struct manifest *manifest = copier->manifest;
+    if (unsettled_begin(manifest->workspace, paths, err) < 0) {
+        return error_code(err);
+    }
+    list_each (path, paths->withdrawn) {
+        if (withdraw(manifest, manifest_entry(manifest, *path), err) < 0) {
+            return error_code(err);
+        }
+    }
+    if (copier_run(copier, err) < 0 || manifest_save(manifest, err) < 0) {
+        return error_code(err);
+    }
+    return unsettled_end(manifest->workspace, err);
 }
 
 static const char *some_of(struct arena *arena, struct strings names)
@@ -214,7 +233,7 @@ int refresh_open(struct workspace *workspace, struct manifest *manifest, struct 
 {
     int r = manifest_load(manifest, workspace, true, err);
     if (r != -ENOENT) {
-        return r;
+        return r < 0 ? r : unsettled_recover(manifest, err);
     }
     r = tree_remove(workspace->fd, FIRST_COPY_FOLDER);
     r = r < 0 ? r : tree_remove(workspace->fd, "mirrors/copy");
@@ -243,8 +262,9 @@ int refresh_copy(struct manifest *manifest, bool first, struct changes *out_pend
         return error_code(err);
     }
     take_repositories(manifest, &host.repositories);
-    if (plan(&copier, &host, &pending_paths, clean, err) < 0 || copier_run(&copier, err) < 0 ||
-        manifest_save(manifest, err) < 0) {
+    struct unsettled paths = {0};
+    plan(&copier, &host, &pending_paths, clean, &paths);
+    if (carry_out(&copier, &paths, err) < 0) {
         return error_code(err);
     }
     if (copier.first &&

@@ -4,6 +4,7 @@
  *   work/               the copy of the project, which the sandbox writes
  *   manifest            each file of the copy as it was taken from the host
  *   baseline-N          the content of those files
+ *   unsettled           the paths that a refresh is changing, while it does
  *   mirrors/            the private git repositories' templates and records
  *   homes/AGENT/        a home, which the sandbox writes
  *   logs/               the decisions of the latest runs

@@ -3,6 +3,7 @@ import contextlib
 import ctypes
 import os
 import random
+import re
 import signal
 import subprocess
 import time
@@ -125,3 +126,29 @@ def settle(world, mode, promised, number):
         assert "committed" not in words or f"round {earlier}" in subjects
     assert world.read("src/host.txt") == str(number)
     promised.clear()
+
+
+@pytest.mark.unsanitized
+def test_refresh_that_is_cut_short_is_not_taken_for_work(world):
+    """At each step that changes the copy. The host moves on before the next run, too."""
+    world.run("echo work > work")
+    cut = 0
+    for call in "renameat", "unlinkat":
+        for number in range(1, 100):
+            tag = f"{call}{number}"
+            world.host(f"rm -rf new-*; mkdir new-{tag}; echo {tag} | tee a.txt new-{tag}/file")
+            done = world.call(["strace", "-f", "-o", "/dev/null", "-e",
+                               f"inject={call}:signal=KILL:when={number}", RINGFORT, "run", "--", "true"],
+                              status=None)
+            assert changed(world) == ["work"], tag
+            world.host(f"echo later {tag} | tee a.txt new-{tag}/file")
+            assert world.inside("cat a.txt new-*/*") == f"later {tag}\n" * 2
+            assert changed(world) == ["work"], tag
+            if done.returncode == 0:
+                break
+            cut += 1
+    assert cut >= 6
+
+
+def changed(world):
+    return re.findall(r"^diff --git a/(\S+)", world.ringfort("diff").stdout, re.MULTILINE)
