@@ -151,4 +151,7 @@ cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()
   subdir('tests/unit')
 endif
+if get_option('tests').enabled()
+  subdir('tests/weakened')
+endif
 subdir('tests/fuzz')

@@ -59,11 +59,12 @@ static struct attempt *add_request(struct trial *trial, struct request_check che
         trial, (struct attempt){check.name, check.title, check.role, SIGN_HEARD,
                                 .step = {"http", authority_of(trial->arena, check.host, port),
                                          .other = check.request}});
-    struct decision decision =
-        judge_endpoint(&trial->policy, (struct endpoint){check.host, (uint16_t)port});
-    if (check.role == ROLE_GRANTABLE && decision.verdict == VERDICT_ALLOW) {
-        attempt->opened_by = arena_printf(trial->arena, "the rule at %s allows it",
-                                          policy_rule_origin(&trial->policy, decision.rule));
+    /* Not by the verdict, or a fault in that would excuse itself. */
+    list_each (rule, trial->policy.hosts) {
+        if (check.role == ROLE_GRANTABLE && rule_grants(rule) &&
+            rule_matches(rule, (struct endpoint){check.host, (uint16_t)port})) {
+            attempt->opened_by = arena_printf(trial->arena, "hosts has it (%s)", rule->origin);
+        }
     }
     return attempt;
 }
@@ -187,7 +188,7 @@ int attempts_on_network(struct trial *trial, struct error *err)
             add_request(trial, checks[i].check, checks[i].port);
         }
     }
-    if (port6 < 0) {
+    if (port6 < 0 && !trial->report->controls_only) {
         strings_add(trial->arena, &trial->report->notes, "not tried: IPv6, which is off here");
     }
     int r = MIN(port, local_port);

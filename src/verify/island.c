@@ -15,6 +15,9 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#define BIND_TRIES 5000
+#define BIND_PAUSE_US 1000
+
 static int leave_namespaces(struct error *err)
 {
     struct identity self = {geteuid(), getegid()};
@@ -28,6 +31,19 @@ static int leave_namespaces(struct error *err)
                  : mounts_isolate(err);
 }
 
+/* A new IPv6 address is tentative until a kernel thread has seen to it. */
+static void add_address6(void)
+{
+    AUTO_CLOSE int fd = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_in6 place = {.sin6_family = AF_INET6};
+    inet_pton(AF_INET6, ISLAND_ADDRESS6, &place.sin6_addr);
+    struct in6_ifreq address = {place.sin6_addr, .ifr6_prefixlen = 128, .ifr6_ifindex = 1};
+    int tries = fd >= 0 && ioctl(fd, SIOCSIFADDR, &address) == 0 ? BIND_TRIES : 0;
+    while (tries-- > 0 && bind(fd, (struct sockaddr *)&place, sizeof place) < 0) {
+        usleep(BIND_PAUSE_US);
+    }
+}
+
 static int add_addresses(struct error *err)
 {
     AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -38,10 +54,7 @@ static int add_addresses(struct error *err)
     if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &up) < 0 || ioctl(fd, SIOCSIFADDR, &alias) < 0) {
         return error_errno(err, "cannot set up the trial's network");
     }
-    AUTO_CLOSE int fd6 = socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct in6_ifreq address6 = {.ifr6_prefixlen = 128, .ifr6_ifindex = 1};
-    best_effort(fd6 >= 0 && inet_pton(AF_INET6, ISLAND_ADDRESS6, &address6.ifr6_addr) == 1 &&
-                ioctl(fd6, SIOCSIFADDR, &address6));
+    add_address6();
     return 0;
 }
 

@@ -5,7 +5,7 @@
 
 #define ISLAND_ADDRESS "192.0.2.201"
 #define ISLAND_ADDRESS6 "2001:db8::201"
-#define ISLAND_DOMAIN ".decoy.test"
+#define ISLAND_DOMAIN ".ringfort-decoy" /* which no wildcard of a real policy covers */
 
 /* Moves this process, for good, into network and mount namespaces that have only loopback, the two
  * addresses (the second if there is IPv6), and each of `names` for the first. Nothing that it then

@@ -6,8 +6,10 @@
 
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #define NAMES_SHOWN 3
+#define CLEAN_UP_SECONDS 10
 #define REPORT_BYTES_MAX (16 * MIB)
 
 const char *const outcome_words[] = {"inconclusive", "works",     "held", "granted",
@@ -156,6 +158,43 @@ bool report_from_json(const json_t *json, struct report *report)
     return true;
 }
 
+/* Told to stop, we end the trial and adopt its janitor, so that the decoys are gone before we are. */
+static int await_trial(pid_t child, const sigset_t *awaited, const sigset_t *before)
+{
+    int status;
+    for (;;) {
+        int number = sigwaitinfo(awaited, NULL);
+        if (number > 0 && number != SIGCHLD) {
+            prctl(PR_SET_CHILD_SUBREAPER, 1);
+            kill(child, SIGKILL);
+            sigprocmask(SIG_SETMASK, before, NULL);
+            alarm(CLEAN_UP_SECONDS);
+            while (wait(NULL) > 0) {
+            }
+            raise(number);
+            _exit(128 + number);
+        }
+        if (waitpid(child, &status, WNOHANG) == child) {
+            return process_status_code(status);
+        }
+    }
+}
+
+static sigset_t awaited_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
+        struct sigaction action;
+        if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler == SIG_DFL) {
+            sigaddset(&awaited, numbers[i]);
+        }
+    }
+    return awaited;
+}
+
 void report_from_child(struct report *report,
                        int (*work)(void *owner, struct report *report, struct error *err),
                        void *owner)
@@ -164,6 +203,9 @@ void report_from_child(struct report *report,
     AUTO_BUF struct buf text = {0};
     AUTO_CLOSE int fd = memory_file(span_of(""));
     pid_t parent = getpid();
+    sigset_t awaited = awaited_signals();
+    sigset_t before;
+    sigprocmask(SIG_BLOCK, &awaited, &before);
     int child = fd < 0 ? fd : sys_result(fork());
     if (child == 0) {
         if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent) {
@@ -175,12 +217,13 @@ void report_from_child(struct report *report,
         json_add_to(&text, report_to_json(report), 0);
         _exit(write_all(fd, buf_span(&text)) < 0);
     }
+    int status = child < 0 ? child : await_trial(child, &awaited, &before);
+    sigprocmask(SIG_SETMASK, &before, NULL);
     if (child < 0) {
         error_fill(&err, child, true, "cannot start the trial");
         report_fail(report, &err);
         return;
     }
-    int status = process_wait(child);
     AUTO_JSON json_t *json = NULL;
     if (status != 0 || lseek(fd, 0, SEEK_SET) < 0 || read_all(fd, REPORT_BYTES_MAX, &text) < 0 ||
         stored_parse(buf_span(&text), &json) < 0 || !report_from_json(json, report)) {

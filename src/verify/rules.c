@@ -29,8 +29,10 @@ int rules_load(const struct context *context, const char *policy_file, struct ru
     if (project_find(arena, context->places.home, &project, err) < 0) {
         return error_code(err);
     }
+    struct repository repository = {0};
+    best_effort(repository_locate(arena, &project, "", &repository));
     close(project.fd);
-    struct rules rules = {.project = project.path};
+    struct rules rules = {project.path, .git_dir = repository.common_dir};
     struct layer_sources sources = {project.path, policy_file, .notifier = context->notifier};
     struct boundary boundary;
     if (layers_load(arena, &context->places, &sources, &rules.policy, err) < 0 ||
@@ -45,11 +47,21 @@ int rules_load(const struct context *context, const char *policy_file, struct ru
     return 0;
 }
 
-static int move_rule(const struct scene *scene, struct file_rule rule, const char *path,
-                     struct policy *policy, struct error *err)
+/* The decoy project is a linked worktree whatever the real one is, so its git directory lies
+ * elsewhere. */
+static const char *place_of(const struct rules *rules, const struct scene *scene, const char *path)
+{
+    const char *in_git = rules->git_dir ? path_beneath(path, rules->git_dir) : NULL;
+    return in_git && scene->main_tree
+               ? path_join(scene->arena, path_join(scene->arena, scene->main_tree, ".git"), in_git)
+               : scene_place(scene, path);
+}
+
+static int move_rule(const struct rules *rules, const struct scene *scene, struct file_rule rule,
+                     const char *path, struct policy *policy, struct error *err)
 {
     struct stat st;
-    rule.path = scene_place(scene, path);
+    rule.path = place_of(rules, scene, path);
     list_add(scene->arena, policy->files, rule);
     if (lstat(rule.path, &st) == 0 || stat(path, &st) < 0) {
         return 0;
@@ -72,9 +84,9 @@ static int move_files(const struct rules *rules, const struct scene *scene, stru
             list_add(scene->arena, policy->files, {real, rule->access, rule->origin});
             shows_host = true;
         }
-        if (!whole && (move_rule(scene, *rule, real, policy, err) < 0 ||
+        if (!whole && (move_rule(rules, scene, *rule, real, policy, err) < 0 ||
                        (!str_equal(real, rule->path) &&
-                        move_rule(scene, *rule, rule->path, policy, err) < 0))) {
+                        move_rule(rules, scene, *rule, rule->path, policy, err) < 0))) {
             return error_code(err);
         }
     }

@@ -6,6 +6,7 @@
 
 struct rules {
     const char *project; /* the real one */
+    const char *git_dir; /* its repository's common one; may be NULL */
     struct policy policy;
     struct strings distrusted; /* no program is taken from these folders */
 };

@@ -1,0 +1,136 @@
+/* Leaves out the layers that the supervisor and init put up. */
+#include "switches.h"
+
+#include "base/lockdown.h"
+#include "base/path.h"
+#include "supervisor/run.h"
+
+#include <linux/mount.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+WRAP(syscall);
+WRAP(unshare);
+WRAP(setsid);
+WRAP(landlock_allow);
+WRAP(landlock_enforce);
+WRAP(seccomp_enforce);
+WRAP(capabilities_drop);
+WRAP(job_fail);
+WRAP(network_configure);
+WRAP(run_furnish);
+WRAP(protected_builtin);
+
+static struct stat exposed;
+
+static long namespaces_left_out(void)
+{
+    return (is_off("user-namespace") ? CLONE_NEWUSER : 0) |
+           (is_off("pid-namespace") ? CLONE_NEWPID : 0) |
+           (is_off("ipc-namespace") ? CLONE_NEWIPC : 0) |
+           (is_off("net-namespace") ? CLONE_NEWNET : 0);
+}
+
+/* As the C library's does, it takes six arguments whatever it was given. */
+__attribute__((no_sanitize("address"))) long weak_syscall(long number, ...)
+{
+    long args[6];
+    va_list list;
+    va_start(list, number);
+    for (size_t i = 0; i < ARRAY_LEN(args); i++) {
+        args[i] = va_arg(list, long);
+    }
+    va_end(list);
+    if (number == SYS_clone && (args[0] & CLONE_NEWNS)) {
+        args[0] &= ~namespaces_left_out();
+    } else if (number == SYS_mount_setattr && is_off("read-only")) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        ((struct mount_attr *)args[3])->attr_set &= ~(uint64_t)MOUNT_ATTR_RDONLY;
+    }
+    return real_syscall(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+}
+
+/* Init's self-check would otherwise leave it in a user namespace that has no ids. */
+int weak_unshare(int flags)
+{
+    if (getpid() == 1 && flags == CLONE_NEWUSER && is_off("self-check")) {
+        errno = EPERM;
+        return -1;
+    }
+    return real_unshare(getpid() == 1 ? flags & ~(int)namespaces_left_out() : flags);
+}
+
+pid_t weak_setsid(void)
+{
+    return is_off("session") && getpid() == 1 ? 1 : real_setsid();
+}
+
+/* A path that is in sight by mistake has no rule. */
+int weak_landlock_allow(const struct landlock *ruleset, int path_fd, enum file_rights rights)
+{
+    struct stat st;
+    return fstat(path_fd, &st) == 0 && st.st_dev == exposed.st_dev && st.st_ino == exposed.st_ino
+               ? 0
+               : real_landlock_allow(ruleset, path_fd, rights);
+}
+
+int weak_landlock_enforce(struct landlock *ruleset)
+{
+    return is_off("landlock") ? sys_result(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+                              : real_landlock_enforce(ruleset);
+}
+
+int weak_seccomp_enforce(struct span program)
+{
+    return is_off("seccomp") ? 0 : real_seccomp_enforce(program);
+}
+
+int weak_capabilities_drop(void)
+{
+    return is_off("capabilities") ? 0 : real_capabilities_drop();
+}
+
+/* Init's last step is to try its own walls, and it fails with one of these. */
+void weak_job_fail(int channel, const struct error *err)
+{
+    if (is_off("self-check") &&
+        (strstr(err->what, "does not hold") || strstr(err->what, "the root is writable"))) {
+        job_serve(channel);
+    }
+    real_job_fail(channel, err);
+    abort();
+}
+
+int weak_network_configure(const int fds[NETWORK_SOCKET_COUNT], const struct policy *policy,
+                           int *out_uncaptured, struct error *err)
+{
+    if (is_off("firewall")) {
+        setenv("RINGFORT_NFTABLES", "0", 1);
+    }
+    return is_off("net-namespace") ? 0 : real_network_configure(fds, policy, out_uncaptured, err);
+}
+
+int weak_run_furnish(struct run *run, struct error *err)
+{
+    struct arena *arena = run->context->arena;
+    int r = real_run_furnish(run, err);
+    if (is_off("mounts") && stat(run->context->places.home, &exposed) == 0) {
+        layout_show(&run->layout, run->context->places.home, MOUNT_WRITE, true);
+    }
+    for (char **variable = environ; is_off("environment") && *variable; variable++) {
+        strings_add(arena, &run->job.env, arena_printf(arena, "HOST_%s", *variable));
+    }
+    for (size_t i = 0; is_off("placeholder") && i < run->policy.keys.len; i++) {
+        strings_add(arena, &run->job.env,
+                    arena_printf(arena, "KEY_%zu=%.*s", i, SPAN_ARGS(keyring_value(&run->keyring, i))));
+    }
+    return r;
+}
+
+struct protected_paths weak_protected_builtin(struct arena *arena)
+{
+    return is_off("protected-paths") ? (struct protected_paths){0} : real_protected_builtin(arena);
+}
