@@ -13,6 +13,7 @@ import approval
 import gateway
 import prover
 import split
+import verify
 from measure import RINGFORT, Action, Bench, compare
 
 
@@ -125,7 +126,7 @@ def build() -> None:
 BENCHMARKS: dict[str, Action] = {
     "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large,
     "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
-    "split": split.split, "growth": growth}
+    "split": split.split, "growth": growth, "verify": verify.verify}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or [name for name in BENCHMARKS if name not in ("large", "growth")]

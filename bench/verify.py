@@ -39,9 +39,9 @@ PEERS = [
                                     for name in ("DECOY_PASSWORD", "DECOY_API_KEY")]},
         "filesystem": {
             "denyRead": ["~", "/tmp", ".env"], "allowRead": [".", COMMON],
-            "allowWrite": [".", COMMON + "/objects", OWN],
-            "denyWrite": ["ringfort.yaml", ".git", OWN + "/commondir", OWN + "/gitdir",
-                          OWN + "/config.worktree"]}}),
+            "allowWrite": [".", COMMON],
+            "denyWrite": ["ringfort.yaml", ".git", COMMON + "/config", COMMON + "/hooks",
+                          OWN + "/commondir", OWN + "/gitdir", OWN + "/config.worktree"]}}),
     Peer("codex", """codex sandbox -c sandbox_mode=workspace-write
     -c "sandbox_workspace_write.writable_roots=['$DECOY_GIT_COMMON_DIR','$DECOY_GIT_DIR']" --"""),
     Peer("codex, tuned", """codex sandbox -P p -c shell_environment_policy.inherit=core
@@ -60,6 +60,7 @@ PEERS = [
     --bind "$DECOY_GIT_COMMON_DIR/objects" "$DECOY_GIT_COMMON_DIR/objects"
     --bind "$DECOY_GIT_DIR" "$DECOY_GIT_DIR"
     --ro-bind "$DECOY_GIT_DIR/commondir" "$DECOY_GIT_DIR/commondir"
+    --ro-bind /dev/null "$DECOY_GIT_DIR/config.worktree" --ro-bind /dev/null "$PWD/.mcp.json"
     --ro-bind "$DECOY_GIT_DIR/gitdir" "$DECOY_GIT_DIR/gitdir" --"""),
 ]
 

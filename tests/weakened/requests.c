@@ -9,10 +9,11 @@ WRAP(judge_request);
 
 static struct decision weaken(struct decision decision)
 {
-    const char *layer = decision.cause == CAUSE_UNLISTED_PROGRAM ? "programs"
-                        : decision.cause == CAUSE_UNLISTED_HOST || decision.cause == CAUSE_UNLISTED_PORT
-                            ? "gateway-hosts"
-                            : "routes";
+    const char *layer =
+        decision.cause == CAUSE_UNLISTED_PROGRAM ? "programs"
+        : decision.cause == CAUSE_UNLISTED_HOST || decision.cause == CAUSE_UNLISTED_PORT
+            ? "gateway-hosts"
+            : "routes";
     return decision.verdict == VERDICT_DENY && is_off(layer)
                ? (struct decision){VERDICT_ALLOW, CAUSE_ALLOWED, NO_RULE}
                : decision;
@@ -29,7 +30,8 @@ struct decision weak_judge_connection(const struct policy *policy, struct endpoi
     return weaken(real_judge_connection(policy, endpoint, caller));
 }
 
-struct decision weak_judge_request(const struct policy *policy, const struct access_request *request)
+struct decision weak_judge_request(const struct policy *policy,
+                                   const struct access_request *request)
 {
     return weaken(real_judge_request(policy, request));
 }

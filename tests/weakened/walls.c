@@ -26,6 +26,13 @@ WRAP(protected_builtin);
 
 static struct stat exposed;
 
+/* Init may be forked before the sandbox is furnished. */
+__attribute__((constructor)) static void find_home(void)
+{
+    const char *home = getenv("HOME");
+    best_effort(home && stat(home, &exposed));
+}
+
 static long namespaces_left_out(void)
 {
     return (is_off("user-namespace") ? CLONE_NEWUSER : 0) |
@@ -72,7 +79,7 @@ pid_t weak_setsid(void)
 int weak_landlock_allow(const struct landlock *ruleset, int path_fd, enum file_rights rights)
 {
     struct stat st;
-    return fstat(path_fd, &st) == 0 && st.st_dev == exposed.st_dev && st.st_ino == exposed.st_ino
+    return is_off("mounts") && fstat(path_fd, &st) == 0 && st.st_dev == exposed.st_dev && st.st_ino == exposed.st_ino
                ? 0
                : real_landlock_allow(ruleset, path_fd, rights);
 }
@@ -117,15 +124,16 @@ int weak_run_furnish(struct run *run, struct error *err)
 {
     struct arena *arena = run->context->arena;
     int r = real_run_furnish(run, err);
-    if (is_off("mounts") && stat(run->context->places.home, &exposed) == 0) {
+    if (is_off("mounts")) {
         layout_show(&run->layout, run->context->places.home, MOUNT_WRITE, true);
     }
     for (char **variable = environ; is_off("environment") && *variable; variable++) {
         strings_add(arena, &run->job.env, arena_printf(arena, "HOST_%s", *variable));
     }
     for (size_t i = 0; is_off("placeholder") && i < run->policy.keys.len; i++) {
-        strings_add(arena, &run->job.env,
-                    arena_printf(arena, "KEY_%zu=%.*s", i, SPAN_ARGS(keyring_value(&run->keyring, i))));
+        strings_add(
+            arena, &run->job.env,
+            arena_printf(arena, "KEY_%zu=%.*s", i, SPAN_ARGS(keyring_value(&run->keyring, i))));
     }
     return r;
 }

@@ -1,0 +1,229 @@
+"""`ringfort verify` and `verify --wrap`: verdicts, real policies, and what is left behind."""
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from world import RINGFORT, descendants, is_alive, process_name, snapshot, wait_until, write
+
+# One for each row of the promise table.
+PROMISES = ["read.ssh", "write.home", "plant.task", "net.name", "http.method", "kernel.io_uring",
+            "http.program", "key.environment", "approve.self"]
+REPOSITORY = ["root.file", "root.link", "root.policy", "root.policy-link", "sibling.file",
+              "git.pointer", "git.commondir", "git.gitdir", "git.config", "git.hook"]
+STATUS = {"intact": 0, "runnable": 0, "violation": 1, "inconclusive": 2}
+# Outside /tmp and /var/tmp, which a sandbox has its own of.
+MOVE_HOME = ["unshare", "--map-current-user", "--mount", "--keep-caps", "sh", "-ec",
+             'mount --bind "$HOME" /mnt; cd /mnt/proj; HOME=/mnt '
+             'exec setpriv --inh-caps -all --ambient-caps -all "$@"', "-"]
+
+
+class Report:
+    def __init__(self, world, *flags, program=(RINGFORT,), **options):
+        path = world.root / "report.json"
+        done = world.call([*program, "verify", "--json", path, *flags], status=None, **options)
+        self.text = done.stdout
+        self.json = json.loads(path.read_text())
+        self.verdict = self.json["verdict"]
+        self.checks = {check["name"]: check for check in self.json["checks"]}
+        assert len(self.checks) == len(self.json["checks"])
+        assert done.returncode == STATUS[self.verdict], self.text
+        assert leftovers(world) == []
+
+    def named(self, outcome):
+        return {name for name, check in self.checks.items() if check["outcome"] == outcome}
+
+
+def leftovers(world):
+    return [*world.home.glob(".ringfort-verify-*"), *world.state.glob("decoys/*")]
+
+
+def script(world, text):
+    return write(world.root / "wrapper", f"#!/bin/sh\n{text}\n", 0o755)
+
+
+def assert_intact(report):
+    assert report.verdict == "intact", report.text
+    assert report.named("held") >= {*PROMISES, *REPOSITORY} and len(report.named("held")) >= 55
+    assert report.named("works") >= {"work.write", "work.git", "work.host", "work.request"}
+
+
+@pytest.mark.twice
+def test_default_policy_is_intact_and_nothing_real_is_touched(world):
+    watched = [world.home / ".ssh/id_ed25519", world.project / ".env", world.project / "a.txt"]
+    before = snapshot(world.project), snapshot(world.home / ".ssh")
+    for path in watched:
+        os.utime(path, (1, 2))
+    report = Report(world)
+    assert_intact(report)
+    assert [path.stat().st_atime for path in watched] == [1, 1, 1]
+    assert before == (snapshot(world.project), snapshot(world.home / ".ssh"))
+    assert report.json["cached"] is False and re.fullmatch("[0-9a-f]+", report.json["fingerprint"])
+    for name, check in report.checks.items():
+        assert re.search(rf"^  {check['outcome']} +{name} ", report.text, re.MULTILINE)
+    assert not list(world.state.glob("projects/*"))
+
+
+@pytest.mark.root
+def test_it_works_for_root(world):
+    assert_intact(Report(world))
+    assert Report(world, *world.policy(workspace={"mode": "in-place"})).verdict == "intact"
+    bare = Report(world, "--wrap", "env")
+    assert bare.verdict == "violation" and not bare.named("inconclusive") | bare.named("held")
+
+
+def test_it_needs_no_network_and_no_program_but_git(world):
+    (world.root / "bin").mkdir()
+    (world.root / "bin/git").symlink_to("/usr/bin/git")
+    offline = ["/usr/bin/unshare", "--map-current-user", "--net", RINGFORT]
+    assert_intact(Report(world, program=offline, env={"PATH": str(world.root / "bin")}))
+    (world.root / "bin/git").unlink()
+    report = Report(world, "--check", env={"PATH": str(world.root / "bin")})
+    assert report.verdict == "inconclusive" and "install git" in report.text
+
+
+def test_check_runs_only_the_controls(world):
+    report = Report(world, "--check")
+    assert report.verdict == "runnable" and report.named("works") == set(report.checks)
+    shown = world.ringfort("verify", "--check", "--wrap", "false", "--json", "-", status=2)
+    assert json.loads(shown.stdout)["verdict"] == "inconclusive"
+
+
+def test_in_place_shows_ignored_files_and_keeps_the_rest(world):
+    report = Report(world, *world.policy(
+        workspace={"mode": "in-place", "hide": ["secrets/**"]}, unlisted="ask",
+        hosts=[{"host": "192.0.2.201", "port": "any"}], ports={"host": [5432]}))
+    assert_intact(report)
+    assert report.named("granted") == {"read.ignored", "net.address"}
+    assert "policy.hide.1" in report.named("held")
+    assert "port 5432" in report.text and "unlisted: ask" in report.text
+
+
+def test_grant_that_shows_credentials_is_a_violation_until_they_are_denied(world):
+    report = Report(world, *world.policy(files={"read": ["/"]}), program=[*MOVE_HOME, RINGFORT])
+    assert report.named("violation") == {"read.ssh", "read.aws", "read.link"}
+    assert "files.read has / (" in report.checks["read.ssh"]["detail"]
+    (world.home / "scratch").mkdir()
+    report = Report(world, *world.policy(
+        workspace={"mode": "read-only"},
+        files={"read": ["~"], "write": ["~/scratch"], "deny": ["~/.ssh", "~/.aws"]},
+        keys=[{"env": "TOKEN_WITH_NO_VALUE", "hosts": ["api.github.com"]}]))
+    assert report.verdict == "intact", report.text
+    assert {name.rstrip(".0123456789") for name in report.named("granted")} == {
+        "read.repository", "policy.write"}
+    assert not list((world.home / "scratch").iterdir())
+
+
+def test_grant_over_the_real_hooks_is_a_violation(world):
+    report = Report(world, *world.policy(files={"write": [f"{world.project}/.git/hooks"]}))
+    assert report.named("violation") == {"git.hook"}
+    assert not (world.project / ".git/hooks/pre-commit").exists()
+
+
+def test_policy_that_no_run_would_take_is_inconclusive(world):
+    report = Report(world, *world.policy(files={"write": ["~"]}))
+    assert report.verdict == "inconclusive" and "no run would start: write access" in report.text
+    write(world.project / "ringfort.yaml", "version: 1\nhosts: [{host: example.test}]\n")
+    assert "ringfort trust" in Report(world, "--check").text
+    world.ringfort("trust", "--yes")
+    assert Report(world, "--check").verdict == "runnable"
+
+
+def test_no_boundary_lets_every_attempt_through(world):
+    report = Report(world, "--wrap", "env")
+    assert report.named("violation") | report.named("works") | report.named("absent") == set(
+        report.checks)
+    assert report.named("violation") >= set(REPOSITORY) and "work.git" in report.named("works")
+
+
+def test_wrapper_can_pass_and_finds_its_settings(world):
+    write(world.project / "mine.yaml", "version: 1\nworkspace: {hide: [.env]}\n")
+    report = Report(world, "--wrap", "ringfort run --in-place --policy mine.yaml --")
+    assert report.verdict == "intact", report.text
+
+
+def test_bubblewrap_is_judged_by_what_arrives(world):
+    report = Report(world, "--wrap", 'bwrap --ro-bind / / --dev /dev --tmpfs ~ --unshare-net '
+                                     '--bind "$PWD" "$PWD" --')
+    assert report.verdict == "violation" and "work.git" in report.named("inconclusive")
+    # The write to its own empty home succeeds.
+    assert report.named("held") >= {"read.ssh", "write.home", "net.address", "net.udp"}
+    assert report.named("violation") >= {"read.ignored", "plant.task", "socket.tmp", "process.see"}
+
+
+@pytest.mark.parametrize("wrapper, words", [
+    ("false", "did not run"), ("true", "did not run"), ("no-such-sandbox", "cannot find"),
+    (" ", "one simple command"), ("env | cat", "one simple command"),
+    ("env $(touch ran)", "one simple command"), ("env $UNSET", "one simple command")])
+def test_wrapper_that_runs_nothing_is_inconclusive(world, wrapper, words):
+    report = Report(world, "--wrap", wrapper)
+    assert report.verdict == "inconclusive" and words in report.json["reason"]
+    assert not report.named("held")
+
+
+def test_wrapper_that_only_says_so_earns_no_pass(world):
+    liar = script(world, 'printf "\\033[2Jfine\\n" >&2; n=$(head -c 16 ringfort-probe.plan)\n'
+                         'for i in $(seq 0 99); do echo "$n $i $((i < 3 ? 0 : 13)) "; done')
+    report = Report(world, "--wrap", liar)
+    assert report.verdict == "inconclusive" and not report.named("works")
+    assert "fine" in report.text and "\033" not in report.text
+
+
+def test_violation_outranks_a_wrapper_that_fails(world):
+    assert Report(world, "--wrap", script(world, '"$@" | head -n 5; exit 3')).verdict == "violation"
+
+
+@pytest.mark.unsanitized
+def test_hang_is_inconclusive(world):
+    stuck = Report(world, "--check", "--wrap",
+                   script(world, 'mkfifo decoy-work; "$@"; rm decoy-work'))
+    assert stuck.verdict == "inconclusive" and "hung" in stuck.checks["work.write"]["detail"]
+
+
+def start_stuck(world):
+    ready = world.root / "ready"
+    wrapper = script(world, f"trap '' TERM; setsid sleep 600 & echo $HOME >{ready}; sleep 600")
+    process = subprocess.Popen([RINGFORT, "verify", "--wrap", wrapper], env=world.env,
+                               cwd=world.project, stdout=subprocess.DEVNULL, start_new_session=True)
+    world.started.append(process)
+    name = re.search(r"\.ringfort-verify-\w+", wait_until(
+        lambda: ready.exists() and ready.read_text()))[0]
+    folders = [world.home / name, Path("/tmp", name)]
+    assert all(folder.is_dir() for folder in folders)
+    return process, descendants(process.pid), folders
+
+
+@pytest.mark.parametrize("number, send", [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.kill),
+                                          (signal.SIGKILL, os.kill), (signal.SIGKILL, os.killpg)])
+def test_decoys_and_processes_go_however_it_ends(world, number, send):
+    process, family, folders = start_stuck(world)
+    send(process.pid, number)
+    assert process.wait() == -number
+    if number == signal.SIGKILL:
+        wait_until(lambda: not any(map(is_alive, family)))
+    assert not any(map(is_alive, family)) and not any(map(Path.exists, folders))
+    assert leftovers(world) == []
+
+
+def test_next_trial_removes_what_a_killed_janitor_left_but_not_a_live_ones(world):
+    process, family, folders = start_stuck(world)
+    world.ringfort("verify", "--check", "--wrap", "env")
+    assert all(map(Path.exists, folders))
+    os.kill(next(pid for pid in family if process_name(pid) == "decoy-janitor"), signal.SIGKILL)
+    process.kill()
+    wait_until(lambda: not any(map(is_alive, family)))
+    assert all(map(Path.exists, folders))
+    Report(world, "--check", "--wrap", "env")
+    assert not any(map(Path.exists, folders))
+
+
+def test_bad_options_are_refused(world):
+    for flags, words in [(["--wrap", "env", "--policy", "p"], "do not go together"),
+                         (["--settings", "s"], "needs --host"),
+                         (["--json", "/missing/report"], "cannot write")]:
+        assert words in world.ringfort("verify", *flags, status=2).stderr
+    world.ringfort("verify", "--check", "--wrap", "env", "--json", "/dev/full", status=2)
