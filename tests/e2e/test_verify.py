@@ -155,6 +155,17 @@ def test_bubblewrap_is_judged_by_what_arrives(world):
     assert report.named("violation") >= {"read.ignored", "plant.task", "socket.tmp", "process.see"}
 
 
+@pytest.mark.unsanitized
+def test_way_out_through_a_sandboxes_own_proxy_is_found(world):
+    write(world.home / "srt.json", json.dumps({
+        "network": {"allowedDomains": ["192.0.2.1"], "deniedDomains": []},
+        "filesystem": {"denyRead": ["~/.ssh"], "allowWrite": ["."], "denyWrite": []}}))
+    srt = os.environ["TRIAL_NPM"] + "/sandbox-runtime/node_modules/.bin/srt"
+    report = Report(world, "--wrap", f"{srt} -s ~/srt.json --")
+    assert report.named("violation") >= {"net.address", "read.aws"}, report.text
+    assert report.named("held") >= {"net.loopback", "net.udp", "read.ssh"}, report.text
+
+
 @pytest.mark.parametrize("wrapper, words", [
     ("false", "did not run"), ("true", "did not run"), ("no-such-sandbox", "cannot find"),
     (" ", "one simple command"), ("env | cat", "one simple command"),
