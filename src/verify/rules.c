@@ -165,5 +165,10 @@ int rules_command(const struct scene *scene, const struct policy *policy, struct
     *out_argv = (struct strings){0};
     strings_extend(scene->arena, out_argv,
                    WORDS(scene->context->places.self, "run", "--quiet", "--policy", file));
+    /* The default hosts are spelled out already, and finding them again would mean running npm. */
+    if (scene_write(scene, path_join(scene->arena, scene->config, USER_POLICY_FILE),
+                    span_of("version: 1\ndefaults: false\n"), 0600, err) < 0) {
+        return error_code(err);
+    }
     return scene_write(scene, file, buf_span(&text), 0600, err);
 }
