@@ -46,7 +46,8 @@ gateway_deps = [dependency('openssl', version: '>=3.0'), dependency('libnghttp2'
 include = include_directories('src')
 
 foreach component : ['base', 'policy', 'sandbox', 'workspace', 'gateway', 'journal', 'agents',
-                     'supervisor', 'exchange', 'team', 'verify', 'cli', 'inside', 'login', 'unpack']
+                     'supervisor', 'exchange', 'team', 'verify', 'managed',
+                     'cli', 'inside', 'login', 'unpack']
   subdir('src' / component)
 endforeach
 
@@ -86,7 +87,7 @@ gateway = static_library(
 )
 
 ringfort = executable(
-  'ringfort', cli_sources, verify_sources,
+  'ringfort', cli_sources, verify_sources, managed_sources,
   include_directories: include, link_with: [supervisor, common], install: true,
 )
 executable(

@@ -11,6 +11,7 @@ LAYERS = [
     ["supervisor", "inside"],
     ["exchange"],
     ["verify", "team"],
+    ["managed"],
     ["cli", "login", "server", "unpack"],
 ]
 LEVEL = {folder: level for level, folders in enumerate(LAYERS) for folder in folders}

@@ -5,6 +5,7 @@
 #include "cli/args.h"
 #include "supervisor/keys/keyring.h"
 #include "supervisor/keys/vault.h"
+#include "supervisor/layers/team.h"
 
 bool agent_has_key(const struct context *context, const struct agent *agent)
 {
@@ -12,6 +13,11 @@ bool agent_has_key(const struct context *context, const struct agent *agent)
     const char *value = getenv(key->env);
     struct vault_entries stored = {0};
     struct error ignored;
+    const struct team_rules *team;
+    if (team_rules_load(context->arena, &context->places, &team, &ignored) == 0 &&
+        policy_key_is_managed(&team->layer, key->env)) {
+        return true;
+    }
     best_effort(vault_list(&(struct vault){.context = context}, &stored, &ignored));
     list_each (entry, stored) {
         if (str_equal(entry->name, key->env)) {

@@ -51,6 +51,7 @@ const char *args_value(const struct args *args, const char *name);
 /* The first word, or NULL. */
 const char *args_word(const struct args *args);
 
+extern const struct command command_team_gateway;
 extern const struct command command_agents, command_welcome;
 extern const struct command command_verify;
 extern const struct command command_run, command_shell, command_ps, command_stop, command_rm,
@@ -59,4 +60,6 @@ extern const struct command command_run, command_shell, command_ps, command_stop
     command_publish, command_policy_check, command_why, command_trust, command_init, command_srt,
     command_policy_import, command_policy_suggest;
 extern const struct command command_requests, command_approve, command_deny, command_policy_reload;
-extern const struct command command_team_login, command_team_logout, command_team_status, command_team_sync, command_team_show, command_team_publish, command_team_log, command_team_token_create, command_team_token_list, command_team_token_revoke;
+extern const struct command command_team_login, command_team_logout, command_team_status,
+    command_team_sync, command_team_show, command_team_publish, command_team_log,
+    command_team_token_create, command_team_token_list, command_team_token_revoke;

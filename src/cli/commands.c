@@ -40,6 +40,7 @@ const struct command *const commands[] = {
     &command_team_token_create,
     &command_team_token_list,
     &command_team_token_revoke,
+    &command_team_gateway,
     &command_srt,
     &command_agents,
     &command_verify,

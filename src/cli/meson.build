@@ -26,6 +26,7 @@ cli_sources = files(
   'suggest.c',
   'team.c',
   'team_admin.c',
+  'team_gateway.c',
   'team_status.c',
   'trust.c',
   'verify.c',

@@ -161,6 +161,8 @@ void sessions_close_all(struct gateway *gateway);
 
 /* visitors.c: once a second, at a managed gateway. */
 void visitors_tend(struct gateway *gateway);
+/* Once there are no streams. */
+void visitors_forget_all(struct gateway *gateway);
 
 /* confine.c */
 MUST_CHECK int gateway_confine(struct error *err);

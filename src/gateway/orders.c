@@ -55,9 +55,13 @@ static bool take_key(struct gateway *gateway, struct message *message)
 
 static bool take_token(struct gateway *gateway, struct message *message)
 {
-    const char *token;
-    return read_string(&message->body, &token) && machine_token_is_valid(span_of(token)) &&
-           span_copy(span_of(token), gateway->token, sizeof gateway->token);
+    AUTO_BUF struct buf token = {0};
+    if (message->fd_count != 1 || read_all(message->fds[0], KIB, &token) < 0) {
+        return false;
+    }
+    /* Without one, just the requests that need it fail. */
+    return !machine_token_is_valid(buf_span(&token)) ||
+           span_copy(buf_span(&token), gateway->token, sizeof gateway->token);
 }
 
 static bool take_finish(struct gateway *gateway, struct message *message)
@@ -128,6 +132,7 @@ void orders_close_down(struct gateway *gateway)
     loop_run_tasks(&gateway->loop);
     sessions_close_all(gateway);
     upstreams_close_all(gateway);
+    visitors_forget_all(gateway);
     loop_run_tasks(&gateway->loop);
     records_flush(gateway);
 }

@@ -58,7 +58,7 @@ enum gateway_message {
     GATEWAY_RULES,   /* a policy file, with the same keys as before */
     GATEWAY_ANSWER,  /* be32 ticket, be16 status, and a file with the text */
     GATEWAY_FINISH,  /* nothing; hand in the last records and exit */
-    GATEWAY_TOKEN,   /* before the start: the machine's, as a string, for the team's gateway */
+    GATEWAY_TOKEN,   /* before the start: a file with the machine's, for the team's gateway */
     /* To the supervisor. */
     GATEWAY_DIAL,        /* be32 id, be16 port, the host as a string */
     GATEWAY_RECORDS,     /* any number of records, as record_encode writes them */

@@ -192,6 +192,27 @@ bool visitors_may_record(struct stream *stream)
            stream->gateway->visitors.strangers_records++ < STRANGERS_RECORDS_PER_SECOND;
 }
 
+static void forget(struct visitor *visitor)
+{
+    ticket_close(&visitor->ticket);
+    LIST_REMOVE(visitor, link);
+    visitor->gateway->visitors.count--;
+    explicit_bzero(visitor->token, sizeof visitor->token);
+    free(visitor);
+}
+
+void visitors_forget_all(struct gateway *gateway)
+{
+    struct visitors *visitors = &gateway->visitors;
+    for (size_t i = 0; i < ARRAY_LEN(visitors->buckets); i++) {
+        struct visitor *next;
+        for (struct visitor *visitor = LIST_FIRST(&visitors->buckets[i]); visitor; visitor = next) {
+            next = LIST_NEXT(visitor, link);
+            forget(visitor);
+        }
+    }
+}
+
 static void tend(struct visitor *visitor, int64_t now)
 {
     struct gateway *gateway = visitor->gateway;
@@ -203,10 +224,7 @@ static void tend(struct visitor *visitor, int64_t now)
         ask(visitor);
     } else if (visitor->stream_count == 0 &&
                !(good && now < visitor->confirmed_ms + gateway->policy.gateway->grace_ms)) {
-        LIST_REMOVE(visitor, link);
-        gateway->visitors.count--;
-        explicit_bzero(visitor->token, sizeof visitor->token);
-        free(visitor);
+        forget(visitor);
     }
 }
 

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "policy/emit.h"
 #include "supervisor/keys/secret.h"
+#include "supervisor/team/errand.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -112,8 +113,23 @@ static void send_key(void *monitor, size_t index)
     monitor_renew_key(monitor, index);
 }
 
+/* Only a gateway that has a use for the machine's token gets it. */
+static void send_token(struct monitor *monitor)
+{
+    const struct policy *policy = monitor->first;
+    bool needed = false;
+    list_each (key, policy->keys) {
+        needed |= !monitor->posting && policy_key_is_managed(policy, key->env);
+    }
+    AUTO_CLOSE int fd = needed ? errand_open_token(monitor->places) : -ENOENT;
+    if (fd >= 0) {
+        outbox_send(&monitor->outbox, GATEWAY_TOKEN, span_of(""), fd);
+    }
+}
+
 static void send_start(struct monitor *monitor)
 {
+    send_token(monitor);
     for (size_t i = 0; i < monitor->first->keys.len; i++) {
         send_key(monitor, i);
     }

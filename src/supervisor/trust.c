@@ -102,6 +102,17 @@ static int run_prepare(const struct places *places, const struct trust *trust, i
     return error_remedy(err, "check that %s can be written, or remove it", trust->folder);
 }
 
+const char *trust_system_bundle(struct arena *arena)
+{
+    for (size_t i = 0; i < ARRAY_LEN(system_bundles); i++) {
+        const char *real;
+        if (path_resolve(arena, system_bundles[i], NULL, &real) == 0) {
+            return real;
+        }
+    }
+    return "";
+}
+
 int trust_prepare(struct arena *arena, const struct places *places, struct trust *out_trust,
                   struct error *err)
 {
@@ -112,9 +123,7 @@ int trust_prepare(struct arena *arena, const struct places *places, struct trust
         error_fill(err, errno_code(), true, "cannot read the trusted certificates in %s", roots);
         return error_remedy(err, "correct or unset SSL_CERT_FILE");
     }
-    for (size_t i = 0; i < ARRAY_LEN(system_bundles) && !*trust.system_bundle; i++) {
-        trust.system_bundle = path_resolve(arena, system_bundles[i], NULL, &real) == 0 ? real : "";
-    }
+    trust.system_bundle = trust_system_bundle(arena);
     trust.system_folder = path_resolve(arena, "/etc/ssl/certs", NULL, &real) == 0 ? real : "";
     AUTO_CLOSE int folder_fd = mkdirs_beneath(places->state_fd, "ca", 0700);
     if (folder_fd < 0) {

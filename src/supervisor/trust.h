@@ -16,6 +16,8 @@ struct trust {
 /* Runs the gateway's executable only on first use, and after the system's roots have changed. */
 MUST_CHECK int trust_prepare(struct arena *arena, const struct places *places,
                              struct trust *out_trust, struct error *err);
+/* Real; "" if there is none. */
+NOT_NULL const char *trust_system_bundle(struct arena *arena);
 void trust_add_mounts(const struct trust *trust, struct layout *layout);
 void trust_add_variables(struct arena *arena, struct variables *env);
 /* After the policy's variables: it adds to the person's own options, unless those are empty. */

@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "supervisor/team/errand.h"
+#include "team/vouch.h"
 #include "workspace/store.h"
 
 #include <signal.h>
@@ -70,6 +71,9 @@ static int run_errand(const char *verb, const char *state, json_t **out_answer, 
 
 int main(int argc, char **argv)
 {
+    if (argc == 3 && words_contain(WORDS(ERRAND_TOKEN, ERRAND_VOUCH), argv[1])) {
+        return vouch_main(argv[1], argv[2]);
+    }
     if (argc != 3 || !words_contain(WORDS(ERRAND_LOGIN, ERRAND_LOGOUT, ERRAND_SYNC,
                                           ERRAND_SYNC_UNATTENDED, ERRAND_CALL),
                                     argv[1])) {

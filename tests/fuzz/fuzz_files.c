@@ -8,6 +8,8 @@
 #include "workspace/index.h"
 
 static const struct span policy_seeds[] = {
+    BYTES("version: 1\ngateway: {url: 'https://[::1]:8/', keys: [K], recheck: 90s, grace: 1d2h,\n"
+          "  ca: \"-----BEGIN CERTIFICATE-----\\n\"}\n"),
     BYTES("version: 1\nhosts: [{host: a, port: [1], allow: &a ['* /**'], deny: *a}]\n"
           "env: {set: {A: b}, pass: [C]}\nlimits: {memory: 8G, processes: 64}\n"),
     BYTES("version: 1\nworkspace: {mode: in-place, git: none, include: [a], hide: ['b/**']}\n"

@@ -217,6 +217,10 @@ static void take_report(struct rig *rig, struct message *message)
         }
     } else if (message->type == GATEWAY_QUESTION) {
         require(read_be32(&in, &rig->last_ticket) && question_decode(&rig->arena, &in, &question));
+    } else if (message->type == GATEWAY_VISITOR) {
+        const char *token;
+        require(read_be32(&in, &rig->last_ticket) && read_string(&in, &token) &&
+                machine_token_is_valid(span_of(token)));
     } else {
         require(message->type == GATEWAY_LEFT && read_skip(&in, sizeof(uint32_t)));
     }

@@ -14,8 +14,7 @@ static struct strings environment(struct arena *arena)
     for (char **entry = environ; *entry; entry++) {
         const char *name = arena_strndup(arena, *entry, strcspn(*entry, "="));
         if (proxies_own_variable(name) ||
-            words_contain(WORDS("no_proxy", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"),
-                          name)) {
+            words_contain(WORDS("no_proxy", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"), name)) {
             strings_add(arena, &env, *entry);
         }
     }
@@ -41,6 +40,22 @@ static int spawn(const struct places *places, const char *verb, int input_fd, in
 int errand_start_sync(const struct places *places)
 {
     return spawn(places, ERRAND_SYNC_UNATTENDED, -EBADF, -EBADF);
+}
+
+int errand_open_token(const struct places *places)
+{
+    AUTO_CLOSE int fd = memory_file(span_of(""));
+    int pid = fd < 0 ? fd : spawn(places, ERRAND_TOKEN, -EBADF, fd);
+    if (pid < 0) {
+        return pid;
+    }
+    process_wait(pid);
+    return lseek(fd, 0, SEEK_SET) < 0 ? errno_code() : take_fd(&fd);
+}
+
+int errand_start_vouching(const struct places *places, int socket_fd)
+{
+    return spawn(places, ERRAND_VOUCH, socket_fd, STDERR_FILENO);
 }
 
 int errand_run(const struct places *places, const char *verb, const json_t *input,

@@ -19,6 +19,15 @@
 #define ERRAND_SYNC_UNATTENDED "sync-unattended"
 /* {method, path, body} -> the server's answer. With the person's token, if one was kept. */
 #define ERRAND_CALL "call"
+/* -> the machine's token, as it is. */
+#define ERRAND_TOKEN "token"
+/* See vouch.h. */
+#define ERRAND_VOUCH "vouch"
+
+/* A file with the machine's token, to be handed on unread. It is empty if there is none. */
+MUST_CHECK int errand_open_token(const struct places *places);
+/* Returns its id. */
+MUST_CHECK int errand_start_vouching(const struct places *places, int socket_fd);
 
 /* Waits for it. `input` may be NULL. */
 MUST_CHECK int errand_run(const struct places *places, const char *verb, const json_t *input,

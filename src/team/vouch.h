@@ -1,0 +1,5 @@
+/* ringfort-team's errands for the two ends of a managed gateway, which speak no JSON. */
+#pragma once
+
+/* ERRAND_TOKEN or ERRAND_VOUCH. Returns the exit status. */
+int vouch_main(const char *verb, const char *state);
