@@ -13,6 +13,7 @@ import approval
 import gateway
 import prover
 import split
+import team
 import verify
 from measure import RINGFORT, Action, Bench, compare
 
@@ -126,10 +127,12 @@ def build() -> None:
 BENCHMARKS: dict[str, Action] = {
     "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large,
     "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
-    "split": split.split, "growth": growth, "verify": verify.verify}
+    "split": split.split, "growth": growth, "verify": verify.verify,
+    "team": team.team, "team-small": team.team_small}
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:] or [name for name in BENCHMARKS if name not in ("large", "growth")]
+    chosen = sys.argv[1:] or [name for name in BENCHMARKS
+                              if name not in ("large", "growth", "team", "team-small")]
     BENCHMARKS.update(gateway.CASES)
     if not set(chosen) <= set(BENCHMARKS):
         sys.exit(f"the benchmarks are: {', '.join(BENCHMARKS)}")

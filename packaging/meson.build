@@ -18,6 +18,9 @@ install_subdir(top / 'docs', install_dir: data / 'doc/ringfort')
 lowdown = find_program('lowdown', required: get_option('man'))
 if lowdown.found() and meson.can_run_host_binaries()
   pages = {'ringfort.1': 'commands.md', 'ringfort.yaml.5': 'policy.md'}
+  if has_server
+    pages += {'ringfort-server.1': 'team-server.md'}
+  endif
   foreach name, source : pages
     custom_target(
       output: name,

@@ -213,6 +213,11 @@ void connection_resume(struct connection *connection)
     task_wake(&connection->task);
 }
 
+static bool has_sent_all(const struct channel *channel)
+{
+    return channel->out.len + channel->wire.len == 0;
+}
+
 static void step(struct connection *connection)
 {
     struct channel *channel = &connection->channel;
@@ -232,7 +237,7 @@ static void step(struct connection *connection)
         break;
     case PHASE_SEND:
         channel_settle(channel, channel->listening);
-        if (channel->out.len + channel->wire.len == 0) {
+        if (has_sent_all(channel)) {
             channel->ending = !connection->keep;
             enter(connection, connection->keep ? PHASE_IDLE : PHASE_LINGER);
         }
@@ -266,7 +271,7 @@ static void run(void *owner)
                    connection->channel.in.len < HEAD_BYTES_MAX || connection->phase == PHASE_BODY);
     if (is_finished(connection)) {
         connection_free(connection);
-    } else if (connection->phase == PHASE_SEND && !connection->channel.blocked) {
+    } else if (connection->phase == PHASE_SEND && has_sent_all(&connection->channel)) {
         task_wake(&connection->task);
     }
 }

@@ -93,7 +93,9 @@ int limiter_spend(struct call *call, enum limit limit, const char *text)
     if (wait_ns <= 0) {
         return 0;
     }
-    return call_fail(call, 429, "rate_limited", "too many calls %s; try again in a second",
+    /* Whoever asks on another's behalf must still learn that the token is bad. */
+    return call_fail(call, 429, limit == LIMIT_BAD_TOKENS ? "bad_token" : "rate_limited",
+                     "too many calls %s; try again in a second",
                      limit == LIMIT_TOKEN       ? "with this token"
                      : limit == LIMIT_ANONYMOUS ? "from this address"
                                                 : "from this address had no good token");

@@ -12,28 +12,54 @@
 #define ADMIN_TOKEN_FILE "admin-token"
 #define DATABASE_FILE "team.db"
 
-static int migrate(struct db *db, const struct module *module, struct error *err)
+static int64_t version_of(const struct module *module)
 {
-    int64_t stored = db_integer(db, "SELECT version FROM schema_versions WHERE module = $1",
-                                ARGS(TEXT(module->name)));
+    int64_t version = 0;
+    while (module->schema && module->schema[version]) {
+        version++;
+    }
+    return version;
+}
+
+static int refuse_later(const char *name, int64_t stored, struct error *err)
+{
     int64_t known = 0;
-    for (; module->schema && module->schema[known]; known++) {
-        if (known >= stored) {
-            db_script(db, module->schema[known]);
+    each_module (module) {
+        known = str_equal((*module)->name, name) ? version_of(*module) : known;
+    }
+    if (stored <= known) {
+        return 0;
+    }
+    error_fill(err, -EPROTONOSUPPORT, false,
+               "a later release wrote this database: its \"%s\" schema is at version %" PRId64
+               ", and this server knows %" PRId64,
+               name, stored, known);
+    return error_remedy(err, "run that release, or restore a backup from before it");
+}
+
+static int migrate(struct db *db, struct error *err)
+{
+    db_script(db, "CREATE TABLE IF NOT EXISTS schema_versions"
+                  " (module TEXT PRIMARY KEY, version BIGINT NOT NULL)");
+    AUTO_JSON json_t *rows = db_rows(db, "SELECT module, version FROM schema_versions", NO_ARGS);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        if (refuse_later(json_get_text(row, "module", ""),
+                         json_integer_value(json_object_get(row, "version")), err) < 0) {
+            return error_code(err);
         }
     }
-    if (stored > known) {
-        error_fill(err, -EPROTONOSUPPORT, false,
-                   "a later release wrote this database: its \"%s\" schema is at version %" PRId64
-                   ", and this server knows %" PRId64,
-                   module->name, stored, known);
-        return error_remedy(err, "run that release, or restore a backup from before it");
-    }
-    if (stored < known) {
-        db_run(db,
-               "INSERT INTO schema_versions (module, version) VALUES ($1, $2)"
-               " ON CONFLICT (module) DO UPDATE SET version = $2",
-               ARGS(TEXT(module->name), INT(known)));
+    each_module (module) {
+        const char *name = (*module)->name;
+        int64_t version = db_integer(db, "SELECT version FROM schema_versions WHERE module = $1",
+                                     ARGS(TEXT(name)));
+        for (; version < version_of(*module); version++) {
+            db_script(db, (*module)->schema[version]);
+            db_run(db,
+                   "INSERT INTO schema_versions (module, version) VALUES ($1, $2)"
+                   " ON CONFLICT (module) DO UPDATE SET version = $2",
+                   ARGS(TEXT(name), INT(version + 1)));
+        }
     }
     return 0;
 }
@@ -77,12 +103,8 @@ static int write_admin_token(struct call *call, int data_fd, struct error *err)
 /* Returns whether it wrote a token. */
 static int prepare(struct call *call, int data_fd, struct error *err)
 {
-    db_script(call->db, "CREATE TABLE IF NOT EXISTS schema_versions"
-                        " (module TEXT PRIMARY KEY, version BIGINT NOT NULL)");
-    each_module (module) {
-        if (migrate(call->db, *module, err) < 0) {
-            return error_code(err);
-        }
+    if (migrate(call->db, err) < 0) {
+        return error_code(err);
     }
     bool is_new = db_integer(call->db, "SELECT COUNT(*) FROM team", NO_ARGS) == 0;
     bool wants_token = setting_text(call->server, "--new-admin-token");

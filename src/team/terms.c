@@ -59,7 +59,7 @@ static int read_text(struct arena *arena, const char *name, const char *text,
             return error_code(err);
         }
     }
-    struct policy policy = {.arena = arena, .mode = MODE_COPY, .git = GIT_HEAD};
+    struct policy policy = {.arena = arena};
     if (layer.defaults != SWITCH_OFF) {
         if (policy_parse(&policy, "defaults", builtin_file("defaults.yaml"),
                          &(struct path_bases){"/", "/"}, err) < 0) {
@@ -67,6 +67,8 @@ static int read_text(struct arena *arena, const char *name, const char *text,
         }
         registries_add(&policy, NULL);
     }
+    policy.mode = MODE_COPY;
+    policy.git = GIT_HEAD;
     policy_merge(&policy, &layer);
     policy.defaults = SWITCH_OFF;
     if (policy.mode == MODE_IN_PLACE && !policy.names_git) {
@@ -95,6 +97,10 @@ int terms_read(struct arena *arena, const char *document, const char *boundary,
     if (boundary && terms.document.agents_origin) {
         error_fill(err, -EINVAL, false, "%s: \"agents\" belongs in the boundary",
                    terms.document.agents_origin);
+        return error_remedy(err, "move it there");
+    }
+    if (terms.boundary.gateway && !terms.document.gateway) {
+        error_fill(err, -EINVAL, false, "\"gateway\" belongs in the policy, not in its boundary");
         return error_remedy(err, "move it there");
     }
     *out_terms = terms;

@@ -32,7 +32,8 @@ class Client:
         """The response, with its bytes as `.body`."""
         headers = {**({"Authorization": f"Bearer {self.token}"} if self.token else {}), **(headers or {})}
         with closing(self.server.connect()) as connection:
-            connection.request(method, path, json.dumps(body) if isinstance(body, (dict, list)) else body, headers)
+            sent = json.dumps(body) if isinstance(body, (dict, list)) else body
+            connection.request(method, path, sent, headers)
             response = connection.getresponse()
             response.body = response.read()
             return response
@@ -103,8 +104,8 @@ class Server:
 
     def connect(self):
         if self.tls:
-            return http.client.HTTPSConnection(*self.address, timeout=TIMEOUT,
-                                               context=ssl.create_default_context(cafile=self.tls.certificate))
+            context = ssl.create_default_context(cafile=self.tls.certificate)
+            return http.client.HTTPSConnection(*self.address, timeout=TIMEOUT, context=context)
         return http.client.HTTPConnection(*self.address, timeout=TIMEOUT)
 
     def beside(self, *flags):
@@ -147,8 +148,8 @@ class Database:
         self.sql(f"CREATE SCHEMA {name}")
 
     def sql(self, statement):
-        done = subprocess.run([program("psql"), "-XAtq", "-d", self.url, "-c", statement], capture_output=True,
-                              text=True, timeout=TIMEOUT)
+        done = subprocess.run([program("psql"), "-XAtq", "-d", self.url, "-c", statement],
+                              capture_output=True, text=True, timeout=TIMEOUT)
         assert done.returncode == 0, done.stderr
         return [line.split("|") for line in done.stdout.splitlines()]
 

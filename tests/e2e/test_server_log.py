@@ -31,7 +31,8 @@ def numbered(first, end):
 
 
 def send(machine, first, records, stream="ab", status=200, **more):
-    return machine.post("/v1/decisions", {"stream": stream, "first": first, "records": records, **more}, status)
+    batch = {"stream": stream, "first": first, "records": records, **more}
+    return machine.post("/v1/decisions", batch, status)
 
 
 def everything(client, cursor="before", **query):
@@ -59,14 +60,17 @@ def test_a_record_is_stored_once_and_a_loss_is_a_gap(server):
     assert send(one, 11, numbered(11, 12), status=409)["error"] == "stream_ended"
     assert send(other, 0, numbered(0, 1)) == send(one, 0, numbered(0, 1), "cd") == {"next": 1}
     assert paths(server) == ["/0", "/1", "/2", "/3", None, "/9", None, "/0", "/0"]
-    assert [(gap["count"], gap["machine_name"], gap["reason"]) for gap in everything(server.admin, kind="gap")] == [
+    gaps = everything(server.admin, kind="gap")
+    assert [(gap["count"], gap["machine_name"], gap["reason"]) for gap in gaps] == [
         (1, "one", "1 record never arrived"), (5, "one", "5 records never arrived")]
 
-    full = record(sandbox="s'); --", side="commands", action="deny", program="/usr/bin/curl", host="é.test", port=443,
-                  method="POST", path="/a\x1b[2J\n", rule="p:1", reason="$1", revision="0123", team_revision=7)
+    full = record(sandbox="s'); --", side="commands", action="deny", program="/usr/bin/curl",
+                  host="é.test", port=443, method="POST", path="/a\x1b[2J\n", rule="p:1", reason="$1",
+                  revision="0123", team_revision=7)
     send(other, 1, [{**full, "version": 1}, record(host="é" * 999)])
     long, back = server.admin.get("/v1/decisions?limit=2")["records"]
-    assert back == {**full, "id": 10, "machine": other.machine, "machine_name": "other", "received": back["received"]}
+    assert back == {**full, "id": 10, "machine": other.machine, "machine_name": "other",
+                    "received": back["received"]}
     assert long["host"] == "é" * 254 + "…"
     event, = everything(server.admin, sandbox=full["sandbox"], host="é.test", format="ocsf")
     assert (event["class_uid"], event["action"], event["time"]) == (4002, "Denied", START_MS)
@@ -111,7 +115,8 @@ def make_history(server):
         for number in range(len(history) + 1, len(history) + size + 1):
             late = choose.randrange(10**8) if number > 2 * BLOCK and number % 50 == 0 else 0
             ms = START_MS + number * 20 + max(number - BLOCK, 0) * 100 - late
-            fields = {"action": "deny" if choose.random() < 0.1 else "allow", "kind": "dns" if number % 7 else "http"}
+            fields = {"action": "deny" if choose.random() < 0.1 else "allow",
+                      "kind": "dns" if number % 7 else "http"}
             if number % 3 == 0:
                 fields.update(host=f"h{int(choose.paretovariate(1))}", sandbox=f"s{number // 5000}")
             batch.append({"time": stamp(ms), **fields})
@@ -132,12 +137,14 @@ def check_against(history, client, fields, since, until):
         assert page["next"] == (wanted[19] if len(wanted) > 20 else None)
 
     series = client.get("/v1/decisions/series?" + urlencode(query))
+    step = series["step"]
     counted = [found for found in alike if since // 1000 <= found["ms"] // 1000 <= (until - 1) // 1000]
     assert collections.Counter({
-        (calendar.timegm(time.strptime(bucket["time"], "%Y-%m-%dT%H:%M:%S.000Z")) // series["step"], action): count
+        (calendar.timegm(time.strptime(bucket["time"], "%Y-%m-%dT%H:%M:%S.000Z")) // step, action): count
         for bucket in series["buckets"] for action in ("allow", "deny") if (count := bucket[action])
-    }) == collections.Counter((found["ms"] // 1000 // series["step"], found["action"]) for found in counted), query
-    refused = collections.Counter(found["host"] for found in counted if found["action"] == "deny" and "host" in found)
+    }) == collections.Counter((found["ms"] // 1000 // step, found["action"]) for found in counted), query
+    refused = collections.Counter(found["host"] for found in counted
+                                  if found["action"] == "deny" and "host" in found)
     assert [(top["host"], top["deny"]) for top in series["top_hosts"]] == sorted(
         refused.items(), key=lambda pair: (-pair[1], pair[0]))[:10]
 
@@ -155,7 +162,7 @@ def test_queries_agree_with_a_plain_search_before_and_after_pruning(server):
     assert [found["id"] for found in everything(server.admin, action="deny", limit=900)] == [
         found["id"] for found in history[::-1] if found["action"] == "deny"]
 
-    server.sql(f"UPDATE decisions SET received_ms = received_ms - 86400000 * CAST(31 AS BIGINT) WHERE id < {BLOCK + 99}")
+    server.sql(f"UPDATE decisions SET received_ms = 1 WHERE id < {BLOCK + 99}")
     with server.beside("--retention", "30d"):
         wait_until(lambda: server.admin.get("/v1/decisions?after=0&limit=1")["next"] == BLOCK + 99)
     assert server.sql("SELECT COUNT(*) FROM decision_terms WHERE block = 0 OR term = 'sandbox=s0'") == [["0"]]
@@ -209,5 +216,6 @@ def test_a_killed_server_loses_no_acknowledged_record(server):
             thread.join()
         server.start()
         for machine, count in zip(machines, acknowledged):
-            stored = [found["path"] for found in everything(server.admin, "after", after=0, machine=machine.machine)]
+            stored = [found["path"] for found in everything(server.admin, "after", after=0,
+                                                            machine=machine.machine)]
             assert len(stored) in (count, count + 10) and stored == [f"/{n}" for n in range(len(stored))]

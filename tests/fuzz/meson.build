@@ -24,7 +24,9 @@ executable(
   'fuzz_files.c', 'fuzz_gateway.c', 'fuzz_http.c', 'fuzz_import.c', 'fuzz_job.c',
   'fuzz_verify.c', '../../src/verify/plan.c',
   'fuzz_managed.c', 'fuzz_names.c', 'fuzz_supervisor.c', 'fuzz_wire.c',
-  include_directories: include, link_with: [supervisor, gateway, common],
+  has_server ? ['fuzz_server.c'] : [],
+  include_directories: include,
+  link_with: [has_server ? [server] : [], supervisor, gateway, common],
   dependencies: [llhttp, common_deps, gateway_deps, supervisor_deps, cc.find_library('resolv')],
   link_args: ['-fsanitize=fuzzer', wrapped], build_by_default: get_option('fuzzer'),
 )

@@ -45,7 +45,7 @@ struct db_row {
     {                                      \
         DB_TEXT, .bytes = db_span_of(text) \
     }
-#define BYTES(span)               \
+#define BLOB(span)                \
     {                             \
         DB_BYTES, .bytes = (span) \
     }

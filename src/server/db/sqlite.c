@@ -9,10 +9,15 @@
 
 #define STEPS_BETWEEN_CHECKS 100000
 #define RETRY_MS 20
+/* The log's sizes, in pages of 8 KiB. */
+#define LOG_PAGES_USUAL 1024
+#define LOG_PAGES_LONG 16384
+#define LOG_WAIT_MS 300
 
 struct link {
     sqlite3 *handle;
     int64_t deadline_ms; /* zero for a writer */
+    int log_pages_waited_at;
 };
 
 static int fail(struct db *db)
@@ -26,6 +31,23 @@ static int is_overdue(void *context)
 {
     const struct link *link = context;
     return link->deadline_ms && clock_monotonic_ms() > link->deadline_ms;
+}
+
+/* The log starts over only at a moment when no reader is using it, which one export after another
+ * could put off for ever. So a long log makes the writer wait for them, briefly and rarely. */
+static int on_commit(void *context, sqlite3 *handle, const char *name, int log_pages)
+{
+    struct link *link = context;
+    link->log_pages_waited_at = MIN(link->log_pages_waited_at, log_pages);
+    if (log_pages >= link->log_pages_waited_at + LOG_PAGES_LONG) {
+        link->log_pages_waited_at = log_pages;
+        sqlite3_busy_timeout(handle, LOG_WAIT_MS);
+        sqlite3_wal_checkpoint_v2(handle, name, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+        sqlite3_busy_timeout(handle, DB_WAIT_SECONDS * 1000);
+    } else if (log_pages >= LOG_PAGES_USUAL) {
+        sqlite3_wal_checkpoint_v2(handle, name, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    }
+    return SQLITE_OK;
 }
 
 static int sqlite_script(struct db *db, const char *sql)
@@ -48,6 +70,7 @@ static int sqlite_connect(struct db *db)
     }
     sqlite3_busy_timeout(link->handle, DB_WAIT_SECONDS * 1000);
     sqlite3_progress_handler(link->handle, STEPS_BETWEEN_CHECKS, is_overdue, link);
+    sqlite3_wal_hook(link->handle, on_commit, link);
     /* To change the journal's mode, SQLite does not wait for another server by itself. */
     for (int waited_ms = 0;; waited_ms += RETRY_MS) {
         int r = sqlite_script(db, "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL;"

@@ -192,7 +192,7 @@ void index_seal(struct db *db, int64_t block)
         const struct span *data = map_get(&index.terms, span_of(*name));
         list_add(&arena, values, INT(block));
         list_add(&arena, values, TEXT(*name));
-        list_add(&arena, values, BYTES(*data));
+        list_add(&arena, values, BLOB(*data));
     }
     db_insert(db, "decision_terms (block, term, data)", 3,
               (struct db_values){values.items, values.len});
