@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import approval
+import enrolled
 import gateway
 import prover
 import split
@@ -128,7 +129,7 @@ BENCHMARKS: dict[str, Action] = {
     "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large,
     "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
     "split": split.split, "growth": growth, "verify": verify.verify,
-    "team": team.team, "team-small": team.team_small}
+    "enrolled": enrolled.enrolled, "team": team.team, "team-small": team.team_small}
 
 if __name__ == "__main__":
     chosen = sys.argv[1:] or [name for name in BENCHMARKS

@@ -39,15 +39,16 @@ const char *log_local_time(struct arena *arena, const char *utc, bool with_date)
     return arena_strdup(arena, text);
 }
 
-void log_show_line(const struct page *page, const struct journal_line *line, bool with_date, const char *where)
+void log_show_line(const struct page *page, const struct journal_line *line, bool with_date,
+                   const char *where)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {0};
     const struct journal_entry *entry = &line->entry;
     const char *target = log_describe_target(&arena, entry);
     bool plain = entry->allowed && words_contain(WORDS("http", "dns"), entry->kind);
-    buf_printf(&text, "%s %s%s%-5s %-8s %s", log_local_time(&arena, line->time, with_date), where, *where ? " " : "",
-               entry->allowed ? "allow" : "deny", entry->kind, target);
+    buf_printf(&text, "%s %s%s%-5s %-8s %s", log_local_time(&arena, line->time, with_date), where,
+               *where ? " " : "", entry->allowed ? "allow" : "deny", entry->kind, target);
     if (entry->program) {
         buf_printf(&text, " by %s", entry->program);
     }

@@ -73,7 +73,9 @@ static int read_token(const char *file, json_t *input, struct error *err)
     AUTO_SECRET struct secret text = secret_new(KEY_INPUT_MAX);
     AUTO_CLOSE int fd = file ? sys_result(open(file, O_RDONLY | O_CLOEXEC)) : -EBADF;
     const char *source = file ? file : "standard input";
-    int r = !file ? key_read_input("the team's token", &text) : fd < 0 ? fd : secret_read(&text, fd);
+    int r = !file    ? key_read_input("the team's token", &text)
+            : fd < 0 ? fd
+                     : secret_read(&text, fd);
     if (r < 0) {
         return error_cause(err, r, "cannot read the token from %s", source);
     }

@@ -16,7 +16,8 @@
 static int call(const struct context *context, const char *method, const char *path, json_t *body,
                 json_t **out_answer, struct error *err)
 {
-    AUTO_JSON json_t *input = json_pack("{ss ss so*}", "method", method, "path", path, "body", body);
+    AUTO_JSON json_t *input =
+        json_pack("{ss ss so*}", "method", method, "path", path, "body", body);
     return errand_run(&context->places, ERRAND_CALL, input, out_answer, err);
 }
 
@@ -76,7 +77,8 @@ static int run_publish(const struct context *context, const struct args *args, s
     if (call(context, "POST", "/v1/revisions", json_incref(body), &answer, err) < 0) {
         return team_fail(err);
     }
-    say("published revision %jd", (intmax_t)json_integer_value(json_object_get(answer, "revision")));
+    say("published revision %jd",
+        (intmax_t)json_integer_value(json_object_get(answer, "revision")));
     say_changes(answer, "widens", "+");
     say_changes(answer, "narrows", "-");
     if (errand_run(&context->places, ERRAND_SYNC, NULL, &outcome, err) < 0) {
@@ -189,12 +191,9 @@ static int run_token_revoke(const struct context *context, const struct args *ar
 }
 
 const struct command command_team_token_revoke = {
-    "team token revoke",
-    "ID",
-    "Revoke a token",
-    "ringfort team token revoke 3f9a1c2e7b5d4e60",
-    .min_words = 1,
-    .max_words = 1,
+    "team token revoke",     "ID",
+    "Revoke a token",        "ringfort team token revoke 3f9a1c2e7b5d4e60",
+    .min_words = 1,          .max_words = 1,
     .run = run_token_revoke,
 };
 
@@ -211,8 +210,9 @@ static void show_record(const struct page *page, const json_t *record, bool as_j
     if (lost > 0) {
         line.entry.reason = arena_printf(&arena, "%jd lost", lost);
     }
-    log_show_line(page, &line, true,
-                  arena_printf(&arena, "%s/%s", json_get_text(record, "machine_name", ""), line.sandbox));
+    log_show_line(
+        page, &line, true,
+        arena_printf(&arena, "%s/%s", json_get_text(record, "machine_name", ""), line.sandbox));
 }
 
 static int run_log(const struct context *context, const struct args *args, struct error *err)
@@ -226,8 +226,9 @@ static int run_log(const struct context *context, const struct args *args, struc
     buf_printf(&query, "/v1/decisions?limit=%d%s%s", since ? PAGE_RECORDS : LATEST_RECORDS,
                args_has(args, "--deny") ? "&action=deny" : "",
                args_has(args, "--ocsf") ? "&format=ocsf" : "");
-    const char *const filters[][2] = {
-        {"since", since}, {"host", args_value(args, "--host")}, {"machine", args_value(args, "--machine")}};
+    const char *const filters[][2] = {{"since", since},
+                                      {"host", args_value(args, "--host")},
+                                      {"machine", args_value(args, "--machine")}};
     for (size_t i = 0; i < ARRAY_LEN(filters); i++) {
         if (filters[i][1]) {
             buf_printf(&query, "&%s=%s", filters[i][0], url_escaped(arena, filters[i][1]));

@@ -76,12 +76,12 @@ static json_t *gather_status(const struct context *context, const struct enrolme
     struct team_status status = team_status_read(arena, fd);
     return json_pack("{sb ss ss ss ss ss ss sI ss? so so ss? sI so}", "enrolled", true, "url",
                      enrolment->url, "team", enrolment->team, "machine", enrolment->machine, "name",
-                     enrolment->name, "role", enrolment->role, "signing_key", enrolment->signing_key,
-                     "revision", (json_int_t)enrolment->revision.number, "published",
-                     enrolment->revision.published, "synced", time_or_null(arena, status.synced_ms),
-                     "attempted", time_or_null(arena, status.attempted_ms), "failure",
-                     status.failure, "unsent", (json_int_t)spool_total_unsent(fd), "sandboxes",
-                     team_visit_runs(context));
+                     enrolment->name, "role", enrolment->role, "signing_key",
+                     enrolment->signing_key, "revision", (json_int_t)enrolment->revision.number,
+                     "published", enrolment->revision.published, "synced",
+                     time_or_null(arena, status.synced_ms), "attempted",
+                     time_or_null(arena, status.attempted_ms), "failure", status.failure, "unsent",
+                     (json_int_t)spool_total_unsent(fd), "sandboxes", team_visit_runs(context));
 }
 
 static void print_status(struct arena *arena, const struct page *page, const json_t *status)
@@ -95,11 +95,12 @@ static void print_status(struct arena *arena, const struct page *page, const jso
     page_printf(page, COLOUR_PLAIN, "machine      %s, with the role %s",
                 json_get_text(status, "name", ""), json_get_text(status, "role", ""));
     page_printf(page, COLOUR_PLAIN, "signing key  %s", json_get_text(status, "signing_key", ""));
-    page_printf(page, COLOUR_PLAIN, "policy       %s",
-                published ? arena_printf(arena, "revision %jd, of %s",
-                                         (intmax_t)json_integer_value(json_object_get(status, "revision")),
-                                         log_local_time(arena, published, true))
-                          : "none has been published");
+    page_printf(
+        page, COLOUR_PLAIN, "policy       %s",
+        published ? arena_printf(arena, "revision %jd, of %s",
+                                 (intmax_t)json_integer_value(json_object_get(status, "revision")),
+                                 log_local_time(arena, published, true))
+                  : "none has been published");
     page_printf(page, COLOUR_PLAIN, "last sync    %s",
                 synced ? log_local_time(arena, synced, true) : "never");
     if (failure) {

@@ -306,8 +306,8 @@ struct subject {
     bool of_boundary;
 };
 
-static int put_question(const struct context *context, const struct args *args, struct subject subject,
-               struct explanation *out_found, struct error *err)
+static int put_question(const struct context *context, const struct args *args,
+                        struct subject subject, struct explanation *out_found, struct error *err)
 {
     const char *verb = args->words.items[0];
     const char *target = args->words.items[1];
@@ -316,8 +316,8 @@ static int put_question(const struct context *context, const struct args *args, 
         if (read_network_question(context->arena, args, &question, err) < 0) {
             return error_code(err);
         }
-        *out_found =
-            (question.key ? explain_key : explain_network)(context->arena, subject.policy, &question);
+        *out_found = (question.key ? explain_key : explain_network)(context->arena, subject.policy,
+                                                                    &question);
         return 0;
     }
     list_each (option, args->options) {
@@ -335,7 +335,8 @@ static int put_question(const struct context *context, const struct args *args, 
                                      subject.agent,
                                      target,
                                      str_equal(verb, "read") ? FILE_READ : FILE_WRITE};
-    if (subject.workspace && !subject.workspace->store.path && context_open_store(context, true, subject.workspace, err) < 0) {
+    if (subject.workspace && !subject.workspace->store.path &&
+        context_open_store(context, true, subject.workspace, err) < 0) {
         return error_code(err);
     }
     return explain_file(&question, out_found, err);
@@ -358,13 +359,15 @@ static int consult_team(const struct context *context, const struct args *args,
         return 0;
     }
     if (boundary_check(&team, subject.policy, &excess) < 0) {
-        *found = (struct explanation){.reason = arena_printf(arena, "nothing runs: %s", excess.what),
-                                      .note = arena_strdup(arena, excess.remedy)};
+        *found =
+            (struct explanation){.reason = arena_printf(arena, "nothing runs: %s", excess.what),
+                                 .note = arena_strdup(arena, excess.remedy)};
         return 0;
     }
     subject.policy = &team.files.items[0].policy;
     subject.of_boundary = true;
-    if (found->missing && put_question(context, args, subject, &bounded, &excess) == 0 && !bounded.allowed) {
+    if (found->missing && put_question(context, args, subject, &bounded, &excess) == 0 &&
+        !bounded.allowed) {
         found->note = "that lies beyond the team's boundary, so only the team can add it";
     }
     return 0;

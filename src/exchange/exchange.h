@@ -10,7 +10,8 @@
 
 /* What several exchanges with one server share. */
 struct exchange_peer {
-    const char *ca_file;  /* the only roots; NULL for SSL_CERT_FILE and SSL_CERT_DIR, or the system's */
+    const char
+        *ca_file; /* the only roots; NULL for SSL_CERT_FILE and SSL_CERT_DIR, or the system's */
     bool plain_loopback;  /* http:// will do, for this machine alone */
     int patience_seconds; /* for the connection, and for each read and write; zero is no limit */
     size_t answer_bytes_max;

@@ -76,7 +76,9 @@ static int dial_through(struct event_base *events, const struct proxy *proxy, st
     while (outcome < 0 && turn(events)) {
     }
     fd = outcome == TUNNEL_OPEN ? sys_result(fcntl(tunnel.fd, F_DUPFD_CLOEXEC, 0)) : -ECONNREFUSED;
-    return fd < 0 ? error_set(err, fd, "the proxy %s", outcome < 0 ? "does not answer" : tunnel.words) : fd;
+    return fd < 0
+               ? error_set(err, fd, "the proxy %s", outcome < 0 ? "does not answer" : tunnel.words)
+               : fd;
 }
 
 int reach_server(struct endpoint to, int patience_seconds, struct error *err)

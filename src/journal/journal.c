@@ -144,7 +144,8 @@ static void add_member(struct buf *out, const char *opening, const char *text)
     }
 }
 
-void journal_format(const struct journal *journal, const struct journal_entry *entry, struct buf *out)
+void journal_format(const struct journal *journal, const struct journal_entry *entry,
+                    struct buf *out)
 {
     add_member(out, "{\"time\":", journal->stamp);
     add_member(out, ",\"sandbox\":", journal->sandbox);

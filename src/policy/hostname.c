@@ -88,7 +88,8 @@ bool hostname_is_local(const char *name)
 bool hostname_is_loopback(const char *host)
 {
     struct address address;
-    return hostname_is_local(host) || (address_parse(host, &address) && address_is_loopback(address));
+    return hostname_is_local(host) ||
+           (address_parse(host, &address) && address_is_loopback(address));
 }
 
 bool hostname_matches(const char *pattern, const char *name)

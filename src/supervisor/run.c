@@ -263,7 +263,7 @@ int run_attend(struct run *run, struct error *err)
                                                 on_order, .owner = &attendants},
                                     .ports = {.run = run},
                                     .desk = {.run = run, .monitor = &monitor},
-.member = {&attendants.desk, .ports = &attendants.ports}};
+                                    .member = {&attendants.desk, .ports = &attendants.ports}};
     struct event *settled = evtimer_new(events, on_settled, &attendants);
     evtimer_add(settled, &(struct timeval){.tv_usec = SETTLE_US});
     monitor_start(&monitor, events);

@@ -7,7 +7,7 @@
 
 struct client {
     struct arena *arena;
-    int fd; /* the team's folder */
+    int fd;                     /* the team's folder */
     struct enrolment enrolment; /* without its revision */
     const char *machine_token;
     const char *person_token; /* an admin's or an approver's; NULL if none was kept */
@@ -31,8 +31,8 @@ struct client_request {
     struct span text;
 };
 
-/* Zero for an answer of 2xx, whose JSON goes to `out_answer` if that is given. Otherwise -EACCES for
- * 401, -EPERM for 403, -ENOENT for 404, -EINVAL for any other refusal of this request, and
+/* Zero for an answer of 2xx, whose JSON goes to `out_answer` if that is given. Otherwise -EACCES
+ * for 401, -EPERM for 403, -ENOENT for 404, -EINVAL for any other refusal of this request, and
  * -EHOSTUNREACH if the server is out of reach, broken or stays busy. */
 MUST_CHECK int client_call(struct client *client, const struct client_request *request,
                            json_t **out_answer, struct error *err);

@@ -14,7 +14,7 @@
 #include <inttypes.h>
 
 /* What a stream's folder and small files take on a disk. */
-#define STREAM_OVERHEAD_BYTES (16 * KIB)
+#define STREAM_OVERHEAD_BYTES ((int64_t)16 * 1024)
 
 static void add_gap(struct buf *out, int stream_fd, const char *reason)
 {
@@ -31,7 +31,7 @@ static void add_gap(struct buf *out, int stream_fd, const char *reason)
 /* The gateway may have held records that its supervisor never got. */
 static void end_if_killed(int fd)
 {
-    if (store_is_locked(fd) || spool_read_count(fd, SPOOL_END_FILE) >= 0) {
+    if (store_is_locked(fd) || spool_end(fd) >= 0) {
         return;
     }
     AUTO_ARENA struct arena arena = {0};
@@ -44,16 +44,16 @@ static void end_if_killed(int fd)
     best_effort(spool_save_count(fd, SPOOL_END_FILE, count + 1));
 }
 
-static size_t segment_bytes(int fd, const struct segment *segment)
+static int64_t segment_bytes(int fd, const struct segment *segment)
 {
     struct stat st;
-    return stat_beneath(fd, segment->name, &st) < 0 ? 0 : (size_t)st.st_size;
+    return stat_beneath(fd, segment->name, &st) < 0 ? 0 : st.st_size;
 }
 
-static size_t stream_bytes(struct arena *arena, int fd)
+static int64_t stream_bytes(struct arena *arena, int fd)
 {
     struct segments segments = spool_segments(arena, fd);
-    size_t bytes = STREAM_OVERHEAD_BYTES;
+    int64_t bytes = STREAM_OVERHEAD_BYTES;
     list_each (segment, segments) {
         bytes += segment_bytes(fd, segment);
     }
@@ -61,21 +61,21 @@ static size_t stream_bytes(struct arena *arena, int fd)
 }
 
 /* Whole streams that are dropped leave one behind, which has nothing but their count. */
-static void drop_oldest(const struct client *client, const struct strings *streams, size_t bytes)
+static void drop_oldest(const struct client *client, const struct strings *streams, int64_t bytes)
 {
     AUTO_ARENA struct arena arena = {0};
-    size_t limit = client->enrolment.spool_bytes;
+    int64_t room = (int64_t)client->enrolment.spool_bytes - STREAM_OVERHEAD_BYTES;
     struct strings dropped = {0};
-    struct spool loss = {client->fd, .bytes_max = limit};
-    for (size_t i = 0; i < streams->len && bytes + STREAM_OVERHEAD_BYTES > limit; i++) {
+    struct spool loss = {client->fd, .bytes_max = client->enrolment.spool_bytes};
+    for (size_t i = 0; i < streams->len && bytes > room; i++) {
         AUTO_CLOSE int fd = open_beneath(client->fd, streams->items[i], O_PATH | O_DIRECTORY);
         struct segments segments = spool_segments(&arena, fd);
-        for (size_t at = 0; at + 1 < segments.len && bytes + STREAM_OVERHEAD_BYTES > limit; at++) {
-            bytes -= MIN(bytes, segment_bytes(fd, &segments.items[at]));
+        for (size_t at = 0; at + 1 < segments.len && bytes > room; at++) {
+            bytes -= segment_bytes(fd, &segments.items[at]);
             unlinkat(fd, segments.items[at].name, 0);
         }
-        if (bytes + STREAM_OVERHEAD_BYTES > limit && spool_read_count(fd, SPOOL_END_FILE) >= 0) {
-            bytes -= MIN(bytes, stream_bytes(&arena, fd));
+        if (bytes > room && spool_end(fd) >= 0) {
+            bytes -= stream_bytes(&arena, fd);
             loss.next += spool_unsent(fd);
             strings_add(&arena, &dropped, streams->items[i]);
         }
@@ -90,13 +90,13 @@ void forward_tidy(const struct client *client)
 {
     AUTO_ARENA struct arena arena = {0};
     struct strings streams = spool_streams(&arena, client->fd);
-    size_t bytes = 0;
+    int64_t bytes = 0;
     list_each (stream, streams) {
         AUTO_CLOSE int fd = open_beneath(client->fd, *stream, O_PATH | O_DIRECTORY);
         end_if_killed(fd);
         bytes += stream_bytes(&arena, fd);
     }
-    if (bytes > client->enrolment.spool_bytes) {
+    if (bytes > (int64_t)client->enrolment.spool_bytes) {
         drop_oldest(client, &streams, bytes);
     }
 }
@@ -134,6 +134,9 @@ static void batch_fill(struct batch *batch, const struct segment *segment, uint6
             add_gap(&batch->records, batch->fd, "a damaged record");
         }
     }
+    /* Else after a power cut, the gap would get a number that the server has, and be dropped. */
+    AUTO_CLOSE int fd = batch->count > 0 ? open_regular_beneath(batch->fd, segment->name) : -EBADF;
+    best_effort(fd >= 0 && fsync(fd));
 }
 
 static int batch_send(struct client *client, const struct batch *batch, bool end, struct error *err)
@@ -163,8 +166,8 @@ static int forward_stream(struct client *client, const char *stream, uint64_t *t
     AUTO_ARENA struct arena arena = {0};
     AUTO_CLOSE int fd = open_beneath(client->fd, stream, O_PATH | O_DIRECTORY);
     /* Before the segments are listed: then the last of them is whole if the stream has ended. */
-    int64_t end = spool_read_count(fd, SPOOL_END_FILE);
-    uint64_t sent = (uint64_t)MAX(spool_read_count(fd, SPOOL_SENT_FILE), 0);
+    int64_t end = spool_end(fd);
+    uint64_t sent = spool_sent(fd);
     struct segments segments = spool_segments(&arena, fd);
     bool closed = end == 0;
     for (size_t i = 0; i < segments.len; i++) {

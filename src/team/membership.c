@@ -36,7 +36,8 @@ static int enrol(struct client *client, const char *token, struct error *err)
     client->person_token = str_equal(enrolment->role, "machine") ? NULL : token;
     if (!*enrolment->team || !*enrolment->machine || !*enrolment->signing_key ||
         !*client->machine_token) {
-        return error_set(err, -EPROTO, "%s does not answer as ringfort-server does", enrolment->url);
+        return error_set(err, -EPROTO, "%s does not answer as ringfort-server does",
+                         enrolment->url);
     }
     return 0;
 }

@@ -132,8 +132,10 @@ static int accept_bundle(const struct client *client, json_t *bundle, const stru
         if (str_equal(offered.digest, held->revision.digest)) {
             return 0;
         }
-        r = error_set(err, -EINVAL, "it is no newer than revision %" PRId64 ", which this machine "
-                      "has accepted", held->revision.number);
+        r = error_set(err, -EINVAL,
+                      "it is no newer than revision %" PRId64 ", which this machine "
+                      "has accepted",
+                      held->revision.number);
     }
     if (r < 0) {
         error_prefix(err, "refused revision %" PRId64 " from %s", offered.number,
@@ -169,10 +171,10 @@ static int beat(struct client *client, bool leaving, struct team_status *status,
     outcome->revision = held.revision.number;
     outcome->before = outcome->before < 0 ? held.revision.number : outcome->before;
     AUTO(report_clear)
-    struct report report = {
-        .body = json_pack("{sI ss s[] s[] so*}", "revision", (json_int_t)held.revision.number,
-                          "version", RINGFORT_VERSION, "sandboxes", "requests", "leaving",
-                          leaving ? json_true() : NULL)};
+    struct report report = {.body = json_pack("{sI ss s[] s[] so*}", "revision",
+                                              (json_int_t)held.revision.number, "version",
+                                              RINGFORT_VERSION, "sandboxes", "requests", "leaving",
+                                              leaving ? json_true() : NULL)};
     struct strings streams = spool_streams(client->arena, client->fd);
     list_each (stream, streams) {
         report_run(client, *stream, &held, &report);

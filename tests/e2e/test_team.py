@@ -175,13 +175,14 @@ def test_login_needs_a_verified_server_and_heeds_the_proxy(world, team, authorit
 
 
 def test_the_policy_is_a_layer_and_the_boundary(world, team, origin):
-    data = write(world.home / "data/file", "data\n").parent
+    write(world.home / "data/file", "data\n")
     team.join(hosts=[rule(origin), rule(origin, "other.test")], defaults=False,
               files={"read": ["~/data", "~/not-on-this-machine"]}, env={"set": {"TEAM": "ours"}})
     assert world.inside(f"curl -fso /dev/null {url(origin)}; cat ~/data/file; echo $TEAM; ! getent hosts pypi.org",
                         *world.policy(deny_hosts=["other.test"])) == "data\nours\n"
     world.run("! getent hosts other.test", *world.policy(deny_hosts=["other.test"], defaults=False))
-    for flags in (["--allow-host", "wild.test"], ["--write", data], ["--in-place"], ["--dry-run", "--host-port", "5432"],
+    for flags in (["--allow-host", "wild.test"], ["--read", world.home / "other-repository"], ["--in-place"],
+                  ["--dry-run", "--host-port", "5432"],
                   ["--split", *world.policy(commands={"hosts": [{"host": "wild.test"}]})]):
         assert "exceeds the boundary of the team (revision 1)" in world.run("true", *flags, status=125).stderr
     world.run(f'"$SHELL" -c "curl -fs {url(origin)}"', "--split", *world.policy(commands={"hosts": [rule(origin)]}))
@@ -203,6 +204,7 @@ def test_a_wider_boundary_is_room_for_approvals_and_the_team_sees_them(world, te
     assert "boundary of the team" in world.ringfort("approve", request(world, host="other.test")["id"], status=1).stderr
     world.policy(hosts=[{"host": "other.test"}])
     assert "boundary of the team" in world.ringfort("policy", "reload", status=1).stderr
+    world.policy()
     team("sync")
     assert "local_approval" not in team.drift()
     world.ringfort("approve", request(world, host="a.wild.test")["id"])
@@ -306,10 +308,15 @@ def test_the_consoles_answers_reach_the_held_call_and_the_agent(world, team, ori
     curl = '"$SHELL" -c "curl -s {}"' if split else "curl -s {}"
     shell.send(curl.format(url(origin, "/wanted")))
     team.admin.post(f"/v1/requests/{team.request('origin.test')['id']}/approve")
+    if split:
+        team("sync")  # the other case waits for the run's own
     assert json.loads(shell.output())["path"] == "/wanted"
     if not split:
         shell.send(curl.format(url(origin, "/unwanted", "other.test")))
+        request(world, host="other.test")
+        team("sync")
         team.admin.post(f"/v1/requests/{team.request('other.test')['id']}/deny", {"reason": "use the mirror"})
+        team("sync")
         assert "for the team: use the mirror" in shell.output()
     team("sync")
     assert not requests(world) and not team.admin.get("/v1/requests")["requests"] and not team.drift()
@@ -343,12 +350,12 @@ def test_a_silent_server_keeps_nobody_waiting_and_at_most_two_helpers(world, tea
 
 
 def test_losses_show_as_gaps(world, team, origin):
-    team.join("--spool-mib", "1", hosts=[rule(origin)])
+    team.join("--spool-mib", "1", hosts=[rule(origin, deny=["POST /**"])])
     team.wire.up = False
-    world.run("! getent hosts first.test")
-    total = len(world.log())
-    world.run(f"curl -s '{url(origin, '/' + 'x' * 1000 + '[1-1100]')}' > /dev/null")
-    total += len(world.log())
+    total = 0
+    for script in ("! getent hosts first.test", *[f"curl -sX POST '{url(origin, '/' + 'x' * 1000 + '[1-430]')}'"] * 2):
+        world.run(script)
+        total += len(world.log())
     team("sync", status=2)
     team.settle()
     assert sum(path.stat().st_size for path in team.folder.glob("streams/*/*")) <= 1 << 20
@@ -409,8 +416,7 @@ def test_a_revision_edited_by_the_owner_is_reported_and_replaced(world, team):
 
 
 def test_no_sandbox_sees_the_teams_folder_and_the_supervisor_has_no_token(world, team):
-    room = {"files": {"write": ["~"]}}
-    team.join(boundary=room)
+    team.join(defaults=False, boundary={"files": {"write": ["~"]}})
     world.run(f"cat {world.home}/.npmrc; ! cat {team.folder}/tokens.json; ! ls {team.folder}", "--read", world.home)
     for flags in (["--read", team.folder], ["--write", team.folder], ["--write", world.home]):
         assert "ringfort's own" in world.run("true", *flags, status=125).stderr
@@ -442,8 +448,10 @@ def test_the_server_hears_decisions_and_nothing_else(world, team, origin):
         shell(f"cp canary-tool /tmp/canary-copy; /tmp/canary-copy -s {url(origin, name='a.wild.test')}")
         shell(f"curl -sm 0.1 --unix-socket {door} http://localhost/")
         shell(f"curl -s --request-target '/v1/a#canary-fragment' -X POST {url(origin)}")
-        proposal = shell.local("/v1/proposals", {"reason": "canary-reason", "host": "wild.test",
-                                                 "programs": ["/usr/bin/canary-program"]})
+        proposal = shell.local("/v1/proposals", {"intent_summary": "canary-reason", "operations": [{"addRule": {
+            "rule": {"binaries": [{"path": "/usr/bin/canary-program"}],
+                     "endpoints": [{"host": "wild.test", "access": "read-only"}]}}}]})
+        assert request(world, reason="canary-reason")
         shell.send(f"./canary-tool -s '{url(origin, '/held?canary-held', 'other.test')}'")
         held = request(world, host="other.test")
         team("sync")

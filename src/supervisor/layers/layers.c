@@ -172,7 +172,8 @@ static int read_stack(struct arena *arena, const struct places *places,
     const char *user_file = path_join(arena, places->config, USER_POLICY_FILE);
     *stack = (struct stack){{user_file, user_file, SOURCE_OPTIONAL, .layer.arena = arena},
                             {NULL, PROJECT_POLICY_FILE, SOURCE_OPTIONAL, .layer.arena = arena},
-                            bare_policy(arena), .team.arena = arena};
+                            bare_policy(arena),
+                            .team.arena = arena};
     if (sources->policy_file) {
         stack->chosen = named_file(arena, sources->policy_file,
                                    sources->reloading ? SOURCE_AGAIN : SOURCE_NAMED);
@@ -311,7 +312,8 @@ int layers_load(struct arena *arena, const struct places *places,
         policy_merge(&policy, &sources->agent->layer);
     }
     /* Whoever works in the real project expects its branches and its log. */
-    if (policy.mode == MODE_IN_PLACE && !stack.team.git && !user->git && !chosen->git && policy.hide.len == 0) {
+    if (policy.mode == MODE_IN_PLACE && !stack.team.git && !user->git && !chosen->git &&
+        policy.hide.len == 0) {
         policy.git = GIT_HISTORY;
     }
     if (spelling_check(&policy, sources->project, err) < 0 ||

@@ -1,5 +1,5 @@
-/* Gathers the policy for a run: defaults, the team's, the user's file, the project's or --policy, the
- * approvals kept for the project, flags, and the agent's endpoints. */
+/* Gathers the policy for a run: defaults, the team's, the user's file, the project's or --policy,
+ * the approvals kept for the project, flags, and the agent's endpoints. */
 #pragma once
 
 #include "agents/catalog.h"

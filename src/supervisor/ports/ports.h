@@ -16,8 +16,8 @@ struct ports {
 MUST_CHECK int ports_open(struct ports *ports, struct event_base *events, struct error *err);
 /* One more, while the command runs. One that is published already is left as it is. */
 MUST_CHECK int ports_publish(struct ports *ports, struct port_link link, struct error *err);
-/* Closes each door that `bounds` does not have, and adds its origin to `withdrawn`. If there is one,
- * the open connections of all doors are cut. */
+/* Closes each door that `bounds` does not have, and adds its origin to `withdrawn`. If there is
+ * one, the open connections of all doors are cut. */
 void ports_withdraw(struct ports *ports, const struct policy *bounds, struct strings *withdrawn);
 /* Before the event loop is freed. Accepts ports that failed to open. */
 void ports_clear(struct ports *ports);

@@ -234,7 +234,8 @@ int desk_open(struct desk *desk, struct event_base *events, struct error *err)
                                   .boundary_file = absolute(arena, run->boundary_file)};
         unlinkat(run->workspace.fd, BOOK_FILE, 0);
     }
-    desk->first = desk->written = desk->base = desk->policy = desk->agents ? run->policy.commands : &run->policy;
+    desk->first = desk->written = desk->base = desk->policy =
+        desk->agents ? run->policy.commands : &run->policy;
     desk->bell = (struct bell){run->workspace.project.name, &run->workspace.distrusted,
                                run->context->notifier, .quiet = run->quiet};
     desk->tick = evtimer_new(events, on_tick, desk);

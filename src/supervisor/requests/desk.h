@@ -21,11 +21,11 @@ struct desk {
     struct monitor *monitor;
     struct desk *agents; /* if this desk serves the commands of a split run: the first one */
 
-    struct desk *commands;       /* the reverse; the two share the book and the first one's bell */
-    const struct policy *first;  /* at the start */
+    struct desk *commands;        /* the reverse; the two share the book and the first one's bell */
+    const struct policy *first;   /* at the start */
     const struct policy *written; /* as the files and the team gave it, at the latest change */
-    const struct policy *base;   /* that, less what a team's revision has withdrawn */
-    const struct policy *policy; /* in force: that, and the approvals */
+    const struct policy *base;    /* that, less what a team's revision has withdrawn */
+    const struct policy *policy;  /* in force: that, and the approvals */
     LIST_OF(struct waiter) waiters;
     json_t *denials; /* the latest, newest first */
     struct bell bell;

@@ -154,7 +154,7 @@ static size_t count_missing(struct arena *arena, const struct policy *policy,
 }
 
 const char *desk_describe_change(struct arena *arena, const struct policy *before,
-                                   const struct policy *after)
+                                 const struct policy *after)
 {
     size_t added = count_missing(arena, after, before);
     size_t removed = count_missing(arena, before, after);

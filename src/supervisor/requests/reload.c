@@ -36,8 +36,8 @@ static int check_file(const struct desk *desk, const struct policy *fresh, struc
         err, "read it and start a new run; to reload, keep it outside what the sandbox can write");
 }
 
-void desk_list_waiting(const struct policy *running, const struct policy *fresh,
-                         const char *prefix, struct buf *out)
+void desk_list_waiting(const struct policy *running, const struct policy *fresh, const char *prefix,
+                       struct buf *out)
 {
     AUTO_JSON json_t *before = policy_to_json(running);
     AUTO_JSON json_t *now = policy_to_json(fresh);

@@ -16,9 +16,10 @@ int enrolment_explain(int code, const char *file, struct error *err)
         return error_remedy(err, "upgrade ringfort");
     }
     /* Never -ENOENT or -EPERM, which mean other things to those who load a policy. */
-    error_fill(err, -EBADMSG, false, "this machine is in a team, but " TEAM_FOLDER "/%s in "
-               "ringfort's state folder cannot be used: %s", file,
-               code == -EBADMSG ? "it is damaged" : strerror(-code));
+    error_fill(err, -EBADMSG, false,
+               "this machine is in a team, but " TEAM_FOLDER "/%s in "
+               "ringfort's state folder cannot be used: %s",
+               file, code == -EBADMSG ? "it is damaged" : strerror(-code));
     return error_remedy(err, "%s, or `ringfort team logout` leaves the team",
                         str_equal(file, TEAM_POLICY_FILE)
                             ? "`ringfort team sync` fetches it again"
@@ -67,12 +68,12 @@ int enrolment_read(struct arena *arena, int team_fd, struct enrolment *out_enrol
 
 int enrolment_save(int team_fd, const struct enrolment *enrolment)
 {
-    AUTO_JSON json_t *record = json_pack(
-        "{so so so so so so sb sI}", "url", json_text(enrolment->url), "team",
-        json_text(enrolment->team), "machine", json_text(enrolment->machine), "name",
-        json_text(enrolment->name), "role", json_text(enrolment->role), "signing_key",
-        json_text(enrolment->signing_key), "ca", enrolment->has_ca, "spool_bytes",
-        (json_int_t)enrolment->spool_bytes);
+    AUTO_JSON json_t *record =
+        json_pack("{so so so so so so sb sI}", "url", json_text(enrolment->url), "team",
+                  json_text(enrolment->team), "machine", json_text(enrolment->machine), "name",
+                  json_text(enrolment->name), "role", json_text(enrolment->role), "signing_key",
+                  json_text(enrolment->signing_key), "ca", enrolment->has_ca, "spool_bytes",
+                  (json_int_t)enrolment->spool_bytes);
     return stored_save(team_fd, TEAM_ENROLMENT_FILE, record, true);
 }
 
@@ -81,10 +82,9 @@ struct team_revision team_revision_of(struct arena *arena, const json_t *bundle)
     struct team_revision revision = {
         number_at(bundle, "revision"), text_at(arena, bundle, "published"),
         text_at(arena, bundle, "document"), .boundary = text_at(arena, bundle, "boundary")};
-    revision.digest =
-        arena_printf(arena, "%" PRId64 "-%016" PRIx64 "-%016" PRIx64, revision.number,
-                     span_hash(span_of(revision.document ? revision.document : "")),
-                     span_hash(span_of(revision.boundary ? revision.boundary : "")));
+    revision.digest = arena_printf(arena, "%" PRId64 "-%016" PRIx64 "-%016" PRIx64, revision.number,
+                                   span_hash(span_of(revision.document ? revision.document : "")),
+                                   span_hash(span_of(revision.boundary ? revision.boundary : "")));
     return revision;
 }
 
@@ -135,10 +135,9 @@ struct team_status team_status_read(struct arena *arena, int team_fd)
     AUTO_JSON json_t *record = NULL;
     best_effort(stored_load(team_fd, TEAM_STATUS_FILE, &record));
     int64_t poll_ms = number_at(record, "poll_ms");
-    return (struct team_status){MAX(number_at(record, "attempted_ms"), 0),
-                                MAX(number_at(record, "synced_ms"), 0),
-                                poll_ms > 0 ? poll_ms : POLL_MS_USUAL,
-                                text_at(arena, record, "failure")};
+    return (struct team_status){
+        MAX(number_at(record, "attempted_ms"), 0), MAX(number_at(record, "synced_ms"), 0),
+        poll_ms > 0 ? poll_ms : POLL_MS_USUAL, text_at(arena, record, "failure")};
 }
 
 void team_status_save(int team_fd, const struct team_status *status)

@@ -23,9 +23,10 @@ static void on_record(void *owner, const struct journal *from, const struct jour
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf line = {0};
     struct journal_entry sent = redact_entry(&arena, entry);
-    sent.program = entry->program && liaison->hooks.name_program
-                       ? liaison->hooks.name_program(liaison->hooks.owner, from->side, entry->program)
-                       : NULL;
+    sent.program =
+        entry->program && liaison->hooks.name_program
+            ? liaison->hooks.name_program(liaison->hooks.owner, from->side, entry->program)
+            : NULL;
     journal_format(from, &sent, &line);
     buf_add_text(&line, ",\"team_revision\":");
     buf_add_decimal(&line, (uint64_t)liaison->revision);
@@ -83,12 +84,12 @@ static void take_answers(const struct liaison *liaison)
 static bool report(struct liaison *liaison)
 {
     json_t *requests = json_array();
-    bool awaited =
-        liaison->hooks.list_requests && liaison->hooks.list_requests(liaison->hooks.owner, requests);
+    bool awaited = liaison->hooks.list_requests &&
+                   liaison->hooks.list_requests(liaison->hooks.owner, requests);
     AUTO_JSON json_t *run =
         json_pack("{so sI ss ss so}", "sandbox", json_text(liaison->journal->sandbox),
-                  "team_revision", (json_int_t)liaison->revision, "digest", liaison->digest, "state",
-                  liaison->state ? liaison->state : "current", "requests", requests);
+                  "team_revision", (json_int_t)liaison->revision, "digest", liaison->digest,
+                  "state", liaison->state ? liaison->state : "current", "requests", requests);
     AUTO_JSON json_t *stored = json_copy(run);
     if (!json_equal(run, liaison->reported) &&
         stored_save(liaison->spool.fd, SPOOL_RUN_FILE, stored, false) == 0) {

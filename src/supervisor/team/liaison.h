@@ -1,6 +1,7 @@
-/* Keeps a long-lived process in touch with its team, by way of files and of ringfort-team: it spools
- * a journal's records, reports, starts a sync when one is due, and notices what that brought.
- * It uses no network, and touches no file until there is a record or the first tick has come. */
+/* Keeps a long-lived process in touch with its team, by way of files and of ringfort-team: it
+ * spools a journal's records, reports, starts a sync when one is due, and notices what that
+ * brought. It uses no network, and touches no file until there is a record or the first tick has
+ * come. */
 #pragma once
 
 #include "journal/journal.h"

@@ -21,8 +21,9 @@ static const char *name_program(void *owner, const char *side, const char *progr
     const char *name = map_get(known, span_of(program));
     if (!name && known->len < PROGRAMS_MAX) {
         program = arena_strdup(lasting, program);
-        name = redact_program(lasting, side && run->sibling ? &run->sibling->run.layout : &run->layout,
-                              &run->workspace.distrusted, program);
+        name =
+            redact_program(lasting, side && run->sibling ? &run->sibling->run.layout : &run->layout,
+                           &run->workspace.distrusted, program);
         map_put(lasting, known, span_of(program), name);
     }
     return name ? name : PROGRAM_OF_SANDBOX;
@@ -92,9 +93,9 @@ void member_open(struct member *member, struct event_base *events)
     }
     member->events = events;
     member->first_layer = member->layer = &run->sources.team->layer;
-    member->liaison =
-        (struct liaison){&run->context->places, &run->journal,
-                         .hooks = {member_revise, list_requests, take_answers, name_program, member}};
+    member->liaison = (struct liaison){
+        &run->context->places, &run->journal,
+        .hooks = {member_revise, list_requests, take_answers, name_program, member}};
     liaison_open(&member->liaison, &run->sources.team->enrolment, events);
 }
 
@@ -124,10 +125,10 @@ int member_obey(struct member *member, struct buf *out_answer, struct error *err
         return error_code(err);
     }
     liaison_attend(&member->liaison);
-    AUTO_JSON json_t *answer = json_pack(
-        "{sI ss so}", "team_revision", (json_int_t)member->liaison.revision, "state",
-        member->liaison.state ? member->liaison.state : "current", "notes",
-        json_texts(&member->notes));
+    AUTO_JSON json_t *answer =
+        json_pack("{sI ss so}", "team_revision", (json_int_t)member->liaison.revision, "state",
+                  member->liaison.state ? member->liaison.state : "current", "notes",
+                  json_texts(&member->notes));
     json_add_to(out_answer, answer, JSON_COMPACT);
     return 0;
 }
@@ -140,7 +141,8 @@ void member_close(struct member *member)
         notify(context->alarm, "some records could not be kept for the team: %s", strerror(-r));
     }
     list_each (note, member->notes) {
-        notify(context->notifier, "revision %" PRId64 " of the team's policy came during the run; %s",
+        notify(context->notifier,
+               "revision %" PRId64 " of the team's policy came during the run; %s",
                member->liaison.revision, *note);
     }
 }

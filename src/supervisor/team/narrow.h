@@ -9,4 +9,5 @@ void narrow_swap_layer(struct policy *policy, const struct policy *old, const st
 /* Takes from each local rule that cannot be proved within `bounds` all that it grants, and closes
  * the hosts of each key that cannot. Adds each origin to `withdrawn`. If the result is still not
  * proved within, or `bounds` is NULL, no rule grants anything and it returns false. */
-bool narrow_to_bounds(struct policy *policy, const struct policy *bounds, struct strings *withdrawn);
+bool narrow_to_bounds(struct policy *policy, const struct policy *bounds,
+                      struct strings *withdrawn);

@@ -69,7 +69,8 @@ struct journal_entry redact_entry(struct arena *arena, const struct journal_entr
 {
     struct journal_entry out = *entry;
     /* Without a method it is no URL's, but that of a socket on the host. */
-    out.path = entry->method && entry->path ? cut(arena, entry->path, "?#", REDACTED_PATH_MAX) : NULL;
+    out.path =
+        entry->method && entry->path ? cut(arena, entry->path, "?#", REDACTED_PATH_MAX) : NULL;
     out.rule = entry->rule ? redact_rule(entry->rule) : NULL;
     out.reason = entry->reason ? redact_reason(arena, entry) : NULL;
     return out;

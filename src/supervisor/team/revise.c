@@ -66,7 +66,8 @@ static void revise_side(struct revision *revision, struct desk *desk, struct por
     desk_enforce(desk, policy, NULL);
     const char *reason =
         arena_printf(arena, "team revision %" PRId64 ": %s", revision->number, change);
-    journal_add_event(desk->monitor->journal, &(struct journal_entry){true, "reload", .reason = reason},
+    journal_add_event(desk->monitor->journal,
+                      &(struct journal_entry){true, "reload", .reason = reason},
                       policy_revision(policy, arena));
     best_effort(journal_flush(&run->journal));
     desk_settle(desk);

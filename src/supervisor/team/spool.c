@@ -74,12 +74,23 @@ size_t spool_read_segment(int stream_fd, const struct segment *segment, struct b
     return count;
 }
 
-int64_t spool_read_count(int stream_fd, const char *file)
+static int64_t read_count(int stream_fd, const char *file)
 {
     AUTO_JSON json_t *record = NULL;
     const json_t *count =
         stored_load(stream_fd, file, &record) < 0 ? NULL : json_object_get(record, "count");
     return json_is_integer(count) ? MAX(json_integer_value(count), -1) : -1;
+}
+
+int64_t spool_end(int stream_fd)
+{
+    return read_count(stream_fd, SPOOL_END_FILE);
+}
+
+uint64_t spool_sent(int stream_fd)
+{
+    int64_t sent = read_count(stream_fd, SPOOL_SENT_FILE);
+    return (uint64_t)MAX(sent, 0);
 }
 
 int spool_save_count(int stream_fd, const char *file, uint64_t count)
@@ -90,7 +101,7 @@ int spool_save_count(int stream_fd, const char *file, uint64_t count)
 
 uint64_t spool_count(int stream_fd)
 {
-    int64_t end = spool_read_count(stream_fd, SPOOL_END_FILE);
+    int64_t end = spool_end(stream_fd);
     if (end >= 0) {
         return (uint64_t)end;
     }
@@ -99,13 +110,15 @@ uint64_t spool_count(int stream_fd)
     struct segments segments = spool_segments(&arena, stream_fd);
     const struct segment *last = segments.len > 0 ? &segments.items[segments.len - 1] : NULL;
     uint64_t written = last ? last->first + spool_read_segment(stream_fd, last, &lines) : 0;
-    return MAX(written, (uint64_t)MAX(spool_read_count(stream_fd, SPOOL_SENT_FILE), 0));
+    uint64_t sent = spool_sent(stream_fd);
+    return MAX(written, sent);
 }
 
 uint64_t spool_unsent(int stream_fd)
 {
-    uint64_t sent = (uint64_t)MAX(spool_read_count(stream_fd, SPOOL_SENT_FILE), 0);
-    return MAX(spool_count(stream_fd), sent) - sent;
+    uint64_t sent = spool_sent(stream_fd);
+    uint64_t count = spool_count(stream_fd);
+    return count > sent ? count - sent : 0;
 }
 
 uint64_t spool_total_unsent(int team_fd)

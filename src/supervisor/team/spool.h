@@ -64,8 +64,10 @@ struct segments spool_segments(struct arena *arena, int stream_fd);
 NOT_NULL const char *spool_segment_name(struct arena *arena, uint64_t first);
 /* Adds the segment's whole lines to `out`, and returns their number. */
 size_t spool_read_segment(int stream_fd, const struct segment *segment, struct buf *out);
-/* The number in end.json or sent.json; -1 if there is none. */
-int64_t spool_read_count(int stream_fd, const char *file);
+/* How many records it has in all; -1 until it has ended. */
+int64_t spool_end(int stream_fd);
+uint64_t spool_sent(int stream_fd);
+/* Writes end.json or sent.json. */
 MUST_CHECK int spool_save_count(int stream_fd, const char *file, uint64_t count);
 /* The number that the stream's next record would have. */
 uint64_t spool_count(int stream_fd);
