@@ -166,10 +166,46 @@ static int compare_ports(const void *a, const void *b)
     return *(const uint16_t *)a - *(const uint16_t *)b;
 }
 
+static bool same_routes(const struct routes *a, const struct routes *b)
+{
+    bool same = a->len == b->len;
+    for (size_t i = 0; same && i < a->len; i++) {
+        same = str_equal(a->items[i].method, b->items[i].method) &&
+               str_equal(a->items[i].path, b->items[i].path);
+    }
+    return same;
+}
+
+/* But for their hosts, which both match the name. Programs and addresses are left to the proof. */
+static bool same_plain_rule(const struct host_rule *a, const struct host_rule *b)
+{
+    return !a->names_programs && !b->names_programs && a->addresses.len + b->addresses.len == 0 &&
+           a->access == b->access && a->any_port == b->any_port && a->ports.len == b->ports.len &&
+           (a->ports.len == 0 ||
+            memcmp(a->ports.items, b->ports.items, a->ports.len * sizeof *a->ports.items) == 0) &&
+           same_routes(&a->allow, &b->allow) && same_routes(&a->deny, &b->deny);
+}
+
+/* A team's policy is its own boundary, so at each start most names have the same rules twice. */
+static bool has_same_rules(const struct survey *survey, const struct listing *listing)
+{
+    bool same = survey->blank[OUTER].deny_hosts.len == 0 &&
+                listing->rules[INNER].len == listing->rules[OUTER].len;
+    for (size_t i = 0; same && i < listing->rules[INNER].len; i++) {
+        const struct host_rule *rule = listing->rules[INNER].items[i];
+        same = budget_spend(&survey->prover->budget, 1 + rule->ports.len + rule->allow.len + rule->deny.len) &&
+               same_plain_rule(rule, listing->rules[OUTER].items[i]);
+    }
+    return same;
+}
+
 static bool try_name(struct survey *survey, const char *name)
 {
     AUTO_ARENA struct arena arena = {0};
     struct listing listing = look_up(&arena, survey, name);
+    if (has_same_rules(survey, &listing)) {
+        return budget_spend(&survey->prover->budget, NAME_COST);
+    }
     LIST_OF(uint16_t) ports = {0};
     for (size_t side = 0; listing.rules[INNER].len > 0 && side < SIDES; side++) {
         list_each (rule, listing.rules[side]) {

@@ -9,13 +9,18 @@
 #include <sys/stat.h>
 
 /* The user's own catalog entries can name any host, so one counts only if the boundary names it.
- * In a boundary that is not the user's own, a built-in name means the built-in entry. */
-static int admit_agents(struct policy *policy, const char *config, bool is_own, struct error *err)
+ * In a boundary that is not the user's own, a built-in name means the built-in entry. If
+ * `only` is given and the boundary names no agents, the others are left out. */
+static int admit_agents(struct policy *policy, const char *config, bool is_own, const char *only,
+                        struct error *err)
 {
     struct strings built_in = catalog_names(policy->arena, NULL);
     struct strings names = policy->agents_origin ? policy->agents : built_in;
     strings_sort(&names);
     list_each (name, names) {
+        if (only && !policy->agents_origin && !str_equal(*name, only)) {
+            continue;
+        }
         struct agent agent;
         bool as_changed = policy->agents_origin && (is_own || !strings_contain(&built_in, *name));
         if (catalog_load(policy->arena, as_changed ? config : NULL, *name, &agent, err) < 0) {
@@ -54,7 +59,7 @@ static int complete(struct arena *arena, const struct ground *ground, struct bou
     struct policy policy = file->policy;
     const char *config = ground->places->config;
     bool is_own = str_equal(file->name, path_join(arena, config, USER_BOUNDARY_FILE));
-    if (admit_agents(&policy, config, is_own, err) < 0) {
+    if (admit_agents(&policy, config, is_own, file->only_agent, err) < 0) {
         error_prefix(err, "cannot use the boundary");
         return error_code(err);
     }
@@ -98,6 +103,9 @@ int boundary_set_team(struct arena *arena, struct boundary *boundary,
     struct boundary_file file = {
         arena_printf(arena, "of the team (revision %" PRId64 ")", enrolment->revision.number),
         .is_teams = true};
+    if (sources->choose_login && !sources->reloading && !sources->team->bounds.agents_origin) {
+        file.only_agent = sources->agent ? sources->agent->name : "";
+    }
     struct layer_sources quiet = *sources; /* its layer has said what there is to say */
     quiet.notifier = &(struct notifier){0};
     if (layers_complete_alone(arena, boundary->ground.places, &quiet, &sources->team->bounds,
@@ -195,6 +203,14 @@ struct boundary_proof boundary_prove(struct arena *arena, const struct boundary 
     struct boundary_proof found = {.proof.result = PROOF_WITHIN};
     list_each (file, boundary->files) {
         struct proof proof = prove_file(arena, &boundary->ground, &resolved, &file->policy);
+        if (proof.result != PROOF_WITHIN && file->only_agent) {
+            struct policy whole = {.arena = arena};
+            struct error ignored;
+            policy_merge(&whole, &file->policy);
+            if (admit_agents(&whole, NULL, false, NULL, &ignored) == 0) {
+                proof = prove_file(arena, &boundary->ground, &resolved, &whole);
+            }
+        }
         proof.work += found.proof.work;
         found.proof.work = proof.work;
         if (proof.result != PROOF_WITHIN) {

@@ -12,6 +12,9 @@ struct boundary_file {
     struct strings places; /* each link on the way to the file, and last the file */
     struct policy policy;  /* resolved, and with the agents that it admits */
     bool is_teams;         /* which is in no file, and so has no `places` */
+    /* Reading the whole catalog would slow every start in a team. If this is set, `policy` has just
+     * that agent, and a proof that fails is tried again with all. */
+    const char *only_agent;
 };
 
 /* Read once, so that a change to a file in mid-run cannot widen it. */
