@@ -21,11 +21,12 @@ def machine(rules: int, enrol: bool) -> Iterator[Bench]:
         yield bench
         return
     data = bench.home / "data"
-    with subprocess.Popen([f"{RINGFORT}-server", "--listen", "127.0.0.1:0", "--data", data], env={},
-                          stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen([f"{RINGFORT}-server", "--listen", "127.0.0.1:0", "--data", data],
+                          env=bench.env, stderr=subprocess.PIPE, text=True) as server:
         try:
             assert server.stderr
-            url = next(found[1] for line in server.stderr if (found := re.search(r"listening on (\S+)", line)))
+            url = next(found[1] for line in server.stderr
+                       if (found := re.search(r"listening on (\S+)", line)))
             bench.run(RINGFORT, "team", "login", url, "--token-file", str(data / "admin-token"))
             bench.run(RINGFORT, "team", "publish", str(policy))
             yield bench

@@ -107,7 +107,7 @@ static int read_login(const struct args *args, json_t *input, struct error *err)
     uname(&system);
     json_object_update_new(input, json_pack("{so sI so*}", "name",
                                             json_text(name ? name : system.nodename), "spool_bytes",
-                                            (json_int_t)(spool_mib * MIB), "ca", ca));
+                                            (json_int_t)spool_mib * (json_int_t)MIB, "ca", ca));
     if (ca_file && !strstr(json_get_text(input, "ca", ""), "CERTIFICATE-----")) {
         return error_set(err, -EINVAL, "%s holds no certificate in PEM", ca_file);
     }

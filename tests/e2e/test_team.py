@@ -79,7 +79,8 @@ class Team:
         return {entry["kind"] for entry in self.admin.get("/v1/drift")["drift"]}
 
     def request(self, host):
-        [found] = wait_until(lambda: [r for r in self.admin.get("/v1/requests")["requests"] if r["host"] == host])
+        [found] = wait_until(
+            lambda: [r for r in self.admin.get("/v1/requests")["requests"] if r["host"] == host])
         return found
 
 
@@ -108,7 +109,8 @@ def test_from_an_empty_server_to_the_logout(world, team, origin):
     assert "no policy yet" in team("login", team.server.url + "/", input=team.admin.token + "\n").stderr
     world.run("getent hosts other.test", "--allow-host", "other.test")
     text = f"version: 1  # ours\nhosts:\n  - {{host: origin.test, port: {origin.port}}}\n"
-    assert "bad.yaml:2:1" in team("publish", write(world.root / "bad.yaml", "version: 1\nhots: []\n"), status=2).stderr
+    bad = write(world.root / "bad.yaml", "version: 1\nhots: []\n")
+    assert "bad.yaml:2:1" in team("publish", bad, status=2).stderr
     said = team("publish", write(world.root / "team.yaml", text), "--note", "first").stderr
     assert "published revision 1" in said and "origin.test" in said
     assert team("show").stdout == text and "revision 1" in team("status").stdout
@@ -128,7 +130,7 @@ def test_from_an_empty_server_to_the_logout(world, team, origin):
 def test_tokens_have_roles_and_a_revoked_machine_keeps_its_revision(world, team, origin):
     team.join(hosts=[rule(origin)])
     token = write(world.root / "token", team("token", "create", "laptops").stdout)
-    [made] = [entry for entry in json.loads(team("token", "list", "--json").stdout) if entry["name"] == "laptops"]
+    [made] = [t for t in json.loads(team("token", "list", "--json").stdout) if t["name"] == "laptops"]
     other = World(world.root / "other")
     other.env["SSL_CERT_FILE"] = world.env["SSL_CERT_FILE"]
     other.ringfort("team", "login", team.wire.url, "--token-file", token, "--name", "second")
@@ -164,11 +166,12 @@ def test_login_needs_a_verified_server_and_heeds_the_proxy(world, team, authorit
     assert "use https" in login(team.wire.url.replace("https", "http"), status=2)
     assert "not a server's address" in login("origin.test", status=2)
     assert "--ca FILE" in login(team.wire.url, status=2)
-    assert "cannot verify" in login(team.wire.url.replace("origin", "misnamed"), "--ca", authority.certificate, status=2)
+    ca = ["--ca", authority.certificate]
+    assert "cannot verify" in login(team.wire.url.replace("origin", "misnamed"), *ca, status=2)
     assert "does not hold a token" in team("login", team.wire.url, status=2).stderr
     assert not team.wire.heard and not list(world.state.glob("team*"))
     with Listener(connect) as proxy:
-        login(team.wire.url, "--ca", authority.certificate, env={"https_proxy": f"http://192.0.2.1:{proxy.port}"})
+        login(team.wire.url, *ca, env={"https_proxy": f"http://192.0.2.1:{proxy.port}"})
         assert proxy.connections == len(team.wire.heard) > 0
     team("sync")
     assert "team logout" in login(team.server.url, status=2)
@@ -178,14 +181,15 @@ def test_the_policy_is_a_layer_and_the_boundary(world, team, origin):
     write(world.home / "data/file", "data\n")
     team.join(hosts=[rule(origin), rule(origin, "other.test")], defaults=False,
               files={"read": ["~/data", "~/not-on-this-machine"]}, env={"set": {"TEAM": "ours"}})
-    assert world.inside(f"curl -fso /dev/null {url(origin)}; cat ~/data/file; echo $TEAM; ! getent hosts pypi.org",
-                        *world.policy(deny_hosts=["other.test"])) == "data\nours\n"
+    script = f"curl -fso /dev/null {url(origin)}; cat ~/data/file; echo $TEAM; ! getent hosts pypi.org"
+    assert world.inside(script, *world.policy(deny_hosts=["other.test"])) == "data\nours\n"
     world.run("! getent hosts other.test", *world.policy(deny_hosts=["other.test"], defaults=False))
     for flags in (["--allow-host", "wild.test"], ["--read", world.home / "other-repository"], ["--in-place"],
                   ["--dry-run", "--host-port", "5432"],
                   ["--split", *world.policy(commands={"hosts": [{"host": "wild.test"}]})]):
         assert "exceeds the boundary of the team (revision 1)" in world.run("true", *flags, status=125).stderr
-    world.run(f'"$SHELL" -c "curl -fs {url(origin)}"', "--split", *world.policy(commands={"hosts": [rule(origin)]}))
+    world.run(f'"$SHELL" -c "curl -fs {url(origin)}"', "--split",
+              *world.policy(commands={"hosts": [rule(origin)]}))
     assert "in a team" in world.ringfort("srt", "true", status=1).stderr
     assert "team policy:1" in world.ringfort("policy", "compile").stdout
     assert "within the boundary of the team" in world.ringfort("policy", "check").stdout
@@ -201,7 +205,8 @@ def test_a_wider_boundary_is_room_for_approvals_and_the_team_sees_them(world, te
     team.join(boundary={"hosts": [{"host": "*.wild.test"}, {"host": "origin.test"}]})
     shell = Shell(world, *world.policy())
     shell("getent hosts a.wild.test other.test origin.test")
-    assert "boundary of the team" in world.ringfort("approve", request(world, host="other.test")["id"], status=1).stderr
+    beyond = request(world, host="other.test")["id"]
+    assert "boundary of the team" in world.ringfort("approve", beyond, status=1).stderr
     world.policy(hosts=[{"host": "other.test"}])
     assert "boundary of the team" in world.ringfort("policy", "reload", status=1).stderr
     world.policy()
@@ -211,7 +216,8 @@ def test_a_wider_boundary_is_room_for_approvals_and_the_team_sees_them(world, te
     assert shell("getent hosts a.wild.test") and not shell("getent hosts other.test")
     shell.finish()
     world.ringfort("approve", request(world, host="origin.test")["id"])
-    wait_until(lambda: [r["host"] for r in team.records("kind=approval&action=allow")] == ["a.wild.test", "origin.test"])
+    wait_until(lambda: [r["host"] for r in team.records("kind=approval&action=allow")]
+               == ["a.wild.test", "origin.test"])
     assert "local_approval" in team.drift()
 
 
@@ -221,7 +227,8 @@ def test_only_newer_revisions_with_the_pinned_signature_are_taken(world, team, t
     with Server(tmp_path / "strangers") as strangers:
         theirs = [strangers.publish(old["document"]) for _ in range(3)][-1]
         for team.wire.bundle, cause in (
-            (old, "no newer than revision 2"), ({**old, "revision": 3}, "signature"), (theirs, "another team's"),
+            (old, "no newer than revision 2"), ({**old, "revision": 3}, "signature"),
+            (theirs, "another team's"),
             ({**theirs, "team": old["team"]}, "signature"), ({"revision": 9}, "not a signed revision"),
             ({**team.admin.get("/v1/policy"), "boundary": old["document"]}, "signature"),
         ):
@@ -242,7 +249,8 @@ def test_a_running_sandbox_follows_the_team_by_itself(world, team, origin):
     go_on = slow_stream(origin, "/stream")
     team.join(hosts=[rule(origin)])
     shell = Shell(world)
-    shell(f"(curl -sN {url(origin, '/stream')} || echo cut) > /tmp/out & until [ -s /tmp/out ]; do sleep 0.01; done")
+    shell(f"(curl -sN {url(origin, '/stream')} || echo cut) > /tmp/out &"
+          "until [ -s /tmp/out ]; do sleep 0.01; done")
     write(world.project / "ringfort.yaml", "not read again: [")
     team.publish(hosts=[rule(origin, "other.test")])
     assert shell("wait; cat /tmp/out") == "first\ncut"
@@ -259,7 +267,8 @@ def test_a_narrower_revision_takes_what_it_can_and_names_the_rest(world, team, o
         key = {"env": "TOKEN", "hosts": [f"other.test:{origin.port}"]}
         held = {"hosts": [rule(origin, "other.test")], "keys": [key], "files": {"read": ["~/data"]},
                 "ports": {"host": [local.port]}}
-        room = {**held, "hosts": [*held["hosts"], rule(origin), {"host": "**.wild.test"}, {"host": "wild.test"}]}
+        wild = [{"host": "**.wild.test"}, {"host": "wild.test"}]
+        room = {**held, "hosts": [*held["hosts"], rule(origin), *wild]}
         team.join(boundary=room, **held)
         shell = Shell(world, "--allow-host", f"origin.test:{origin.port}", "--allow-host", "wild.test")
         shell("getent hosts a.wild.test")
@@ -279,7 +288,8 @@ def test_a_narrower_revision_takes_what_it_can_and_names_the_rest(world, team, o
         assert request(world, host="a.wild.test")
         team.publish(boundary=room, **held)
         team("sync")
-        assert reach() == ["200", "200", "000", False, True] and team.status()["sandboxes"][0]["state"] != "different"
+        assert reach() == ["200", "200", "000", False, True]
+        assert team.status()["sandboxes"][0]["state"] != "different"
         team.publish(boundary={**room, "env": {"pass": ["A"]}}, **held, env={"pass": ["A"]})
         assert "next run: env.pass" in team("sync").stderr and "old_policy" in team.drift()
         assert "next run: env.pass" in shell.finish()
@@ -353,7 +363,8 @@ def test_losses_show_as_gaps(world, team, origin):
     team.join("--spool-mib", "1", hosts=[rule(origin, deny=["POST /**"])])
     team.wire.up = False
     total = 0
-    for script in ("! getent hosts first.test", *[f"curl -sX POST '{url(origin, '/' + 'x' * 1000 + '[1-430]')}'"] * 2):
+    many = f"curl -sX POST '{url(origin, '/' + 'x' * 1000 + '[1-430]')}'"
+    for script in ("! getent hosts first.test", many, many):
         world.run(script)
         total += len(world.log())
     team("sync", status=2)
@@ -380,7 +391,8 @@ def test_losses_show_as_gaps(world, team, origin):
 def test_a_damaged_enrolment_stops_runs_and_names_the_way_out(world, team):
     team.join(hosts=[{"host": "origin.test"}])
     policy = team.folder / "policy.json"
-    for damage in (lambda: policy.write_text(policy.read_text().replace("origin.test", "other.test")), policy.unlink):
+    for damage in (lambda: policy.write_text(policy.read_text().replace("origin.test", "other.test")),
+                   policy.unlink):
         damage()
         assert "team sync" in world.run("true", status=125).stderr
         team("sync")
@@ -403,21 +415,29 @@ def test_a_revision_edited_by_the_owner_is_reported_and_replaced(world, team):
             value = (value ^ byte) * 0x100000001b3 % 2 ** 64
         return f"{value:016x}"
 
+    def edit(document):
+        stored = json.loads((team.folder / "policy.json").read_text())
+        stored["bundle"]["document"], stored["digest"] = document, f"1-{fnv(document)}-{fnv('')}"
+        write(team.folder / "policy.json", json.dumps(stored))
+
     team.join()
-    stored = json.loads((team.folder / "policy.json").read_text())
-    document = stored["bundle"]["document"] = '{"version": 1, "hosts": [{"host": "other.test"}]}'
-    write(team.folder / "policy.json", json.dumps({**stored, "digest": f"1-{fnv(document)}-{fnv('')}"}))
     team.wire.up = False
+    edit("{version: 1, hosts: [{host: other.test}]}")
     shell = Shell(world)
-    assert shell("getent hosts other.test")
+    assert shell("getent hosts other.test") and shell("getent hosts pypi.org")
+    edit("{version: 1, key_of_a_later_release: 1}")
+    assert "upgrade" in world.run("true", status=125).stderr
+    assert "the network is cut" in team("status").stdout and not shell("getent hosts pypi.org")
     team.wire.up = True
     team("sync")
-    assert "different_policy" in team.drift() and not shell("getent hosts other.test")
+    assert "different_policy" in team.drift()
+    assert shell("getent hosts pypi.org") and not shell("getent hosts other.test")
 
 
-def test_no_sandbox_sees_the_teams_folder_and_the_supervisor_has_no_token(world, team):
+def test_no_sandbox_sees_the_teams_folder(world, team):
     team.join(defaults=False, boundary={"files": {"write": ["~"]}})
-    world.run(f"cat {world.home}/.npmrc; ! cat {team.folder}/tokens.json; ! ls {team.folder}", "--read", world.home)
+    world.run(f"cat {world.home}/.npmrc; ! cat {team.folder}/tokens.json; ! ls {team.folder}",
+              "--read", world.home)
     for flags in (["--read", team.folder], ["--write", team.folder], ["--write", world.home]):
         assert "ringfort's own" in world.run("true", *flags, status=125).stderr
     assert "libssl" not in world.host(f"ldd {PREFIX}/bin/ringfort")
@@ -434,7 +454,8 @@ def test_the_server_hears_decisions_and_nothing_else(world, team, origin):
     common = {"hosts": [rule(origin, allow=["POST /v1/**"])], "unlisted": "ask",
               "keys": [{"env": "TOKEN", "hosts": [f"origin.test:{origin.port}"]}]}
     team.join(**common, boundary={**common, "hosts": [*common["hosts"], rule(origin, "*.wild.test")],
-                                  "workspace": {"mode": "in-place"}, "files": {"sockets": [f"{world.root}/link.sock"]}})
+                                  "workspace": {"mode": "in-place"},
+                                  "files": {"sockets": [f"{world.root}/link.sock"]}})
     (world.root / "link.sock").symlink_to(door)
     policy = write(world.root / "canary-policy.yaml", json.dumps({
         "version": 1, "hosts": [rule(origin, "a.wild.test")], "files": {"sockets": [str(door)]}}))
@@ -448,9 +469,10 @@ def test_the_server_hears_decisions_and_nothing_else(world, team, origin):
         shell(f"cp canary-tool /tmp/canary-copy; /tmp/canary-copy -s {url(origin, name='a.wild.test')}")
         shell(f"curl -sm 0.1 --unix-socket {door} http://localhost/")
         shell(f"curl -s --request-target '/v1/a#canary-fragment' -X POST {url(origin)}")
-        proposal = shell.local("/v1/proposals", {"intent_summary": "canary-reason", "operations": [{"addRule": {
-            "rule": {"binaries": [{"path": "/usr/bin/canary-program"}],
-                     "endpoints": [{"host": "wild.test", "access": "read-only"}]}}}]})
+        proposal = shell.local("/v1/proposals", {
+            "intent_summary": "canary-reason",
+            "operations": [{"addRule": {"rule": {"binaries": [{"path": "/usr/bin/canary-program"}],
+                                                 "endpoints": [{"host": "wild.test", "access": "full"}]}}}]})
         assert request(world, reason="canary-reason")
         shell.send(f"./canary-tool -s '{url(origin, '/held?canary-held', 'other.test')}'")
         held = request(world, host="other.test")

@@ -193,7 +193,8 @@ static bool has_same_rules(const struct survey *survey, const struct listing *li
                 listing->rules[INNER].len == listing->rules[OUTER].len;
     for (size_t i = 0; same && i < listing->rules[INNER].len; i++) {
         const struct host_rule *rule = listing->rules[INNER].items[i];
-        same = budget_spend(&survey->prover->budget, 1 + rule->ports.len + rule->allow.len + rule->deny.len) &&
+        same = budget_spend(&survey->prover->budget,
+                            1 + rule->ports.len + rule->allow.len + rule->deny.len) &&
                same_plain_rule(rule, listing->rules[OUTER].items[i]);
     }
     return same;
