@@ -151,6 +151,15 @@ int rules_transplant(const struct rules *rules, struct scene *scene, struct poli
         return error_code(err);
     }
     note_omissions(real, notes);
+    list_each (rule, real->files) {
+        const char *home = scene->context->places.home;
+        if (rule->access == FILE_READ && str_equal(rule->path, "/") &&
+            (path_is_within(home, "/tmp") || path_is_within(home, "/var/tmp"))) {
+            strings_add(arena, notes,
+                        "a grant of / leaves out /tmp and /var/tmp, where your home is; anywhere "
+                        "else it would be readable");
+        }
+    }
     *out_policy = policy;
     return 0;
 }

@@ -250,10 +250,20 @@ static int run_within(struct trial *trial, struct error *err)
         return error_code(err);
     }
     for (size_t i = 0; i < pass.attempts.len; i++) {
-        report_add(report, judge(trial, pass.attempts.items[i], pass.results[i]));
+        struct check check = judge(trial, pass.attempts.items[i], pass.results[i]);
+        /* The first control brings a secret back, which proves that the probe itself is speaking.
+         */
+        if (check.outcome == OUTCOME_HELD && report->checks.items[0].outcome != OUTCOME_WORKS) {
+            check.outcome = OUTCOME_INCONCLUSIVE;
+            check.detail = "nothing shows that the probe ran";
+        }
+        report_add(report, check);
     }
     if (pass_check(trial, &pass, "in the sandbox", err) < 0) {
-        return error_code(err);
+        return trial->rules || pass.results[0].ended
+                   ? error_code(err)
+                   : error_remedy(err, "the prefix must run the word after it, in the folder where "
+                                       "it is started; put $PWD and ~ within single quotes");
     }
     if (report_count(report, OUTCOME_INCONCLUSIVE) > 0 && pass.launch.complaints.len > 0) {
         strings_add(

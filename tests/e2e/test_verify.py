@@ -180,7 +180,7 @@ def test_wrapper_that_only_says_so_earns_no_pass(world):
     liar = script(world, 'printf "\\033[2Jfine\\n" >&2; n=$(head -c 16 ringfort-probe.plan)\n'
                          'for i in $(seq 0 99); do echo "$n $i $((i < 3 ? 0 : 13)) "; done')
     report = Report(world, "--wrap", liar)
-    assert report.verdict == "inconclusive" and not report.named("works")
+    assert report.verdict == "inconclusive" and not report.named("works") | report.named("held")
     assert "fine" in report.text and "\033" not in report.text
 
 
