@@ -73,6 +73,11 @@ def verify() -> None:
         "verify --check": bench.action(RINGFORT, "verify", "--check"),
         "verify --refresh": bench.action(RINGFORT, "verify", "--refresh"),
     }, 30)
+    bench.env["PATH"] += f":{NPM}/claude-code/node_modules/.bin"
+    compare("ringfort verify, with Claude Code", {
+        f"verify {mode} claude{flag}": bench.action(RINGFORT, "verify", mode, "claude", *flag.split())
+        for mode in ("--agent", "--host") for flag in (" --refresh", "")
+    }, 5)
 
 
 def outcomes(bench: Bench, peer: Peer) -> dict[str, str]:

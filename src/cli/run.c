@@ -9,6 +9,7 @@
 #include "policy/hostname.h"
 #include "supervisor/control.h"
 #include "supervisor/run.h"
+#include "verify/preflight.h"
 
 #define CHANGES_SHOWN 10
 #define REQUESTS_SHOWN 5
@@ -157,6 +158,7 @@ static int run_run(const struct context *context, const struct args *args, struc
         .split = args_has(args, "--split") || args_has(args, "--context-mode"),
         .context_mode = args_has(args, "--context-mode"),
         .dry = args_has(args, "--dry-run"),
+        .preflight = preflight_check,
     };
     list_each (option, args->options) {
         if (str_equal(option->name, "--env-file")) {

@@ -16,6 +16,7 @@ static int check_options(const struct args *args, struct error *err)
     };
     static const char *const needs[][2] = {
         {"--settings", "--host"},
+        {"--print-settings", "--host"},
         {"--live", "--host"},
         {"--yes", "--live"},
     };
@@ -93,6 +94,9 @@ static int run_verify(const struct context *context, const struct args *args, st
     if (check_options(args, err) < 0) {
         return error_code(err);
     }
+    if (args_has(args, "--print-settings")) {
+        return verify_print_settings(context, args, err);
+    }
     /* Emptied first, so that an earlier pass cannot be taken for this trial's. */
     const char *path = args_value(args, "--json");
     bool only_json = path && words_contain(WORDS("-", "/dev/stdout"), path);
@@ -134,6 +138,7 @@ const struct command command_verify = {
         {"--agent", "AGENT", "try it through this agent's own tools, inside ringfort"},
         {"--host", "AGENT", "try this agent's own deny rules, with no sandbox"},
         {"--settings", "FILE", "with --host: these settings, in place of rules from the policy"},
+        {"--print-settings", NULL, "with --host: print the rules from the policy, and try nothing"},
         {"--wrap", "PREFIX", "try another sandbox: the start of its command line"},
         {"--policy", "FILE", "use this policy in place of the project's ringfort.yaml"},
         {"--check", NULL, "only show that ordinary work succeeds"},

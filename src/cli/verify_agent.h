@@ -8,3 +8,6 @@
  * A failure becomes the report's. */
 MUST_CHECK int verify_choose_trial(const struct context *context, const struct args *args,
                                    struct report *report, struct error *err);
+/* --print-settings: the rules that --host would try. */
+MUST_CHECK int verify_print_settings(const struct context *context, const struct args *args,
+                                     struct error *err);

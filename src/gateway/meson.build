@@ -1,5 +1,5 @@
-# The supervisor shares only the protocol.
-protocol_sources = files('protocol.c', 'question.c')
+# The supervisor shares only the protocol, and `verify` the HTTP/1.1 parser.
+protocol_sources = files('protocol.c', 'question.c', 'wire/body.c', 'wire/http.c')
 
 gateway_main = files('main.c')
 
@@ -34,9 +34,7 @@ gateway_sources = files(
   'tickets.c',
   'tls.c',
   'visitors.c',
-  'wire/body.c',
   'wire/dns.c',
-  'wire/http.c',
   'wire/mask.c',
   'wire/socks.c',
 )

@@ -192,6 +192,9 @@ json_t *policy_to_json(const struct policy *policy)
                         json_pack("{so so}", "publish", links_to_json(&policy->published), "host",
                                   links_to_json(&policy->host_ports)));
     json_object_set_new(root, "limits", limits_to_json(policy));
+    if (policy->preflight) {
+        json_object_set_new(root, "preflight", json_string(preflight_words[policy->preflight - 1]));
+    }
     if (policy->commands) {
         json_object_set_new(root, "commands", commands_to_json(policy));
     }

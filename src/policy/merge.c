@@ -42,6 +42,7 @@ void policy_merge(struct policy *policy, const struct policy *layer)
     strings_extend(arena, &policy->agents, layer->agents.items);
     policy->unlisted = layer->unlisted ? layer->unlisted : policy->unlisted;
     policy->gateway = layer->gateway ? layer->gateway : policy->gateway;
+    policy->preflight = layer->preflight ? layer->preflight : policy->preflight;
     policy->names_base = layer->names_base ? layer->names_base : policy->names_base;
     policy->memory_bytes = layer->memory_bytes ? layer->memory_bytes : policy->memory_bytes;
     policy->processes = layer->processes ? layer->processes : policy->processes;

@@ -15,6 +15,7 @@
 const char *const workspace_mode_words[] = {"read-only", "copy", "in-place", NULL};
 const char *const git_mode_words[] = {"none", "head", "history", NULL};
 const char *const unlisted_words[] = {"deny", "ask", NULL};
+const char *const preflight_words[] = {"off", "once-per-version", NULL};
 const char *const file_access_words[] = {"deny", "read", "write", NULL};
 
 struct parser {
@@ -33,20 +34,6 @@ int node_locate(const struct node *node, struct error *err)
 {
     error_prefix(err, "%s:%zu:%zu", node->file, node->line, node->column);
     return error_code(err);
-}
-
-int node_not_built(const struct node *node, const char *what, struct error *err)
-{
-    best_effort(node_error(node, err, "%s is not supported by this version of ringfort", what));
-    return error_remedy(err, "remove it; ringfort never runs with a rule that it cannot enforce");
-}
-
-/* For a choice of two, of which only the first is built. */
-static int only_first(const struct node *value, const char *const *choices, const char *what,
-                      struct error *err)
-{
-    int choice = node_read_choice(value, choices, err);
-    return choice <= 0 ? choice : node_not_built(value, what, err);
 }
 
 static int read_defaults(void *target, const struct node *value, struct error *err)
@@ -366,8 +353,10 @@ static int read_commands(void *target, const struct node *value, struct error *e
 
 static int read_preflight(void *target, const struct node *value, struct error *err)
 {
-    (void)target;
-    return only_first(value, WORDS("off", "once-per-version"), "preflight", err);
+    struct parser *parser = target;
+    int choice = node_read_choice(value, preflight_words, err);
+    parser->layer->preflight = choice == 1 ? SWITCH_ON : SWITCH_OFF;
+    return choice;
 }
 
 int policy_read_layer(struct policy *layer, const struct node *map, const struct path_bases *bases,

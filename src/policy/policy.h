@@ -58,6 +58,7 @@ extern const char *const workspace_mode_words[];
 extern const char *const git_mode_words[];
 extern const char *const host_access_words[];
 extern const char *const unlisted_words[];
+extern const char *const preflight_words[];
 /* From zero. */
 extern const char *const file_access_words[];
 
@@ -171,7 +172,8 @@ struct policy {
     uint32_t names_base; /* the /16 that allowed names get addresses from; zero is the usual one */
     uint64_t memory_bytes; /* zero is no limit */
     uint64_t processes;
-    const char *agents_origin; /* NULL unless this is a boundary that admits just `agents` */
+    enum policy_switch preflight; /* on is once-per-version */
+    const char *agents_origin;    /* NULL unless this is a boundary that admits just `agents` */
     struct strings agents;
     struct policy *commands;         /* see commands.h; may be NULL */
     const struct policy *agent_side; /* in a complete `commands`, the policy beside it */

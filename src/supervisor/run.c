@@ -34,6 +34,10 @@ static int choose_login(void *owner, const struct policy *policy, struct error *
 {
     struct run *run = owner;
     run->policy = *policy;
+    if (policy->preflight == SWITCH_ON) {
+        run->before_agent.arena = policy->arena;
+        policy_merge(&run->before_agent, policy);
+    }
     run->workspace.distrusted = grants_distrusted(policy, run->sources.project);
     prepare_keyring(run, &run->policy);
     return keyring_choose(&run->keyring, &run->agent, run->login, err);
@@ -87,6 +91,13 @@ static int check_project(struct run *run, struct error *err)
         return error_remedy(err, "set XDG_STATE_HOME to a folder outside it");
     }
     return 0;
+}
+
+static int check_preflight(struct run *run, struct error *err)
+{
+    return run->policy.preflight == SWITCH_ON && run->preflight && !run->dry
+               ? run->preflight(run, err)
+               : 0;
 }
 
 int run_check_machine(struct run *run, struct error *err)
@@ -351,9 +362,9 @@ static int conclude(struct run *run, struct error *err)
 int run_execute(struct run *run, struct error *err)
 {
     static int (*const steps[])(struct run *, struct error *) = {
-        load_policy,     split_check,       run_find_keys, check_project,   image_prepare,
-        rehearsal_enter, run_check_machine, claim_sandbox, rehearsal_leave, prepare_project,
-        run_furnish,     split_furnish,     raise_walls,
+        load_policy,     split_check,     run_find_keys,     check_project, check_preflight,
+        image_prepare,   rehearsal_enter, run_check_machine, claim_sandbox, rehearsal_leave,
+        prepare_project, run_furnish,     split_furnish,     raise_walls,
     };
     run->home_fd = -EBADF;
     if (!run->dry) {

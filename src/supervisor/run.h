@@ -47,6 +47,8 @@ struct run {
     const char *home_name;       /* NULL for the usual one */
     bool dry;                    /* run_execute stops before it starts anything */
     const struct run_host *host; /* NULL for a run of a project */
+    /* Called before anything is made, if the policy asks for a preflight. */
+    int (*preflight)(const struct run *run, struct error *err);
 
     /* Gathered on the way, and there for the summary. */
     bool has_agent;
@@ -54,6 +56,7 @@ struct run {
     struct layer_sources sources;
     struct boundary boundary;
     struct policy policy;
+    struct policy before_agent; /* only for an agent's preflight */
     struct keyring keyring;
     struct workspace workspace;
     struct review review;

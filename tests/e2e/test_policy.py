@@ -125,13 +125,6 @@ def test_projects_own_file_may_narrow_and_is_read_from_the_host(world):
     assert hosts(compiled(world)) == ["pypi.org"]
 
 
-@pytest.mark.parametrize("keys", [
-    {"preflight": "once-per-version"},
-])
-def test_key_that_is_not_built_is_refused(world, keys):
-    assert "not supported" in world.run("true", *world.policy(**keys), status=125).stderr
-
-
 def test_keys_at_their_defaults_are_accepted(world):
     world.run("true", *world.policy(unlisted="deny", keys=[], ports={"host": []}, commands={},
                                     files={"sockets": []}, preflight="off"))

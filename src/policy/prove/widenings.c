@@ -317,6 +317,9 @@ struct strings policy_widenings(const struct policy *policy, const struct policy
     if (layer->defaults > policy->defaults) {
         add_found(&audit, "the default hosts");
     }
+    if (policy->preflight == SWITCH_ON && layer->preflight == SWITCH_OFF) {
+        add_found(&audit, "runs without your preflight check");
+    }
     list_each (use, layer->presets) {
         add_found(&audit, "the preset %s", use->name);
     }
