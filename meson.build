@@ -41,7 +41,7 @@ endif
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 common_deps = [dependency('libevent_core'), dependency('yaml-0.1'), dependency('jansson')]
-supervisor_deps = [dependency('libmnl'), dependency('libnftnl'), dependency('threads')]
+supervisor_deps = [dependency('libmnl'), dependency('threads')]
 gateway_deps = [dependency('openssl', version: '>=3.0'), dependency('libnghttp2')]
 include = include_directories('src')
 

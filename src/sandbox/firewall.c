@@ -14,10 +14,6 @@
 #include "base/subnet.h"
 
 #include <libmnl/libmnl.h>
-#include <libnftnl/chain.h>
-#include <libnftnl/expr.h>
-#include <libnftnl/rule.h>
-#include <libnftnl/table.h>
 #include <netinet/in.h>
 
 #include <linux/netfilter.h>
@@ -32,130 +28,179 @@
 #define LOGGED_BYTES 64
 #define PRIORITY_NAT (-100)
 
-static char *room(struct buf *out)
+/* Nothing else may be added to `out` until the message is. */
+static struct nlmsghdr *begin(struct buf *out, uint16_t type, uint16_t flags,
+                              struct nfgenmsg header)
 {
-    return memset(buf_room(out, MESSAGE_ROOM), 0, MESSAGE_ROOM);
+    struct nlmsghdr *message =
+        mnl_nlmsg_put_header(memset(buf_room(out, MESSAGE_ROOM), 0, MESSAGE_ROOM));
+    message->nlmsg_type = type;
+    message->nlmsg_flags = NLM_F_REQUEST | flags;
+    memcpy(mnl_nlmsg_put_extra_header(message, sizeof header), &header, sizeof header);
+    return message;
 }
 
-static struct nlmsghdr *begin(struct buf *out, uint16_t family, uint16_t type, uint16_t flags)
+static struct nlmsghdr *begin_new(struct buf *out, uint8_t family, uint16_t type, uint16_t flags)
 {
-    return nftnl_nlmsg_build_hdr(room(out), type, family, NLM_F_CREATE | flags, 0);
+    return begin(out, NFNL_SUBSYS_NFTABLES << 8 | type, NLM_F_CREATE | flags,
+                 (struct nfgenmsg){.nfgen_family = family});
 }
 
-static void add_table(struct buf *out, uint16_t family)
+static void add_batch_mark(struct buf *out, uint16_t type)
 {
-    struct nftnl_table *table = nftnl_table_alloc();
-    struct nlmsghdr *message = begin(out, family, NFT_MSG_NEWTABLE, 0);
-    nftnl_table_set_str(table, NFTNL_TABLE_NAME, TABLE);
-    nftnl_table_nlmsg_build_payload(message, table);
-    nftnl_table_free(table);
+    struct nfgenmsg header = {.res_id = htons(NFNL_SUBSYS_NFTABLES)};
+    buf_added(out, begin(out, type, 0, header)->nlmsg_len);
+}
+
+static void put_number(struct nlmsghdr *message, uint16_t attribute, uint32_t value)
+{
+    mnl_attr_put_u32(message, attribute, htonl(value));
+}
+
+static void put_data(struct nlmsghdr *message, uint16_t attribute, struct span bytes)
+{
+    struct nlattr *data = mnl_attr_nest_start(message, attribute);
+    mnl_attr_put(message, NFTA_DATA_VALUE, bytes.len, bytes.data);
+    mnl_attr_nest_end(message, data);
+}
+
+static void add_table(struct buf *out, uint8_t family)
+{
+    struct nlmsghdr *message = begin_new(out, family, NFT_MSG_NEWTABLE, 0);
+    mnl_attr_put_strz(message, NFTA_TABLE_NAME, TABLE);
     buf_added(out, message->nlmsg_len);
 }
 
-static void add_chain(struct buf *out, uint16_t family, const char *name, const char *type,
+static void add_chain(struct buf *out, uint8_t family, const char *name, const char *type,
                       int32_t priority, uint32_t policy)
 {
-    struct nftnl_chain *chain = nftnl_chain_alloc();
-    struct nlmsghdr *message = begin(out, family, NFT_MSG_NEWCHAIN, 0);
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_TABLE, TABLE);
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_NAME, name);
-    nftnl_chain_set_str(chain, NFTNL_CHAIN_TYPE, type);
-    nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, NF_INET_LOCAL_OUT);
-    nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
-    nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, policy);
-    nftnl_chain_nlmsg_build_payload(message, chain);
-    nftnl_chain_free(chain);
+    struct nlmsghdr *message = begin_new(out, family, NFT_MSG_NEWCHAIN, 0);
+    mnl_attr_put_strz(message, NFTA_CHAIN_TABLE, TABLE);
+    mnl_attr_put_strz(message, NFTA_CHAIN_NAME, name);
+    struct nlattr *hook = mnl_attr_nest_start(message, NFTA_CHAIN_HOOK);
+    put_number(message, NFTA_HOOK_HOOKNUM, NF_INET_LOCAL_OUT);
+    put_number(message, NFTA_HOOK_PRIORITY, (uint32_t)priority);
+    mnl_attr_nest_end(message, hook);
+    put_number(message, NFTA_CHAIN_POLICY, policy);
+    mnl_attr_put_strz(message, NFTA_CHAIN_TYPE, type);
     buf_added(out, message->nlmsg_len);
 }
 
-/* Takes `rule` over. */
-static void add_rule(struct buf *out, uint16_t family, const char *chain, struct nftnl_rule *rule)
+/* A rule being written, with the nests that are still open. */
+struct rule {
+    struct nlmsghdr *message;
+    struct nlattr *expressions;
+    struct nlattr *expression;
+    struct nlattr *arguments;
+};
+
+static struct rule begin_rule(struct buf *out, uint8_t family, const char *chain)
 {
-    struct nlmsghdr *message = begin(out, family, NFT_MSG_NEWRULE, NLM_F_APPEND);
-    nftnl_rule_set_str(rule, NFTNL_RULE_TABLE, TABLE);
-    nftnl_rule_set_str(rule, NFTNL_RULE_CHAIN, chain);
-    nftnl_rule_nlmsg_build_payload(message, rule);
-    nftnl_rule_free(rule);
-    buf_added(out, message->nlmsg_len);
+    struct nlmsghdr *message = begin_new(out, family, NFT_MSG_NEWRULE, NLM_F_APPEND);
+    mnl_attr_put_strz(message, NFTA_RULE_TABLE, TABLE);
+    mnl_attr_put_strz(message, NFTA_RULE_CHAIN, chain);
+    return (struct rule){message,
+                         .expressions = mnl_attr_nest_start(message, NFTA_RULE_EXPRESSIONS)};
 }
 
-static struct nftnl_expr *append(struct nftnl_rule *rule, const char *name)
+static void end_expression(struct rule *rule)
 {
-    struct nftnl_expr *expression = nftnl_expr_alloc(name);
-    nftnl_rule_add_expr(rule, expression);
-    return expression;
+    if (rule->expression) {
+        mnl_attr_nest_end(rule->message, rule->arguments);
+        mnl_attr_nest_end(rule->message, rule->expression);
+    }
 }
 
-static void match_loaded(struct nftnl_rule *rule, const void *value, uint32_t len)
+/* What is put in the message next are its arguments. */
+static void begin_expression(struct rule *rule, const char *name)
 {
-    struct nftnl_expr *compare = append(rule, "cmp");
-    nftnl_expr_set_u32(compare, NFTNL_EXPR_CMP_SREG, NFT_REG_1);
-    nftnl_expr_set_u32(compare, NFTNL_EXPR_CMP_OP, NFT_CMP_EQ);
-    nftnl_expr_set(compare, NFTNL_EXPR_CMP_DATA, value, len);
+    end_expression(rule);
+    rule->expression = mnl_attr_nest_start(rule->message, NFTA_LIST_ELEM);
+    mnl_attr_put_strz(rule->message, NFTA_EXPR_NAME, name);
+    rule->arguments = mnl_attr_nest_start(rule->message, NFTA_EXPR_DATA);
 }
 
-static struct nftnl_rule *rule_for_bytes(uint32_t offset, const void *bytes, uint32_t len)
+static void end_rule(struct buf *out, struct rule *rule)
 {
-    struct nftnl_rule *rule = nftnl_rule_alloc();
-    struct nftnl_expr *load = append(rule, "payload");
-    nftnl_expr_set_u32(load, NFTNL_EXPR_PAYLOAD_BASE, NFT_PAYLOAD_NETWORK_HEADER);
-    nftnl_expr_set_u32(load, NFTNL_EXPR_PAYLOAD_OFFSET, offset);
-    nftnl_expr_set_u32(load, NFTNL_EXPR_PAYLOAD_LEN, len);
-    nftnl_expr_set_u32(load, NFTNL_EXPR_PAYLOAD_DREG, NFT_REG_1);
-    match_loaded(rule, bytes, len);
-    return rule;
+    end_expression(rule);
+    mnl_attr_nest_end(rule->message, rule->expressions);
+    buf_added(out, rule->message->nlmsg_len);
+}
+
+static void match_loaded(struct rule *rule, struct span value)
+{
+    begin_expression(rule, "cmp");
+    put_number(rule->message, NFTA_CMP_SREG, NFT_REG_1);
+    put_number(rule->message, NFTA_CMP_OP, NFT_CMP_EQ);
+    put_data(rule->message, NFTA_CMP_DATA, value);
+}
+
+static void match_bytes(struct rule *rule, uint32_t offset, struct span bytes)
+{
+    begin_expression(rule, "payload");
+    put_number(rule->message, NFTA_PAYLOAD_DREG, NFT_REG_1);
+    put_number(rule->message, NFTA_PAYLOAD_BASE, NFT_PAYLOAD_NETWORK_HEADER);
+    put_number(rule->message, NFTA_PAYLOAD_OFFSET, offset);
+    put_number(rule->message, NFTA_PAYLOAD_LEN, (uint32_t)bytes.len);
+    match_loaded(rule, bytes);
 }
 
 /* `bits` is a multiple of 8. */
-static struct nftnl_rule *rule_for_destination(uint32_t address, uint32_t bits)
+static void match_destination(struct rule *rule, uint32_t address, uint32_t bits)
 {
-    return rule_for_bytes(IPV4_DESTINATION_OFFSET, &(uint32_t){htonl(address)}, bits / 8);
+    uint32_t bytes = htonl(address);
+    match_bytes(rule, IPV4_DESTINATION_OFFSET, (struct span){(const char *)&bytes, bits / 8});
 }
 
-static void match_tcp(struct nftnl_rule *rule)
+static void match_tcp(struct rule *rule)
 {
-    struct nftnl_expr *load = append(rule, "meta");
-    nftnl_expr_set_u32(load, NFTNL_EXPR_META_KEY, NFT_META_L4PROTO);
-    nftnl_expr_set_u32(load, NFTNL_EXPR_META_DREG, NFT_REG_1);
-    match_loaded(rule, &(uint8_t){IPPROTO_TCP}, 1);
+    begin_expression(rule, "meta");
+    put_number(rule->message, NFTA_META_KEY, NFT_META_L4PROTO);
+    put_number(rule->message, NFTA_META_DREG, NFT_REG_1);
+    match_loaded(rule, BYTES_OF((uint8_t){IPPROTO_TCP}));
 }
 
-static struct nftnl_rule *capturing(struct nftnl_rule *rule)
+static void end_capturing(struct buf *out, struct rule *rule)
 {
     match_tcp(rule);
-    struct nftnl_expr *port = append(rule, "immediate");
-    nftnl_expr_set_u32(port, NFTNL_EXPR_IMM_DREG, NFT_REG_1);
-    nftnl_expr_set_u16(port, NFTNL_EXPR_IMM_DATA, htons(SUBNET_CAPTURE_PORT));
-    nftnl_expr_set_u32(append(rule, "redir"), NFTNL_EXPR_REDIR_REG_PROTO_MIN, NFT_REG_1);
-    return rule;
+    begin_expression(rule, "immediate");
+    put_number(rule->message, NFTA_IMMEDIATE_DREG, NFT_REG_1);
+    put_data(rule->message, NFTA_IMMEDIATE_DATA, BYTES_OF((uint16_t){htons(SUBNET_CAPTURE_PORT)}));
+    begin_expression(rule, "redir");
+    put_number(rule->message, NFTA_REDIR_REG_PROTO_MIN, NFT_REG_1);
+    end_rule(out, rule);
 }
 
-static struct nftnl_rule *accept_rule(uint32_t address, uint32_t bits)
+static void add_acceptance(struct buf *out, uint32_t address, uint32_t bits)
 {
-    struct nftnl_rule *rule = rule_for_destination(address, bits);
-    struct nftnl_expr *verdict = append(rule, "immediate");
-    nftnl_expr_set_u32(verdict, NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT);
-    nftnl_expr_set_u32(verdict, NFTNL_EXPR_IMM_VERDICT, NF_ACCEPT);
-    return rule;
+    struct rule rule = begin_rule(out, NFPROTO_IPV4, "refuse");
+    match_destination(&rule, address, bits);
+    begin_expression(&rule, "immediate");
+    put_number(rule.message, NFTA_IMMEDIATE_DREG, NFT_REG_VERDICT);
+    struct nlattr *data = mnl_attr_nest_start(rule.message, NFTA_IMMEDIATE_DATA);
+    struct nlattr *verdict = mnl_attr_nest_start(rule.message, NFTA_DATA_VERDICT);
+    put_number(rule.message, NFTA_VERDICT_CODE, NF_ACCEPT);
+    mnl_attr_nest_end(rule.message, verdict);
+    mnl_attr_nest_end(rule.message, data);
+    end_rule(out, &rule);
 }
 
-static struct nftnl_rule *refuse_rule(void)
+static void add_refusal(struct buf *out)
 {
-    struct nftnl_rule *rule = nftnl_rule_alloc();
-    struct nftnl_expr *log = append(rule, "log");
-    nftnl_expr_set_u16(log, NFTNL_EXPR_LOG_GROUP, 0);
-    nftnl_expr_set_u16(log, NFTNL_EXPR_LOG_QTHRESHOLD, 1);
-    match_tcp(rule);
-    nftnl_expr_set_u32(append(rule, "reject"), NFTNL_EXPR_REJECT_TYPE, NFT_REJECT_TCP_RST);
-    return rule;
+    struct rule rule = begin_rule(out, NFPROTO_IPV4, "refuse");
+    begin_expression(&rule, "log");
+    mnl_attr_put_u16(rule.message, NFTA_LOG_GROUP, htons(0));
+    mnl_attr_put_u16(rule.message, NFTA_LOG_QTHRESHOLD, htons(1));
+    match_tcp(&rule);
+    begin_expression(&rule, "reject");
+    put_number(rule.message, NFTA_REJECT_TYPE, NFT_REJECT_TCP_RST);
+    end_rule(out, &rule);
 }
 
 static void add_subscription(struct buf *out)
 {
-    struct nlmsghdr *message = mnl_nlmsg_put_header(room(out));
-    message->nlmsg_type = NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG;
-    message->nlmsg_flags = NLM_F_REQUEST;
-    mnl_nlmsg_put_extra_header(message, sizeof(struct nfgenmsg)); /* all zero: group 0 */
+    const struct nfgenmsg group_zero = {0};
+    struct nlmsghdr *message = begin(out, NFNL_SUBSYS_ULOG << 8 | NFULNL_MSG_CONFIG, 0, group_zero);
     struct nfulnl_msg_config_cmd command = {NFULNL_CFG_CMD_BIND};
     struct nfulnl_msg_config_mode mode = {htonl(LOGGED_BYTES), .copy_mode = NFULNL_COPY_PACKET};
     mnl_attr_put(message, NFULA_CFG_CMD, sizeof command, &command);
@@ -163,35 +208,36 @@ static void add_subscription(struct buf *out)
     buf_added(out, message->nlmsg_len);
 }
 
-static void begin_capture(struct buf *out, uint16_t family)
+static struct rule begin_capture(struct buf *out, uint8_t family)
 {
-    buf_added(out, nftnl_batch_begin(room(out), 0)->nlmsg_len);
+    add_batch_mark(out, NFNL_MSG_BATCH_BEGIN);
     add_table(out, family);
     add_chain(out, family, "capture", "nat", PRIORITY_NAT, NF_ACCEPT);
+    return begin_rule(out, family, "capture");
 }
 
 void firewall_write(uint32_t names_base, struct buf *out_rules, struct buf *out_subscription)
 {
-    const uint16_t family = NFPROTO_IPV4;
-    begin_capture(out_rules, family);
-    add_rule(out_rules, family, "capture",
-             capturing(rule_for_destination(names_base, SUBNET_NAMES_BITS)));
-    add_chain(out_rules, family, "refuse", "filter", 0, NF_DROP);
-    add_rule(out_rules, family, "refuse", accept_rule(INADDR_LOOPBACK, 8));
-    add_rule(out_rules, family, "refuse", accept_rule(SUBNET_SELF, SUBNET_NAMES_BITS));
-    add_rule(out_rules, family, "refuse", refuse_rule());
-    buf_added(out_rules, nftnl_batch_end(room(out_rules), 0)->nlmsg_len);
+    struct rule rule = begin_capture(out_rules, NFPROTO_IPV4);
+    match_destination(&rule, names_base, SUBNET_NAMES_BITS);
+    end_capturing(out_rules, &rule);
+    add_chain(out_rules, NFPROTO_IPV4, "refuse", "filter", 0, NF_DROP);
+    add_acceptance(out_rules, INADDR_LOOPBACK, 8);
+    add_acceptance(out_rules, SUBNET_SELF, SUBNET_NAMES_BITS);
+    add_refusal(out_rules);
+    add_batch_mark(out_rules, NFNL_MSG_BATCH_END);
     add_subscription(out_subscription);
 }
 
 void firewall_write_address(struct address address, struct buf *out_rules)
 {
     bool ipv4 = address_is_ipv4(address);
-    uint16_t family = ipv4 ? NFPROTO_IPV4 : NFPROTO_IPV6;
-    begin_capture(out_rules, family);
-    add_rule(out_rules, family, "capture",
-             capturing(ipv4 ? rule_for_destination(address_to_ipv4(address), 32)
-                            : rule_for_bytes(IPV6_DESTINATION_OFFSET, address.bytes,
-                                             sizeof address.bytes)));
-    buf_added(out_rules, nftnl_batch_end(room(out_rules), 0)->nlmsg_len);
+    struct rule rule = begin_capture(out_rules, ipv4 ? NFPROTO_IPV4 : NFPROTO_IPV6);
+    if (ipv4) {
+        match_destination(&rule, address_to_ipv4(address), 32);
+    } else {
+        match_bytes(&rule, IPV6_DESTINATION_OFFSET, BYTES_OF(address.bytes));
+    }
+    end_capturing(out_rules, &rule);
+    add_batch_mark(out_rules, NFNL_MSG_BATCH_END);
 }
