@@ -43,7 +43,8 @@ static struct trial try(struct arena *arena, const char *const *argv)
     }
     int64_t deadline_ms = clock_monotonic_ms() + (int64_t)TRIAL_SECONDS * 1000;
     for (ssize_t got = 1; got > 0; buf_added(&out, (size_t)MAX(got, 0))) {
-        int left_ms = (int)MAX(deadline_ms - clock_monotonic_ms(), 0);
+        int64_t now_ms = clock_monotonic_ms();
+        int left_ms = (int)MAX(deadline_ms - now_ms, 0);
         if (out.len > OUTPUT_BYTES_MAX ||
             poll(&(struct pollfd){reading, .events = POLLIN}, 1, left_ms) <= 0) {
             kill(pid, SIGKILL);

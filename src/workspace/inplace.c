@@ -61,7 +61,7 @@ static int prepare_mirror(struct mirror *mirror, struct error *err)
     if (settle_mirror(mirror, in_progress, err) < 0) {
         return error_code(err);
     }
-    return MIN(0, mirror_renew(mirror, RENEW_IF_TOUCHED, &no_pending_work, err));
+    return mirror_renew(mirror, RENEW_IF_TOUCHED, &no_pending_work, err) < 0 ? error_code(err) : 0;
 }
 
 static int add_repository(struct in_place *place, const char *git_entry, struct error *err)

@@ -257,7 +257,8 @@ void quarantine_watch(struct workspace *workspace, const struct protected_paths 
             replaced(context);
             news.replaced = false;
         }
-        poll(waits, 2, news.suspicious ? (int)MAX(0, next_sweep_ms - clock_monotonic_ms()) : -1);
+        int64_t left_ms = next_sweep_ms - clock_monotonic_ms();
+        poll(waits, 2, news.suspicious ? (int)MAX(0, left_ms) : -1);
         read_news(watch_fd, list, &known_names, &news);
     }
 }

@@ -254,8 +254,8 @@ static int prepare_repository(struct review *review, const struct repository *re
         return MIN(moved, 0);
     }
     if (workspace->git != GIT_NONE) {
-        return MIN(0, mirror_renew(&mirror, pending->len ? RENEW_IF_HOST_CHANGED : RENEW_IF_TOUCHED,
-                                   pending, err));
+        enum renewal when = pending->len ? RENEW_IF_HOST_CHANGED : RENEW_IF_TOUCHED;
+        return mirror_renew(&mirror, when, pending, err) < 0 ? error_code(err) : 0;
     }
     return mirror_withdraw(&mirror, err);
 }

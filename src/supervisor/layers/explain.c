@@ -82,7 +82,8 @@ static void sketch_layout(struct inquiry *inquiry)
         r = r < 0 ? r : login_guard_check(&logins, &run.layout, &refusal);
         inquiry->login_folders = logins.folders;
     }
-    r = MIN(r, run_add_programs(&run, &env, r < 0 ? &(struct error){0} : &refusal));
+    int added = run_add_programs(&run, &env, r < 0 ? &(struct error){0} : &refusal);
+    r = MIN(r, added);
     if (r < 0 && !question->of_boundary) {
         inquiry->found.note = arena_printf(arena, "but a run would not start: %s", refusal.what);
     }
