@@ -137,6 +137,23 @@ int logins_read(struct agent *agent, const struct node *root, struct error *err)
                                 &(struct login_parser){agent, root}, err);
 }
 
+struct agent logins_of_builtins(struct arena *arena)
+{
+    /* A unit test holds this to data/agents. */
+    static const char *const files[][2] = {
+        {".claude/.credentials.json", "CLAUDE_CONFIG_DIR"},
+        {".codex/auth.json", "CODEX_HOME"},
+    };
+    struct agent all = {.layer.arena = arena};
+    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
+        struct moved_folder move = {.variable = files[i][1]};
+        strings_add(arena, &move.names, path_parent(arena, files[i][0]));
+        list_add(arena, all.moved_by, move);
+        list_add(arena, all.logins, {.file.path = files[i][0]});
+    }
+    return all;
+}
+
 struct logins logins_in_order(const struct agent *agent)
 {
     struct arena *arena = agent->layer.arena;

@@ -44,3 +44,6 @@ struct logins logins_in_order(const struct agent *agent);
 void login_adopt(struct agent *agent, const struct login *login);
 /* Takes out of `policy` what only names a source for a credential that was not chosen. */
 void logins_drop_rivals(const struct agent *agent, struct policy *policy);
+/* Stands for all the built-in entries, but holds only where their logins' files are. Each start in
+ * place needs that, and parsing the entries for it would take a twentieth of the start. */
+struct agent logins_of_builtins(struct arena *arena);

@@ -1,6 +1,7 @@
 /* The dotenv format, secret memory, and what counts as a key. */
 #include "unit.h"
 
+#include "agents/catalog.h"
 #include "base/process.h"
 #include "supervisor/keys/dotenv.h"
 
@@ -135,4 +136,41 @@ TEST(bindings_of_one_variable_share_a_placeholder)
         assert_string_equal(key->placeholder,
                             str_equal(key->env, "A") ? "chosen-one" : "ringfort-placeholder-B");
     }
+}
+
+static void add_login_places(const struct agent *agent, struct strings *places)
+{
+    struct arena *arena = agent->layer.arena;
+    list_each (login, agent->logins) {
+        if (login->file.path) {
+            strings_add(arena, places, login->file.path);
+            strings_add(arena, places, agent_host_path(agent, login->file.path, "/home"));
+        }
+    }
+    strings_sort(places);
+}
+
+TEST(the_list_of_login_files_is_the_catalogs)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct strings names = catalog_names(&arena, NULL);
+    struct strings wanted = {0};
+    struct strings listed = {0};
+    struct strings variables = {0};
+    list_each (name, names) {
+        struct agent agent;
+        assert_int_equal(catalog_load(&arena, NULL, *name, &agent, &(struct error){0}), 0);
+        list_each (move, agent.moved_by) {
+            setenv(move->variable, arena_printf(&arena, "/%s", move->variable), 1);
+            strings_add(&arena, &variables, move->variable);
+        }
+        add_login_places(&agent, &wanted);
+    }
+    struct agent all = logins_of_builtins(&arena);
+    add_login_places(&all, &listed);
+    list_each (variable, variables) {
+        unsetenv(*variable);
+    }
+    assert_true(wanted.len > 0);
+    assert_string_equal(strings_join(&arena, &listed, " "), strings_join(&arena, &wanted, " "));
 }

@@ -1,7 +1,6 @@
 /* Finds the logins' files and hides their folders. Runs in the supervisor, and opens no login. */
 #include "supervisor/keys/login_guard.h"
 
-#include "base/builtin.h"
 #include "base/path.h"
 #include "sandbox/grants.h"
 
@@ -36,24 +35,19 @@ int login_guard_add_catalog(struct login_guard *guard, struct error *err)
 {
     struct arena *arena = guard->context->arena;
     const char *config = guard->context->places.config;
+    /* Also where the user's entry has dropped the built-in one's logins. */
+    struct agent agent = logins_of_builtins(arena);
+    login_guard_add_agent(guard, &agent);
+    if (catalog_own_files(arena, config).len == 0) {
+        return 0;
+    }
     struct strings names = catalog_names(arena, config);
-    bool all_built_in = catalog_own_files(arena, config).len == 0;
     list_each (name, names) {
-        /* This is on the way to every start in place, and parsing an entry takes 0.2 ms. */
-        struct span text = builtin_file(arena_printf(arena, CATALOG_FOLDER "/%s.yaml", *name));
-        if (all_built_in && !span_contains(text, span_of("file:"))) {
-            continue;
-        }
-        struct agent agent;
         if (catalog_load(arena, config, *name, &agent, err) < 0) {
             error_prefix(err, "cannot tell which logins to keep out of the granted paths");
             return error_code(err);
         }
         login_guard_add_agent(guard, &agent);
-        /* The user's entry may have dropped the built-in one's logins. */
-        if (agent.file && catalog_load(arena, NULL, *name, &agent, &(struct error){0}) == 0) {
-            login_guard_add_agent(guard, &agent);
-        }
     }
     return 0;
 }
