@@ -3,7 +3,7 @@
 
 #include "base/fs.h"
 #include "base/path.h"
-#include "workspace/git.h"
+#include "workspace/tracked.h"
 
 /* The "./" keeps a name from being read as pathspec magic. Returns whether git has to be told,
  * with a slash, that this is a folder. */
@@ -84,49 +84,22 @@ int ignore_ask(struct workspace *workspace, const struct repositories *repositor
     return ask_repository(workspace, repositories, NULL, queries, err);
 }
 
-int ignore_list_tracked(struct workspace *workspace, const struct repository *repository,
-                        struct map *tracked, struct map *folders, struct error *err)
-{
-    struct arena *arena = workspace->arena;
-    struct git git = git_of_host(workspace, repository);
-    AUTO_BUF struct buf listing = {0};
-    if (git_run(&git, WORDS("ls-files", "-z"), (struct git_io){.output = &listing}, err) < 0) {
-        return error_code(err);
-    }
-    struct span names = {arena_strndup(arena, buf_span(&listing).data, listing.len), listing.len};
-    struct reader in = reader_of(names);
-    size_t count = tracked->len;
-    for (const char *name; read_string(&in, &name);) {
-        count++;
-    }
-    map_reserve(arena, tracked, count);
-    in = reader_of(names);
-    for (const char *name; read_string(&in, &name);) {
-        const char *path = *repository->prefix ? path_join(arena, repository->prefix, name) : name;
-        map_put(arena, tracked, span_of(path), path);
-        map_put_parents(arena, folders, path);
-    }
-    return 0;
-}
-
 int ignore_ask_untracked(struct workspace *workspace, const struct repositories *repositories,
                          struct ignore_queries *queries, struct error *err)
 {
-    struct map tracked = {0};
-    struct map folders = {0};
+    AUTO_TRACKED struct tracked tracked = {0};
     bool listed = false;
     if (ignore_ask(workspace, repositories, queries, err) < 0) {
         return error_code(err);
     }
     list_each (query, *queries) {
         for (size_t i = 0; query->ignored && !listed && i < repositories->len; i++) {
-            if (ignore_list_tracked(workspace, &repositories->items[i], &tracked, &folders, err) <
-                0) {
+            if (tracked_add(&tracked, workspace, &repositories->items[i], err) < 0) {
                 return error_code(err);
             }
         }
         listed |= query->ignored;
-        query->ignored = query->ignored && !map_get(&tracked, span_of(query->path));
+        query->ignored = query->ignored && !tracked_has(&tracked, query->path, false);
     }
     return 0;
 }

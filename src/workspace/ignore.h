@@ -1,7 +1,6 @@
 /* Asks the host's ignore rules, never the sandbox's, about paths that need not exist there. */
 #pragma once
 
-#include "base/map.h"
 #include "workspace/workspace.h"
 
 struct ignore_query {
@@ -24,6 +23,3 @@ MUST_CHECK int ignore_ask(struct workspace *workspace, const struct repositories
 MUST_CHECK int ignore_ask_untracked(struct workspace *workspace,
                                     const struct repositories *repositories,
                                     struct ignore_queries *queries, struct error *err);
-/* Adds each path in the repository's index to `tracked`, and the folders above to `folders`. */
-MUST_CHECK int ignore_list_tracked(struct workspace *workspace, const struct repository *repository,
-                                   struct map *tracked, struct map *folders, struct error *err);

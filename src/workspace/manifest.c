@@ -157,8 +157,11 @@ int manifest_start(struct manifest *manifest, struct workspace *workspace, const
 
 static int read_entries(struct manifest *manifest, struct reader *in, json_int_t count)
 {
-    map_reserve(manifest->workspace->arena, &manifest->by_path,
-                MIN((size_t)count, reader_left(in) / sizeof(struct entry_facts)));
+    struct arena *arena = manifest->workspace->arena;
+    size_t most = MIN((size_t)count, reader_left(in) / sizeof(struct entry_facts));
+    struct span last_folder = {"", 0};
+    map_reserve(arena, &manifest->by_path, most);
+    list_reserve(arena, manifest->entries, most);
     for (; count > 0; count--) {
         struct entry_facts facts;
         const char *path;
@@ -169,8 +172,10 @@ static int read_entries(struct manifest *manifest, struct reader *in, json_int_t
             return -EBADMSG;
         }
         add_entry(manifest, path)->facts = facts;
-        if (!facts.included) {
-            map_put_parents(manifest->workspace->arena, &manifest->folders, path);
+        struct span folder = {path, (size_t)(path_name(path) - path)};
+        if (!facts.included && !span_equal(folder, last_folder)) {
+            map_put_parents(arena, &manifest->folders, path);
+            last_folder = folder;
         }
     }
     return reader_left(in) > 0 ? -EBADMSG : 0;

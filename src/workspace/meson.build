@@ -27,6 +27,7 @@ workspace_sources = files(
   'survey.c',
   'targets.c',
   'template.c',
+  'tracked.c',
   'transaction.c',
   'unsettled.c',
   'workspace.c',

@@ -248,8 +248,8 @@ void refresh_mark_clean(const struct workspace *workspace)
     best_effort(mknodat(workspace->fd, CLEAN_MARK, S_IFREG | 0600, 0));
 }
 
-int refresh_copy(struct manifest *manifest, bool first, struct changes *out_pending,
-                 struct error *err)
+int refresh_copy(struct manifest *manifest, bool first, struct tracked *tracked,
+                 struct changes *out_pending, struct error *err)
 {
     struct workspace *workspace = manifest->workspace;
     struct copier copier = {.manifest = manifest, .first = first, .into_copy = true};
@@ -258,7 +258,7 @@ int refresh_copy(struct manifest *manifest, bool first, struct changes *out_pend
     struct scan host;
     bool clean = unlinkat(workspace->fd, CLEAN_MARK, 0) == 0;
     if ((!copier.first && !clean && find_pending(manifest, &pending, &pending_paths, err) < 0) ||
-        scan_host(manifest, &host, err) < 0) {
+        scan_host(manifest, tracked, &host, err) < 0) {
         return error_code(err);
     }
     take_repositories(manifest, &host.repositories);

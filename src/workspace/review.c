@@ -262,19 +262,23 @@ static int prepare_repository(struct review *review, const struct repository *re
 
 int review_prepare_copy(struct workspace *workspace, struct review *review, struct error *err)
 {
+    AUTO_TRACKED struct tracked tracked = {0};
+    struct repository top;
+    bool has_top = repository_locate(workspace->arena, &workspace->project, "", &top) == 0;
+    if (has_top) {
+        tracked_start(&tracked, workspace, &top);
+    }
     int first = refresh_open(workspace, &review->manifest, err);
     if (first < 0) {
         return first;
     }
     /* Git packs the project's own repository while the first copy is made. */
     AUTO_TEMPLATE_DRAFT struct template_draft draft = {0};
-    struct repository top;
     struct mirror mirror = {0};
-    bool early = first && workspace->git != GIT_NONE &&
-                 repository_locate(workspace->arena, &workspace->project, "", &top) == 0;
+    bool early = first && workspace->git != GIT_NONE && has_top;
     if ((early && (mirror_open(workspace, &top, false, &mirror, err) < 0 ||
                    mirror_start(&mirror, &draft, err) < 0)) ||
-        refresh_copy(&review->manifest, first, &review->changes, err) < 0) {
+        refresh_copy(&review->manifest, first, &tracked, &review->changes, err) < 0) {
         return error_code(err);
     }
     mirror.manifest = &review->manifest;

@@ -31,7 +31,7 @@ struct folder {
     bool is_empty;
     bool has_git;
     LIST_OF(struct item) items; /* in `brief` */
-    struct arena lasting;       /* of the first in a run: the paths of the whole run */
+    struct arena lasting;       /* of the first in a run: the new paths of the whole run */
     struct arena brief;
 };
 
@@ -48,8 +48,7 @@ struct scanner {
     int root_fd;
     bool on_host;
     bool compares; /* else there is no baseline, and a file's type is all that matters */
-    struct map tracked;
-    struct map tracked_folders;
+    struct tracked *tracked;
     struct folders level;
     struct folders next;
     struct ignore_queries waiting;
@@ -63,15 +62,14 @@ static void skip(struct scanner *scanner, const char *path, const char *why)
     strings_add(arena, &scanner->scan.skipped, arena_printf(arena, "%s (%s)", path, why));
 }
 
-static bool is_known(const struct scanner *scanner, const struct item *item)
+static bool is_known(const struct scanner *scanner, const struct tracked *tracked,
+                     const struct item *item)
 {
-    struct span key = span_of(item->found.path);
     if (scanner->on_host) {
-        return map_get(&scanner->tracked, key) ||
-               (item->is_folder && map_get(&scanner->tracked_folders, key));
+        return tracked_has(tracked, item->found.path, item->is_folder);
     }
     return (item->found.entry && !item->found.entry->facts.included) ||
-           (item->is_folder && map_get(&scanner->manifest->folders, key));
+           (item->is_folder && map_get(&scanner->manifest->folders, span_of(item->found.path)));
 }
 
 static bool leads_to_included(const struct scanner *scanner, const char *folder)
@@ -97,8 +95,7 @@ static int note_repository(struct scanner *scanner, const char *prefix)
         return 0;
     }
     list_add(workspace->arena, scanner->scan.repositories, repository);
-    return ignore_list_tracked(workspace, &repository, &scanner->tracked, &scanner->tracked_folders,
-                               scanner->err);
+    return tracked_add(scanner->tracked, workspace, &repository, scanner->err);
 }
 
 static int open_folder(const struct scanner *scanner, const char *path)
@@ -120,14 +117,21 @@ static int read_folder(const struct scanner *scanner, struct folder *folder, str
     AUTO_CLOSE int fd = open_folder(scanner, folder->path);
     int r = fd < 0 ? fd : dir_read(&arena, fd, &listing);
     const struct entry *previous = NULL;
+    struct tracked tracked = tracked_within(&arena, scanner->tracked, folder->path);
     folder->is_empty = listing.len == 0;
     list_reserve(&keeper->brief, folder->items, listing.len);
+    AUTO_BUF struct buf name = {0};
+    buf_add_text(&name, folder->path);
+    buf_add_text(&name, name.len ? "/" : "");
+    size_t stem_len = name.len;
     list_each (entry, listing) {
         struct item item = {.is_folder = entry->type == DT_DIR};
         struct stat st = {.st_mode = DTTOIF((mode_t)entry->type)};
-        item.found.path = path_join(&keeper->lasting, folder->path, entry->name);
+        buf_truncate(&name, stem_len);
+        buf_add_text(&name, entry->name);
+        const char *path = buf_string(&name);
         folder->has_git |= str_equal(entry->name, ".git");
-        if (is_git_name(entry->name) || globs_match(&scanner->workspace->hide, item.found.path)) {
+        if (is_git_name(entry->name) || globs_match(&scanner->workspace->hide, path)) {
             continue;
         }
         if (!item.is_folder && scanner->compares &&
@@ -139,9 +143,11 @@ static int read_folder(const struct scanner *scanner, struct folder *folder, str
         }
         item.found.mode = content_mode(st.st_mode);
         item.found.stamp = stamp_of(&st);
-        item.found.entry = manifest_find_after(scanner->manifest, previous, item.found.path);
+        item.found.entry = manifest_find_after(scanner->manifest, previous, path);
+        item.found.path =
+            item.found.entry ? item.found.entry->path : arena_strdup(&keeper->lasting, path);
         previous = item.found.entry ? item.found.entry : previous;
-        item.known = is_known(scanner, &item);
+        item.known = is_known(scanner, &tracked, &item);
         list_add(&keeper->brief, folder->items, item);
     }
     return r;
@@ -208,9 +214,11 @@ static int take_folder(struct scanner *scanner, const struct folder *folder)
     if (is_repository && note_repository(scanner, path) < 0) {
         return error_code(scanner->err);
     }
+    struct tracked noted =
+        is_repository ? tracked_within(arena, scanner->tracked, path) : (struct tracked){0};
     list_each (item, folder->items) {
         if (folder->region != REGION_JUDGED || item->known ||
-            (is_repository && is_known(scanner, item))) {
+            tracked_has(&noted, item->found.path, item->is_folder)) {
             take(scanner, item, folder->region);
         } else {
             list_add(arena, scanner->waiting, {item->found.path, item->is_folder, false});
@@ -258,8 +266,8 @@ static int judge_waiting(struct scanner *scanner)
     return 0;
 }
 
-static int run(const struct manifest *manifest, bool on_host, struct scan *out_scan,
-               struct error *err)
+static int run(const struct manifest *manifest, bool on_host, struct tracked *tracked,
+               struct scan *out_scan, struct error *err)
 {
     struct arena *arena = manifest->workspace->arena;
     struct scanner scanner = {
@@ -268,6 +276,7 @@ static int run(const struct manifest *manifest, bool on_host, struct scan *out_s
         .err = err,
         .root_fd = on_host ? manifest->workspace->project.fd : manifest->work_fd,
         .on_host = on_host,
+        .tracked = tracked,
         .compares = !on_host || manifest->entries.len > 0,
     };
     list_reserve(arena, scanner.scan.files, manifest->entries.len + manifest->entries.len / 16);
@@ -281,12 +290,13 @@ static int run(const struct manifest *manifest, bool on_host, struct scan *out_s
     return 0;
 }
 
-int scan_host(const struct manifest *manifest, struct scan *out_scan, struct error *err)
+int scan_host(const struct manifest *manifest, struct tracked *tracked, struct scan *out_scan,
+              struct error *err)
 {
-    return run(manifest, true, out_scan, err);
+    return run(manifest, true, tracked, out_scan, err);
 }
 
 int scan_copy(const struct manifest *manifest, struct scan *out_scan, struct error *err)
 {
-    return run(manifest, false, out_scan, err);
+    return run(manifest, false, &(struct tracked){0}, out_scan, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "workspace/manifest.h"
+#include "workspace/tracked.h"
 
 #define SCAN_FILES_MAX ((size_t)5000000)
 
@@ -22,7 +23,9 @@ struct scan {
 };
 
 /* What the host tracks, what it does not ignore, and what `include` names. With an empty baseline,
- * files have only their type: no permission bits and no stamp. */
-MUST_CHECK int scan_host(const struct manifest *manifest, struct scan *out_scan, struct error *err);
+ * files have only their type: no permission bits and no stamp. `tracked` is empty, or just started.
+ */
+MUST_CHECK int scan_host(const struct manifest *manifest, struct tracked *tracked,
+                         struct scan *out_scan, struct error *err);
 /* What the baseline has, and what else the host would not ignore. */
 MUST_CHECK int scan_copy(const struct manifest *manifest, struct scan *out_scan, struct error *err);

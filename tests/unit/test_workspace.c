@@ -3,6 +3,7 @@
 
 #include "workspace/index.h"
 #include "workspace/protected.h"
+#include "workspace/tracked.h"
 
 TEST(test_protected_paths)
 {
@@ -50,5 +51,38 @@ TEST(test_index_listings)
         assert_true(entry->mode == GIT_MODE_LINK
                         ? str_equal(entry->path, "a\nb")
                         : entry->stage == 2 && entry->size == 9 && entry->skip_worktree);
+    }
+}
+
+TEST(tracked_paths_are_found_in_the_order_of_gits_index)
+{
+    /* "-" and "." sort before "/", and "0" right after it. */
+    static const char *const top[] = {"a-b", "a.c", "a/b/c", "a/d",       "a0",
+                                      "sub", "x",   "x",     "\xc3\xa9/f"};
+    static const char *const nested[] = {"sub/in/f"};
+    static const struct {
+        const char *folder;
+        const char *path;
+        bool is_folder;
+        bool tracked;
+    } cases[] = {
+        {"", "a", true, true},         {"", "a", false, false},
+        {"", "a-", true, false},       {"", "a0", false, true},
+        {"", "sub", true, true},       {"", "x", false, true},
+        {"", "y", true, false},        {"", "\xc3\xa9", true, true},
+        {"", "\xff", false, false},    {"a", "a/b", true, true},
+        {"a", "a/d", false, true},     {"a", "a/c", false, false},
+        {"a/b", "a/b/c", false, true}, {"b", "b/c", false, false},
+        {"sub", "sub/in", true, true}, {"sub/in", "sub/in/g", false, false},
+    };
+    AUTO_ARENA struct arena arena = {0};
+    struct tracked all = {0};
+    list_add(&arena, all.runs, {"", top, ARRAY_LEN(top)});
+    list_add(&arena, all.runs, {"sub", nested, ARRAY_LEN(nested)});
+    each_case(c, cases)
+    {
+        struct tracked within = tracked_within(&arena, &all, c->folder);
+        check(tracked_has(&all, c->path, c->is_folder) == c->tracked, c->path);
+        check(tracked_has(&within, c->path, c->is_folder) == c->tracked, c->path);
     }
 }
