@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Callable
 
 from gateway_routes import DIRECT, EVENTS, HOST, NGINX, OURS, SIZES, SRT, Failure, Route, Site
+from results import PER_CORE, record
 
 ROUNDS = 5
 SECONDS = 1
@@ -80,13 +81,14 @@ def cost(samples: Samples) -> dict[str, float]:
     return median(proxies(samples), lambda sample: sample.processor_seconds / sample.units * 1e6)
 
 
-def show_rate(title: str, unit: str, samples: Samples) -> None:
+def show_rate(key: str, title: str, unit: str, samples: Samples) -> None:
     """A proxy that is far from 100% busy was not the bottleneck: read its work per core then."""
     rate = median(samples, lambda sample: sample.units / sample.seconds)
     show(f"{title} (median of {ROUNDS})", {
         f"{unit}/s": rate, "x nginx": rate, f"CPU us/{unit}": cost(samples),
         "x per core": {name: 1 / spent for name, spent in cost(samples).items()},
         "% busy": median(proxies(samples), lambda s: 100 * s.processor_seconds / s.seconds)})
+    record(key, {**rate, PER_CORE: cost(samples)[NGINX] / cost(samples)[OURS]})
 
 
 def show_latency(title: str, samples: Samples) -> None:
@@ -102,23 +104,24 @@ def show_latency(title: str, samples: Samples) -> None:
 
 
 def bulk() -> None:
-    show_rate("Downloads of 32 MiB on one connection", "MiB",
+    show_rate("gateway-bulk", "Downloads of 32 MiB on one connection", "MiB",
               take_turns(load("repeat", "/large/32m", 1, scale=32)))
 
 
 def requests() -> None:
-    show_rate("HTTP/1.1 requests for 1 KiB, on 16 kept connections", "req",
+    show_rate("gateway-requests", "HTTP/1.1 requests for 1 KiB, on 16 kept connections", "req",
               take_turns(load("repeat", "/small", 16)))
 
 
 def http2() -> None:
     """sandbox-runtime is left out: h2load cannot use its proxy."""
-    show_rate("HTTP/2 requests for 1 KiB, 16 streams on each of 4 connections", "req",
-              take_turns(h2load, (DIRECT, NGINX, OURS)))
+    show_rate("gateway-http2", "HTTP/2 requests for 1 KiB, 16 streams on each of 4 connections",
+              "req", take_turns(h2load, (DIRECT, NGINX, OURS)))
 
 
 def connections() -> None:
-    show_rate("New connections with a full handshake and one request, 8 at a time", "conn",
+    show_rate("gateway-connections",
+              "New connections with a full handshake and one request, 8 at a time", "conn",
               take_turns(load("reconnect", "/small", 8)))
 
 

@@ -17,6 +17,9 @@ import split
 import team
 import verify
 from measure import RINGFORT, Action, Bench, compare
+from results import OURS, record
+
+CHARTED_FILES = 50_000
 
 
 def start() -> None:
@@ -29,18 +32,21 @@ def start() -> None:
         "bwrap", "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session",
         "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc", *system, "--proc", "/proc",
         "--dev", "/dev", "--tmpfs", "/tmp", "--bind", project, project, "--chdir", project, "true")
-    compare("Start to exit of `true`, in a repository of 20 files", {
+    peer, in_place, on_copy = compare("Start to exit of `true`, in a repository of 20 files", {
         "bubblewrap, same namespaces": bubblewrap,
         "ringfort run --quiet --in-place":
             bench.action(RINGFORT, "run", "--quiet", "--in-place", "--", "true"),
         "ringfort run --quiet, on the copy": bench.action(RINGFORT, "run", "--quiet", "--", "true"),
     }, 300)
-    compare("The same, for sandbox-runtime", {
+    record("start-in-place", {"bubblewrap": peer, OURS: in_place})
+    record("start-copy", {"bubblewrap": peer, OURS: on_copy})
+    peer, ours, theirs = compare("The same, for sandbox-runtime", {
         "bubblewrap, same namespaces": bubblewrap,
         "ringfort srt": bench.action(RINGFORT, "srt", "true"),
         "sandbox-runtime": bench.action(
             os.environ["TRIAL_NPM"] + "/sandbox-runtime/node_modules/.bin/srt", "true"),
     }, 15)
+    record("start-srt", {"bubblewrap": peer, OURS: ours, "sandbox-runtime": theirs})
 
 
 def memory() -> None:
@@ -62,7 +68,7 @@ def memory() -> None:
             print(f"  {f'{title}, {len(ours)} processes':<44}{kib / 1024:>10.1f} MiB")
 
 
-def first_copy(bench: Bench, count: int, rounds: int, cached: bool) -> None:
+def first_copy(bench: Bench, count: int, rounds: int, cached: bool) -> list[float]:
     numbers = itertools.count(0 if cached else 1000)
     blocks_read = []
 
@@ -71,29 +77,37 @@ def first_copy(bench: Bench, count: int, rounds: int, cached: bool) -> None:
         bench.run(RINGFORT, "run", "--name", f"s{next(numbers)}", "--", "true")
         blocks_read.append(resource.getrusage(resource.RUSAGE_CHILDREN).ru_inblock - before)
 
-    compare(f"First copy of {count:,} files, from {'the page cache' if cached else 'the disk'}", {
+    source = "the page cache" if cached else "the disk"
+    medians = compare(f"First copy of {count:,} files, from {source}", {
         "git worktree add": lambda: bench.run("git", "worktree", "add", f"../w{next(numbers)}"),
         "ringfort run -- true": copy,
     }, rounds, before=lambda: bench.set_cached(cached), warm_up=False)
     print(f"  {'the most that ringfort read from the disk':<44}{max(blocks_read) / 2048:>10.1f} MiB")
+    return medians
 
 
-def workspace(count: int = 50_000, first_rounds: int = 5) -> None:
+def workspace(count: int = CHARTED_FILES, first_rounds: int = 5) -> None:
+    def keep(key: str, peer: float, ours: float) -> None:
+        if count == CHARTED_FILES:
+            record(key, {"git": peer, OURS: ours})
+
     bench = Bench()
     bench.fill(count)
-    first_copy(bench, count, first_rounds, cached=True)
-    first_copy(bench, count, min(first_rounds, 3), cached=False)
+    keep("first-cached", *first_copy(bench, count, first_rounds, cached=True))
+    keep("first-disk", *first_copy(bench, count, min(first_rounds, 3), cached=False))
     run = [RINGFORT, "run", "--name", "s1"]
     status = bench.action("git", "status")
-    compare(f"Warm run on {count:,} files", {
-        "git status": status, "ringfort run -- true": bench.action(*run, "--", "true")}, 15)
+    keep("warm", *compare(f"Warm run on {count:,} files", {
+        "git status": status, "ringfort run -- true": bench.action(*run, "--", "true")}, 15))
     print(f"  {'peak memory of a warm run':<44}{bench.peak_mib(*run, '--', 'true'):>10.1f} MiB")
     bench.run(*run, "--", "sh", "-c", "for f in d0/d0/f?.txt; do echo more >> $f; done")
-    compare(f"With ten changed files among {count:,}", {
+    peer, diff, warm = compare(f"With ten changed files among {count:,}", {
         "git status": status,
         "ringfort diff": bench.action(RINGFORT, "diff", "s1"),
         "ringfort run -- true": bench.action(*run, "--", "true"),
     }, 15)
+    keep("diff", peer, diff)
+    keep("warm-pending", peer, warm)
     bench.remove_files()
 
 

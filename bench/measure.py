@@ -80,8 +80,9 @@ def seconds(action: Action) -> float:
 
 
 def compare(title: str, actions: dict[str, Action], rounds: int, before: Action = lambda: None,
-            warm_up: bool = True) -> None:
-    """Prints interleaved medians, each with its ratio to the first. The order turns each round."""
+            warm_up: bool = True) -> list[float]:
+    """Prints interleaved medians, each with its ratio to the first, and returns them in
+    milliseconds. The order turns each round."""
     names = list(actions)
     times: dict[str, list[float]] = {name: [] for name in names}
     for name in names if warm_up else []:
@@ -95,3 +96,4 @@ def compare(title: str, actions: dict[str, Action], rounds: int, before: Action 
         median = statistics.median(times[name])
         ratio = median / statistics.median(times[names[0]])
         print(f"  {name:<44}{median * 1000:>10.1f} ms{ratio:>8.2f}x", flush=True)
+    return [statistics.median(times[name]) * 1000 for name in names]
