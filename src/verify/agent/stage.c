@@ -47,7 +47,8 @@ static void show_tree(const struct stage *stage, struct layout *layout, const ch
 {
     const char *disk = stage_disk(stage, path);
     if (access(disk, F_OK) < 0) {
-        AUTO_CLOSE int made = mkdirs(disk, 0755);
+        int made = mkdirs(disk, 0755);
+        fd_close(&made);
     }
     layout_add(layout, (struct mount){MOUNT_WRITE, path, disk, .owned = true, .ours = true});
 }
@@ -133,7 +134,8 @@ static int add_view(const struct stage *stage, struct run *run, struct variables
         if (str_equal(*folder, "/")) {
             continue;
         }
-        AUTO_CLOSE int made = mkdirs(stage_disk(stage, *folder), 0755);
+        int made = mkdirs(stage_disk(stage, *folder), 0755);
+        fd_close(&made);
         if (!layout_shown_by(layout, *folder) && stage_can_hold(*folder) &&
             show_place(stage, layout, path_join(context->arena, *folder, "."), err) < 0) {
             return error_code(err);
