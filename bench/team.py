@@ -98,8 +98,8 @@ def filters(machine: Machine) -> list[dict[str, str]]:
     common = {"action": "deny", "kind": "http", "machine": machine.id, "host": MODEL_HOST,
               "sandbox": f"work-{machine.id}-0"}
     rare = {**common, "action": "allow", "kind": "dns", "host": "host1999.example.test"}
-    return [{}] + [{name: values[name] for name in names} for size in range(1, 6)
-                   for names in itertools.combinations(common, size) for values in (common, rare)]
+    return [{name: values[name] for name in names} for size in range(6)
+            for names in itertools.combinations(common, size) for values in (common, rare)]
 
 
 async def time_queries(admin: Client, title: str, paths: list[str]) -> None:
