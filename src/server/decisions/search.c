@@ -102,7 +102,8 @@ static void match_times(void *context, struct block *block, struct span data)
     times_read(block, data, seconds);
     for (size_t word = 0; word < BLOCK_WORDS; word++) {
         uint64_t within = 0;
-        for (size_t bit = 0; bit < 64 && block->matches.words[word]; bit++) {
+        for (uint64_t left = block->matches.words[word]; left; left &= left - 1) {
+            size_t bit = (size_t)__builtin_ctzll(left);
             uint32_t second = seconds[word * 64 + bit];
             within |= (uint64_t)((second >= first) & (second <= last)) << bit;
         }
