@@ -11,6 +11,7 @@ import { revisionsPage } from "./revisions.js";
 
 const REFRESH_MS = 3000;
 const HIDDEN_REFRESH_MS = 30000; // only for the count in the title
+const FILL_MS = 500;
 const THEME = "ringfort-theme";
 
 const PAGES = [
@@ -60,19 +61,24 @@ async function refresh() {
   timer = setTimeout(refresh, document.hidden ? HIDDEN_REFRESH_MS : REFRESH_MS);
 }
 
-function route() {
+async function route() {
   const [, name, query] = /^#?\/?([^?]*)\??(.*)$/s.exec(location.hash);
   const page = PAGES.find((known) => known.name === name) ?? PAGES[0];
-  const focused = document.activeElement?.id;
-  if (page.title !== current?.title) scrollTo(0, 0);
-  current = { title: page.title, ...page.open(Object.fromEntries(new URLSearchParams(query))) };
+  const stays = page.title === current?.title;
+  const opened = { title: page.title, ...page.open(Object.fromEntries(new URLSearchParams(query))) };
+  current = opened;
   document.querySelector("dialog")?.close();
-  fill(byId("page"), current.node);
-  if (focused) byId(focused)?.focus({ preventScroll: true });
   for (const entry of byId("nav").children) {
     entry.ariaCurrent = entry.hash === link(page.name) ? "page" : null;
   }
-  refresh();
+  // Within a page, the old view stays until the new one is filled, so that a filter does not flash.
+  const filled = refresh();
+  if (stays) await Promise.race([filled, new Promise((done) => { setTimeout(done, FILL_MS); })]);
+  if (opened !== current) return;
+  const focused = document.activeElement?.id;
+  fill(byId("page"), opened.node);
+  if (focused) byId(focused)?.focus({ preventScroll: true });
+  if (!stays) scrollTo(0, 0);
 }
 
 function showGate(message) {

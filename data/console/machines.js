@@ -4,8 +4,8 @@
 import { get } from "./api.js";
 import { el, fill, icon } from "./dom.js";
 import {
-  ago, badge, closer, counted, dialog, empty, heading, link, number, pagedRegion, region, select,
-  sentence, span, table, tabs, tile,
+  ago, badge, clamped, closer, counted, dialog, empty, heading, link, number, pagedRegion, region,
+  select, sentence, span, table, tabs, tile,
 } from "./parts.js";
 
 const ROWS = 100;
@@ -101,7 +101,7 @@ function driftRow(drift) {
     driftBadge(drift.kind),
     [el("a", { href: link("machines", { show: "drift", machine: drift.machine }) },
       el("bdi", drift.machine_name)), drift.sandbox && el("small.muted", el("bdi", drift.sandbox))],
-    el("span.clamp", { title: drift.detail }, sentence(drift.detail)),
+    clamped("span", sentence(drift.detail)),
     [ago(drift.began), drift.ended ? lasted > 0 && el("small.muted", `for ${span(lasted)}`)
                                    : el("small.ongoing", "still going on")],
   ];
@@ -132,7 +132,7 @@ export function machinesPage(values) {
   const drifts = values.show === "drift";
   const list = drifts ? driftList(values) : machineList();
   const tiles = region("div.tiles", (fleet) => [
-    tile("Enrolled", number(fleet.machines), `${number(fleet.active)} running sandboxes`),
+    tile("Enrolled", number(fleet.machines), `${number(fleet.active)} active now`),
     tile("Up to date", number(fleet.up_to_date),
       fleet.revision ? `on revision ${fleet.revision}` : "no policy yet"),
     tile("Drifting", number(fleet.drifting), "now or in the last day"),

@@ -43,6 +43,10 @@ export const empty = (name, title, ...text) =>
 export const tile = (label, value, note) =>
   el("div.tile.card", el("span.muted", label), el("strong", value), el("small.muted", note));
 
+// Two lines of it, and all after a click.
+export const clamped = (selector, child) =>
+  el(`${selector}.clamp`, { onclick: (event) => event.currentTarget.classList.remove("clamp") }, child);
+
 // `choices` holds [label, address, whether it is the current one].
 export const tabs = (label, choices) =>
   el("nav.tabs", { "aria-label": label }, choices.map(([text, href, current]) =>
@@ -71,9 +75,12 @@ export function toast(text) {
 
 export function dialog(title, ...children) {
   const node = el("dialog.card", { "aria-label": title, onclose: () => node.remove() },
-    el("h2", title), children);
+    el("h2", { tabindex: -1 }, title), children);
   document.body.append(node);
   node.showModal();
+  // Not the first button, which may lie so far down that the start would scroll out of sight.
+  (node.querySelector("[autofocus]") ?? node.firstElementChild).focus();
+  node.scrollTop = 0;
   return node;
 }
 

@@ -5,11 +5,14 @@ import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { el, icon } from "./dom.js";
 import {
-  badge, clockOf, counted, dayOf, empty, heading, link, number, pagedRegion, region, select, table, tabs,
+  badge, clamped, clockOf, counted, dayOf, empty, heading, link, number, pagedRegion, region, select,
+  table, tabs,
 } from "./parts.js";
 
 const ROWS = 50;
 const TOP_HOSTS = 7;
+const REST_FACTOR = 30; // a count that takes the server long is asked for less often
+const REST_MS_MAX = 60000;
 const RANGES = new Map([
   ["1h", { title: "1 hour", stepMs: 60e3, bars: 60 }],
   ["24h", { title: "24 hours", stepMs: 1800e3, bars: 48 }],
@@ -38,12 +41,12 @@ function row(record, to) {
     badge(record.action === "allow" ? "good" : "bad",
       `${record.action === "allow" ? "allowed" : "refused"} ${record.kind}`),
     [host && el("a", { href: to({ host }) }, el("code", host, port && port !== 443 ? `:${port}` : "")),
-     method && el("small.clamp", { title: path }, el("code", `${method} ${path ?? ""}`))],
+     method && clamped("small", el("code", `${method} ${path ?? ""}`))],
     [el("a", { href: to({ machine }) }, el("bdi", record.machine_name)),
      sandbox && el("small", el("a.muted", { href: to({ machine, sandbox }) }, el("bdi", sandbox)))],
-    [el("span.clamp", { title: record.reason },
+    [clamped("span",
       record.reason ?? (record.count ? `${counted(record.count, "record")} lost` : null)),
-     record.program && el("small.muted.clamp", el("code", record.program))],
+     record.program && clamped("small.muted", el("code", record.program))],
   ];
 }
 
@@ -69,12 +72,16 @@ export function refusalsPage(values) {
     ];
   });
 
+  let restUntil = 0;
   async function loadSeries() {
+    const began = Date.now();
     const first = since();
+    if (began < restUntil) return;
     const series = await get("/v1/decisions/series", {
       since: iso(first), until: iso(first + range.bars * range.stepMs), step: range.stepMs / 1000,
-      host, machine,
+      host, machine, sandbox, kind,
     });
+    restUntil = began + Math.min((Date.now() - began) * REST_FACTOR, REST_MS_MAX);
     const known = new Map(series.buckets.map((bucket) => [Date.parse(bucket.time), bucket]));
     const buckets = Array.from({ length: range.bars }, (_, at) => first + at * range.stepMs)
       .map((time) => ({ allow: 0, deny: 0, ...known.get(time), time }));
@@ -95,8 +102,9 @@ export function refusalsPage(values) {
   const filtered = host || machine || sandbox || kind || action || from;
   const records = pagedRegion("section.card", loadRecords, (items) => {
     if (items.length > 0) {
+      // They come in the order of their arrival.
       return table("records", ["Time", "Decision", "Target", "Machine", "Why"],
-        items.map((record) => row(record, to)));
+        items.toSorted((a, b) => Date.parse(b.time) - Date.parse(a.time)).map((record) => row(record, to)));
     }
     return filtered
       ? empty("search", "Nothing matches", "A host is matched by its whole name. ",

@@ -4,7 +4,8 @@
 import { get, post } from "./api.js";
 import { el, fill, icon } from "./dom.js";
 import {
-  ago, badge, closer, counted, dialog, empty, heading, link, pagedRegion, sentence, table, tabs, toast,
+  ago, badge, closer, counted, dialog, empty, heading, link, pagedRegion, region, sentence, table,
+  tabs, toast,
 } from "./parts.js";
 
 const REASON_MAX = 500;
@@ -14,7 +15,8 @@ const target = (request) => el("span.target",
   request.port !== 443 && el("code.muted", `:${request.port}`));
 
 const grants = (request) => el("ul.grants", request.grants.map(({ what, where }) =>
-  el("li", el("span.method", what), el("code", where))),
+  el("li", el("span.method", what), el("code", where),
+    where === "/**" && el("span.muted", "any path"))),
   request.programs?.map((path, at) =>
     el("li", el("span.muted", at > 0 ? "or for" : "Only for"), el("code", path))));
 
@@ -30,15 +32,15 @@ function askedBy({ askers, machine_count: machines, count, first_seen: since }) 
     el("span", names.map((name, at) => [at > 0 && ", ", el("bdi", name)]),
       machines > names.length && ` and ${counted(machines - names.length, "other")}`),
     machines === 1 && sandbox && el("span", "sandbox ", el("bdi", sandbox)),
-    program && el("span", el("code", program)),
+    program && el("span", "called by ", el("code", program)),
   ];
 }
 
 // Resolves to the server's answer, or to null if the person thought better of it.
 function confirm(request, verb) {
   const approving = verb === "approve";
-  const reason = el("input", { id: "reason", maxlength: REASON_MAX, autocomplete: "off",
-                               placeholder: "Use the internal mirror" });
+  const reason = el("input", { id: "reason", autofocus: true, maxlength: REASON_MAX,
+                               autocomplete: "off", placeholder: "Use the internal mirror" });
   const failure = el("p.failure", { role: "alert" });
   const submit = el(approving ? "button.primary" : "button.danger",
     approving ? "Approve and publish" : "Deny");
@@ -48,7 +50,7 @@ function confirm(request, verb) {
     submit.disabled = true;
     try {
       answer = await post(`/v1/requests/${request.id}/${verb}`,
-        approving ? {} : { reason: reason.value });
+        approving ? { warnings: request.warnings } : { reason: reason.value });
       toast(approving ? `Approved, in revision ${answer.revision}` : "Denied");
       node.close();
     } catch (cause) {
@@ -58,7 +60,8 @@ function confirm(request, verb) {
   }
   const node = dialog(approving ? "Allow this for the whole team?" : "Deny this request?",
     el("form", { onsubmit },
-      el("div.subject", target(request), grants(request)),
+      el("div.subject", target(request), grants(request),
+        !request.programs && el("span.muted", "For any program")),
       approving ? [
         warnings(request),
         el("p.muted", "A new signed revision adds this rule to ",
@@ -97,28 +100,41 @@ function makeCard(request) {
   return { node, settle, update };
 }
 
+function nothing({ published, enrolled }) {
+  if (published && enrolled) {
+    return empty("check", "Nothing waits",
+      "When a sandbox is refused something that a rule could allow, it shows up here.");
+  }
+  const step = (done, text, command) => el("li", badge(done ? "good" : "plain", done ? "Done" : "To do"),
+    el("div", el("p", text), el("pre", command)));
+  return el("div.empty", icon("inbox"), el("h2", "Set the team up"), el("ol.steps",
+    step(enrolled, "Enrol a machine.", `ringfort team login ${location.origin} --token-file FILE`),
+    step(published, "Publish a policy, from a machine with an admin's token.", "ringfort team publish FILE")));
+}
+
 // A card keeps its place and its height while the pointer is on the list: new ones go last, and one
 // that has left stays behind, settled, until the pointer goes or the person clears it.
 function waitingList() {
   const cards = new Map();
   const list = el("div.requests", { "aria-busy": "true" });
-  const rest = el("div");
-  const clear = el("button", { hidden: true, onclick: () => sweep(true) }, "Clear answered");
+  const rest = region("div", (state) => (state.none ? el("div.card", nothing(state))
+    : state.more > 0 && el("p.more.muted", `${counted(state.more, "more request")} will follow these.`)));
+  const clear = el("button.unneeded", { onclick: () => sweep(true) }, "Tidy up");
   let more = 0;
+  let fleet;
 
   function sweep(asked) {
     const held = list.matches(":hover") || document.querySelector("dialog");
     for (const node of list.querySelectorAll(".settled")) {
       if (asked || !(held || node.matches(":focus-visible"))) node.remove();
     }
-    clear.hidden = !list.querySelector(".settled");
-    fill(rest, more > 0 && el("p.more.muted", `${counted(more, "more request")} will follow these.`),
-      list.childElementCount === 0 && el("div.card", empty("check", "Nothing waits",
-        "When a sandbox is refused something that a rule could allow, it shows up here.")));
+    clear.classList.toggle("unneeded", !list.querySelector(".settled"));
+    rest.show({ more, none: list.childElementCount === 0, ...fleet }, true);
   }
 
-  async function refresh() {
+  async function refresh(summary) {
     const answer = await get("/v1/requests");
+    fleet = { published: summary.revision > 0, enrolled: summary.machines > 0 };
     // New warnings make a new card, so that nothing changes under the reader's eyes.
     const waiting = new Map(answer.requests.map((request) =>
       [JSON.stringify([request.id, request.warnings]), request]));
@@ -140,7 +156,7 @@ function waitingList() {
   const step = (side) => () => (focused() ? focused()[side] : list.firstElementChild)?.focus();
   const press = (selector) => () => focused()?.querySelector(selector)?.click();
   return {
-    node: [list, rest],
+    node: [list, rest.node],
     clear,
     refresh,
     keys: { j: step("nextElementSibling"), k: step("previousElementSibling"),

@@ -73,7 +73,8 @@ def test_an_approval_publishes_the_rule_and_keeps_the_comments(server):
     assert (search["count"], search["machine_count"]) == (4, 2)
     assert (search["warnings"], docs["warnings"]) == (["the key API_KEY is bound to this host"], [])
 
-    assert decide(approver, search, "approve")["revision"] == 2
+    assert decide(approver, search, "approve", {"warnings": []}, 409)["error"] == "outdated"
+    assert decide(approver, search, "approve", {"warnings": search["warnings"]})["revision"] == 2
     assert decide(approver, search, "approve")["revision"] == 2
     assert waiting(server) == [docs]
     reply = sync(second, DOCS, SEARCH, revision=1)

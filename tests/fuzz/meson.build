@@ -25,7 +25,7 @@ executable(
   'fuzz_verify.c', '../../src/verify/plan.c',
   'fuzz_verify_agent.c', verify_fuzzed_sources,
   'fuzz_managed.c', 'fuzz_names.c', 'fuzz_supervisor.c', 'fuzz_team.c', 'fuzz_wire.c',
-  has_server ? ['fuzz_server.c'] : [],
+  has_server ? ['fuzz_fleet.c', 'fuzz_server.c'] : [],
   include_directories: include,
   link_with: [has_server ? [server] : [], supervisor, gateway, common],
   dependencies: [llhttp, common_deps, gateway_deps, supervisor_deps, cc.find_library('resolv')],

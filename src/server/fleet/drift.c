@@ -89,12 +89,10 @@ bool drift_find_silent(struct call *call)
     if (call->now_ms - server->started_ms < running_ms) {
         return false;
     }
-    db_run(
-        call->db,
-        "UPDATE drift SET ended_ms = $1 WHERE ended_ms = 0 AND EXISTS (SELECT 1 FROM enrolments e"
-        " JOIN tokens t ON t.id = e.token WHERE e.machine = drift.machine"
-        " AND t.revoked_ms IS NOT NULL)",
-        ARGS(INT(call->now_ms)));
+    db_run(call->db,
+           "UPDATE drift SET ended_ms = $1 WHERE ended_ms = 0 AND machine IN"
+           " (SELECT machine FROM tokens WHERE revoked_ms IS NOT NULL)",
+           ARGS(INT(call->now_ms)));
     AUTO_JSON json_t *rows = db_rows(
         call->db,
         "SELECT e.machine, m.runs, COALESCE(m.seen_ms, e.enrolled_ms) AS seen FROM" ENROLLED

@@ -3,10 +3,10 @@
 #include "server/fleet/fleet.h"
 #include "server/revisions.h"
 
-/* What goes on, and what has no duration but is less than a day old. */
+/* What goes on, and for a day what would else be over before anyone saw it. */
 #define RECENT_DRIFT                                                                 \
     "(SELECT machine, kind FROM drift WHERE ended_ms = 0 UNION SELECT machine, kind" \
-    " FROM drift WHERE ended_ms > $1 AND kind IN ('local_approval', 'gap'))"
+    " FROM drift WHERE ended_ms > $1 AND kind IN ('local_approval', 'gap', 'different_policy'))"
 #define IS_SILENT "e.machine IN (SELECT machine FROM drift WHERE ended_ms = 0 AND kind = 'silent')"
 
 static void add_kind(void *by_id, const struct db_row *row)

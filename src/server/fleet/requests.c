@@ -10,14 +10,16 @@
 #define LISTED_MAX 200
 #define ASKERS_MAX 10
 #define ANSWERS_PAGE 50
+#define WARNINGS_MAX 1000
 #define REASON_BYTES_MAX 2000
 
-#define ASKS_OF_MEMBERS                                                                        \
-    " asks a JOIN enrolments e ON e.machine = a.machine JOIN tokens t ON t.id = e.token WHERE" \
-    " t.revoked_ms IS NULL "
-#define WAITING                                                                   \
-    ASKS_OF_MEMBERS "AND a.standing = $1 AND NOT EXISTS (SELECT 1 FROM answers n" \
-                    " WHERE n.request = a.request AND n.denies = 1) "
+#define WAITING                                                                                  \
+    " asks a WHERE a.standing = $1 AND a.request NOT IN (SELECT request FROM answers WHERE"      \
+    " denies = 1) AND a.machine NOT IN (SELECT machine FROM tokens WHERE revoked_ms IS NOT NULL" \
+    " AND machine IS NOT NULL) "
+/* Each machine's first requests are chosen before anyone's later ones, so that one machine cannot
+ * crowd the others out. */
+#define CHOSEN "GROUP BY a.request ORDER BY MIN(a.place), MIN(a.first_ms), a.request LIMIT $2"
 
 int64_t requests_count(struct call *call)
 {
@@ -34,8 +36,30 @@ static json_t *describe(const struct grant *grant, const struct team_terms *term
     return json;
 }
 
-/* Each machine's first requests are chosen before anyone's later ones, so that one machine cannot
- * crowd the others out. */
+/* The first few of each chosen request, by its id. */
+static json_t *find_askers(struct call *call)
+{
+    AUTO_JSON json_t *rows = db_rows(
+        call->db,
+        "SELECT request, machine, (SELECT name FROM enrolments e WHERE e.machine = ranked.machine)"
+        " AS machine_name, id, sandbox, SUBSTR(program, 1, 500) AS program, count FROM (SELECT a.*,"
+        " ROW_NUMBER() OVER (PARTITION BY a.request ORDER BY a.first_ms, a.machine) AS turn"
+        " FROM" WAITING "AND a.request IN (SELECT a.request FROM" WAITING CHOSEN ")) AS ranked"
+        " WHERE turn <= $3 ORDER BY turn",
+        ARGS(INT(STANDING_WANTED), INT(LISTED_MAX), INT(ASKERS_MAX)));
+    json_t *askers = json_object();
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *row = json_array_get(rows, i);
+        const char *id = json_get_text(row, "request", "");
+        if (!json_object_get(askers, id)) {
+            json_object_set_new(askers, id, json_array());
+        }
+        json_array_append(json_object_get(askers, id), row);
+        json_object_del(row, "request");
+    }
+    return askers;
+}
+
 int requests_list(struct call *call)
 {
     AUTO_JSON json_t *rows =
@@ -43,9 +67,9 @@ int requests_list(struct call *call)
                 "SELECT * FROM (SELECT a.request AS id, MIN(a.rule) AS rule,"
                 " MIN(a.for_commands) AS for_commands, MIN(a.first_ms) AS first_seen_ms,"
                 " CAST(SUM(a.count) AS BIGINT) AS count, COUNT(DISTINCT a.machine) AS machine_count"
-                " FROM" WAITING "GROUP BY a.request ORDER BY MIN(a.place), MIN(a.first_ms)"
-                " LIMIT $2) AS chosen ORDER BY first_seen_ms, rule",
+                " FROM" WAITING CHOSEN ") AS chosen ORDER BY first_seen_ms, rule",
                 ARGS(INT(STANDING_WANTED), INT(LISTED_MAX)));
+    AUTO_JSON json_t *askers = find_askers(call);
     size_t count = json_array_size(rows);
     const struct team_terms *terms =
         count > 0 ? asks_terms(call, revisions_newest(call->db)) : NULL;
@@ -57,12 +81,7 @@ int requests_list(struct call *call)
             grant_standing(&grant, terms) != STANDING_WANTED) {
             continue;
         }
-        json_object_set_new(row, "askers",
-                            db_rows(call->db,
-                                    "SELECT a.machine, e.name AS machine_name, a.id, a.sandbox,"
-                                    " a.program, a.count FROM" ASKS_OF_MEMBERS
-                                    "AND a.request = $1 ORDER BY a.first_ms, a.machine LIMIT $2",
-                                    ARGS(TEXT(grant.id), INT(ASKERS_MAX))));
+        json_object_set(row, "askers", json_object_get(askers, grant.id));
         json_array_append_new(requests, describe(&grant, terms, row));
     }
     int64_t more = count == LISTED_MAX ? requests_count(call) - LISTED_MAX : 0;
@@ -161,11 +180,24 @@ static int publish(struct call *call, const struct grant *grant, const struct te
                      json_get_text(failure, "message", "the policy cannot be published"));
 }
 
+/* The policy may have changed since the approver read of the request, and bound a key to its host.
+ */
+static int check_warned(struct call *call, const struct grant *grant,
+                        const struct team_terms *terms)
+{
+    const json_t *read = json_object_get(call->json, "warnings");
+    AUTO_JSON json_t *now = grant_to_json(grant, terms);
+    return !json_is_array(read) || json_equal(read, json_object_get(now, "warnings"))
+               ? 0
+               : call_fail(call, 409, "outdated",
+                           "a new revision has changed what this would mean; read it again");
+}
+
 int requests_approve(struct call *call)
 {
+    static const struct member members[] = {{"warnings", JSON_ARRAY, false, WARNINGS_MAX}, {0}};
     struct grant grant;
-    if (call_check_object(call, "the body", call->json, (const struct member[]){{0}}) ||
-        find_request(call, &grant)) {
+    if (call_check_object(call, "the body", call->json, members) || find_request(call, &grant)) {
         return call->status;
     }
     int64_t newest = revisions_newest(call->db);
@@ -185,7 +217,7 @@ int requests_approve(struct call *call)
                          json_pack("{ss ss sI}", "id", grant.id, "status", "approved", "revision",
                                    (json_int_t)newest));
     }
-    if (publish(call, &grant, terms, newest)) {
+    if (check_warned(call, &grant, terms) || publish(call, &grant, terms, newest)) {
         return call->status;
     }
     db_run(call->db, "UPDATE asks SET standing = $1, weighed = $2 WHERE request = $3",
