@@ -39,12 +39,18 @@ static int read_keys(void *target, const struct node *value, struct error *err)
     return node_read_list(value, read_key, target, err);
 }
 
+static bool is_pem_byte(uint8_t c)
+{
+    return (c >= ' ' && c < 0x7f) || c == '\n';
+}
+
 static int read_ca(void *target, const struct node *value, struct error *err)
 {
     struct team_gateway *gateway = target;
     if (strlen(value->text) > CA_BYTES_MAX || strstr(value->text, "PRIVATE KEY") ||
+        !span_all(span_of(value->text), is_pem_byte) ||
         !strstr(value->text, "-----BEGIN CERTIFICATE-----\n")) {
-        best_effort(node_error(value, err, "expected up to %zu KiB of certificates, and no key",
+        best_effort(node_error(value, err, "expected up to %zu KiB of PEM certificates alone",
                                CA_BYTES_MAX / KIB));
         return error_remedy(err, "write \"ca: |\", and the PEM text on the lines below it");
     }

@@ -243,6 +243,24 @@ def test_revocation_ends_requests_and_open_streams(team, host):
         "machine_unknown", 200]
 
 
+def test_many_bad_tokens_neither_fill_the_log_nor_shield_a_revoked_one(team, host):
+    team.publish({"recheck": "1s"}, **rules(host))
+    revoked, kept = team.server.enrol(), team.server.enrol()
+    assert team.gateway.outcome(revoked.token, host.name, "/open/a") == 200
+    team.revoke(revoked.machine)
+    heads = [f"GET /open/a HTTP/1.1\r\nHost: {host.name}\r\nProxy-Authorization: Bearer {token}\r\n\r\n"
+             for token in ["!"] * 100 + [f"made-up-{number}" for number in range(50)]]
+    with contextlib.closing(team.gateway.connect()) as connection:
+        connection.connect()
+        connection.sock.sendall("".join(heads).encode() + b"GET / HTTP/1.0\r\n\r\n")
+        answers = connection.sock.makefile("rb").read()
+    assert answers.count(b"X-Proxy-Error: machine_unknown") == len(heads)  # past the server's rate limit too
+    wait_until(lambda: team.gateway.outcome(revoked.token, host.name, "/open/a") == "machine_unknown")
+    assert team.gateway.outcome(kept.token, host.name, "/open/a") == 200
+    log = team.gateway.folder / ".local/state/ringfort/gateway/logs/current.jsonl"
+    wait_until(lambda: "more requests without a good token were refused" in log.read_text())
+
+
 @contextlib.contextmanager
 def stopped(server):
     server.stop()
@@ -323,7 +341,8 @@ def test_only_a_team_may_name_a_gateway(world, team):
     made = team.publish(place, wait=False)
     assert "the key TOKEN, held by the gateway at origin.test port 443" in made["widens"]
     for bad in ({"url": "http://origin.test"}, {"url": "https://origin.test/path"}, {"keys": ["A=1"]},
-                {"ca": "ca.pem"}, {"recheck": "2h"}, {"grace": "soon"}):
+                {"ca": "ca.pem"}, {"ca": "-----BEGIN CERTIFICATE-----\n\x7f"},
+                {"recheck": "2h"}, {"grace": "soon"}):
         team.server.publish(json.dumps({"version": 1, "gateway": {**place, **bad}}), status=400)
 
 
