@@ -1,6 +1,8 @@
 """The team's server: syncs, requests and their answers, machines and drift, on both databases."""
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from fleet import record, sandbox, sync, upload, waiting
 from team import Client, Server
 from world import wait_until
@@ -250,6 +252,7 @@ def test_a_machine_is_silent_only_if_it_had_runs_or_has_long_been_away(database,
         assert drift(server, f"?machine={running.machine}")[0] == ("silent", False)
 
 
+@pytest.mark.unsanitized
 def test_a_thousand_machines_poll_without_writing(server):
     server.publish(POLICY)
     admin = server.admin
