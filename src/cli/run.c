@@ -41,7 +41,7 @@ static int read_flags(const struct context *context, const struct args *args, st
     return 0;
 }
 
-static void show_requests(struct arena *arena, const struct book *book)
+static void show_requests(struct arena *arena, const struct book *book, bool in_team)
 {
     const struct request *first = NULL;
     size_t count = 0;
@@ -72,6 +72,9 @@ static void show_requests(struct arena *arena, const struct book *book)
         authority_add(&host, first->rule.host, port == HTTPS_PORT ? 0 : port);
         say_more("or run again with --allow-host %s", buf_string(&host));
     }
+    if (count > 0 && in_team) {
+        say_more("that works only within the team's boundary; beyond it, ask the team");
+    }
 }
 
 static void show_tallies(struct arena *arena, const struct journal *journal, bool allowed)
@@ -97,7 +100,7 @@ static void summarise_network(const struct run *run)
     }
     show_tallies(arena, journal, false);
     show_tallies(arena, journal, true);
-    show_requests(arena, &run->book);
+    show_requests(arena, &run->book, boundary_of_team(&run->boundary) != NULL);
 }
 
 static void summarise_work(const struct run *run)
