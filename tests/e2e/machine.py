@@ -30,19 +30,36 @@ export SYSTEMD_UNIT_PATH=/etc/systemd/system SYSTEMD_GENERATOR_PATH=/none
 exec /busybox switch_root /new /usr/lib/systemd/systemd --unit=login.service
 """
 
-# Each request and each answer is a line of base64 words on the second serial port.
+# Each request and each answer is a line of base64 words on the second serial port. A request
+# that starts with "!" is for root, who listens on a FIFO.
 SHELL = """#!/bin/bash
 stty raw -echo
 mkdir project && cd project && echo ready
 while read -r script; do
+    if [[ $script == !* ]]; then
+        echo "${script#!}" >/run/root/ask; cat /run/root/answer; continue
+    fi
     bash -ec "$(base64 -d <<<"$script")" </dev/null >/tmp/out 2>/tmp/err
     echo "$?,$(base64 -w0 /tmp/out),$(base64 -w0 /tmp/err)"
 done
 """
 
+ROOT_SHELL = """#!/bin/bash
+while read -r script </run/root/ask; do
+    PATH=/usr/sbin:/usr/bin bash -ec "$(base64 -d <<<"$script")" </dev/null >/run/root/out 2>&1
+    echo "$?,$(base64 -w0 /run/root/out)," >/run/root/answer
+done
+"""
+
+ROOT = """[Service]
+RuntimeDirectory=root
+ExecStartPre=/usr/bin/mkfifo -m 666 /run/root/ask /run/root/answer
+ExecStart=/etc/root-shell
+"""
+
 LOGIN = """[Unit]
-Requires=dbus.service systemd-logind.service job.path
-After=dbus.service systemd-logind.service
+Requires=dbus.service systemd-logind.service job.path root.service
+After=root.service dbus.service systemd-logind.service
 FailureAction=poweroff-immediate
 [Service]
 User=person
@@ -73,7 +90,10 @@ FILES = {
     "machine-id": "1" * 32 + "\n",
     "pam.d/login": PAM,
     "pam.d/systemd-user": PAM,
+    "hosts": "127.0.0.1 localhost\n192.0.2.1 origin.test\n",
     "shell": SHELL,
+    "root-shell": ROOT_SHELL,
+    "systemd/system/root.service": ROOT,
     "systemd/system/login.service": LOGIN,
     "systemd/system/job.service": JOB,
     "systemd/system/job.path": "[Path]\nPathExists=/tmp/job\n",
@@ -151,9 +171,9 @@ class Machine:
     def await_login(self):
         assert self.answer().endswith(b"ready")
 
-    def call(self, script, status=0):
+    def call(self, script, status=0, as_root=False):
         """Runs `script` in the login session, as ssh would."""
-        self.qemu.stdin.write(base64.b64encode(script.encode()) + b"\n")
+        self.qemu.stdin.write(b"!" * as_root + base64.b64encode(script.encode()) + b"\n")
         self.qemu.stdin.flush()
         code, *streams = self.answer().split(b",")
         done = subprocess.CompletedProcess(

@@ -1,6 +1,8 @@
-"""limits.memory and limits.processes as an ordinary user meets them: cgroup v2, under systemd."""
+"""The distribution's own kernel, under QEMU, in one boot: the walls and the gateway, with nftables
+and without; and limits as an ordinary user meets them, with cgroup v2 under systemd."""
 import json
 import platform
+import re
 import shlex
 
 import pytest
@@ -31,6 +33,55 @@ def machine(tmp_path_factory):
     with Machine(tmp_path_factory.mktemp("machine")) as made:
         made.await_login()
         yield made
+
+
+@pytest.fixture(scope="module")
+def fetch(machine, authority):
+    """Starts a TLS server in the machine, and returns a command that fetches from it."""
+    for path in (authority.certificate, authority.leaf, authority.leaf_key):
+        machine.call(f"echo '{path.read_text()}' >/tmp/{path.name}")
+    machine.call("""ip address add 192.0.2.1/24 dev lo
+        openssl s_server -www -accept 192.0.2.1:443 -cert /tmp/leaf.pem -key /tmp/leaf.key >/run/server 2>&1 &
+        until grep -qs ACCEPT /run/server; do sleep 0.1; done""", as_root=True)
+    return ("SSL_CERT_FILE=/tmp/ca.pem ringfort run --quiet --allow-host origin.test -- sh -c "
+            "'curl -sS -o /dev/null -w \"%{http_code} $https_proxy\" https://origin.test/'")
+
+
+def verdict(machine):
+    return json.loads(machine.call("ringfort verify --json /tmp/report >&2; cat /tmp/report").stdout)["verdict"]
+
+
+def test_without_the_nftables_module_and_with_the_remedy(machine, fetch):
+    """First in the file, while no run has had the module loaded."""
+    machine.call("test ! -e /sys/module/nf_tables; echo /bin/false >/proc/sys/kernel/modprobe", as_root=True)
+    try:
+        done = machine.call(fetch)
+        assert done.stdout.startswith("200 http://") and "nftables cannot be used" in done.stderr
+        assert verdict(machine) == "intact"
+        machine.call(re.search(r"sudo (modprobe .*)", done.stderr)[1], as_root=True)
+        assert machine.call(fetch).stdout == "200 "
+    finally:
+        machine.call("echo /sbin/modprobe >/proc/sys/kernel/modprobe", as_root=True)
+
+
+def test_a_run_through_the_gateway(machine, fetch):
+    done = machine.call(fetch.replace("'curl", "'echo made >made; getent hosts other.test; curl"))
+    assert (done.stdout, done.stderr) == ("200 ", "")
+    log = [json.loads(line) for line in machine.call("ringfort log --json").stdout.splitlines()]
+    assert {("deny", "other.test"), ("allow", "origin.test")} <= {(line["action"], line["host"]) for line in log}
+    assert machine.call("test ! -e made; ringfort apply --yes; cat made").stdout == "made\n"
+
+
+def test_verify(machine):
+    assert verdict(machine) == "intact"
+
+
+def test_user_namespaces_for_root_alone(machine):
+    """The setting is Debian's own."""
+    machine.call("echo 0 >/proc/sys/kernel/unprivileged_userns_clone", as_root=True)
+    said = machine.call("ringfort run -- true", status=125).stderr
+    machine.call(re.search(r"sudo (sysctl .*)", said)[1], as_root=True)
+    machine.call("ringfort run -- true")
 
 
 def run(machine, code, **limits):

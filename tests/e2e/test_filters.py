@@ -1,0 +1,93 @@
+"""The seccomp programs for both architectures, run on an interpreter. The numbers here are the
+kernel's own (asm/unistd_64.h, asm-generic/unistd.h), and owe nothing to libseccomp."""
+import errno
+import os
+import struct
+import subprocess
+
+import pytest
+
+pytestmark = pytest.mark.unsanitized
+
+ALLOW, KILL = 0x7fff0000, 0x80000000
+EPERM, ENOSYS, EAFNOSUPPORT = (0x50000 | code for code in (errno.EPERM, errno.ENOSYS, errno.EAFNOSUPPORT))
+AUDIT = {"x86_64": 0xc000003e, "aarch64": 0xc00000b7, "i386": 0x40000003, "arm": 0x40000028}
+TMPFILE = {"x86_64": 0o20200000, "aarch64": 0o20040000}
+NUMBERS = {name: {"x86_64": x86, "aarch64": arm} for name, x86, arm in [
+    ("read", 0, 63), ("mmap", 9, 222), ("ioctl", 16, 29), ("socket", 41, 198), ("connect", 42, 203),
+    ("sendto", 44, 206), ("socketpair", 53, 199), ("clone", 56, 220), ("execve", 59, 221),
+    ("fchmod", 91, 52), ("mount", 165, 40), ("keyctl", 250, 219), ("openat", 257, 56), ("mknodat", 259, 33),
+    ("renameat", 264, 38), ("fchmodat", 268, 53), ("unshare", 272, 97), ("utimensat", 280, 88),
+    ("epoll_pwait", 281, 22), ("setns", 308, 268), ("bpf", 321, 280), ("io_uring_setup", 425, 425),
+    ("clone3", 435, 435), ("openat2", 437, 437), ("fchmodat2", 452, 452), ("open_tree_attr", 467, 467),
+]}
+JUMPS = {0x15: int.__eq__, 0x25: int.__gt__, 0x35: int.__ge__, 0x45: int.__and__}
+
+
+def evaluate(program, architecture, number, *arguments):
+    data = struct.pack("<IIQ6Q", number, AUDIT[architecture], 0, *(*arguments, *[0] * 6)[:6])
+    at = held = 0
+    while True:
+        code, if_so, if_not, value = struct.unpack_from("<HBBI", program, 8 * at)
+        at += 1
+        if code == 0x06:
+            return value
+        if code == 0x20:
+            held, = struct.unpack_from("<I", data, value)
+        elif code == 0x54:
+            held &= value
+        elif code == 0x05:
+            at += value
+        else:
+            at += if_so if JUMPS[code](held, value) else if_not
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("filters")
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-Isrc", "tools/export_filters.c", "-lseccomp", "-o", folder / "export"],
+                   check=True)
+
+    def export(architecture, name):
+        subprocess.run([folder / "export", architecture, name, folder / "out"], check=True)
+        return (folder / "out").read_bytes()
+    return export
+
+
+def expectations(architecture):
+    return {
+        "sandbox": [
+            *((EPERM, name) for name in ("mount", "keyctl", "setns", "bpf", "open_tree_attr")),
+            (ENOSYS, "clone3"), (ENOSYS, "io_uring_setup"), (ALLOW, "execve"), (ALLOW, "fchmodat2"),
+            (EPERM, "clone", 0x10000011), (ALLOW, "clone", 0x11), (EPERM, "unshare", 0x10000000),
+            (EPERM, "ioctl", 0, 0x5412), (EPERM, "ioctl", 0, 1 << 32 | 0x5412), (ALLOW, "ioctl", 0, 0x5401),
+            (EAFNOSUPPORT, "socket", 17, 3), (EPERM, "socket", 2, 3 | os.O_CLOEXEC), (ALLOW, "socket", 2, 1)],
+        "no-setuid": [
+            (EPERM, "fchmod", 0, 0o4755), (ALLOW, "fchmod", 0, 0o755), (EPERM, "fchmodat", 0, 0, 0o2755),
+            (EPERM, "fchmodat2", 0, 0, 0o4755), (EPERM, "fchmodat2", 0, 0, 0o2755), (ALLOW, "fchmodat2", 0, 0, 0o755),
+            (EPERM, "openat", 0, 0, os.O_CREAT, 0o4755), (EPERM, "openat", 0, 0, TMPFILE[architecture], 0o4755),
+            (ALLOW, "openat", 0, 0, 0, 0o4755), (EPERM, "mknodat", 0, 0, 0o104755), (ENOSYS, "openat2")],
+        "no-unix-sockets": [
+            (EPERM, "socket", 1, 1), (ALLOW, "socket", 2, 1), (EPERM, "socketpair", 1, 2), (ALLOW, "socketpair", 1, 1)],
+        "gateway": [
+            *((EPERM, name) for name in ("openat", "socket", "connect", "execve", "clone")),
+            (ALLOW, "read"), (ALLOW, "epoll_pwait"), (ALLOW, "mmap", 0, 0, 3), (EPERM, "mmap", 0, 0, 5),
+            (ALLOW, "sendto"), (EPERM, "sendto", 0, 0, 0, 0x20000000)],
+        "unpack": [
+            *((EPERM, name) for name in ("socket", "execve", "clone", "fchmodat", "fchmodat2", "mknodat")),
+            (ALLOW, "openat2"), (ALLOW, "renameat"), (ALLOW, "utimensat", 3, 0), (EPERM, "utimensat", 3, 1 << 32)],
+    }
+
+
+@pytest.mark.parametrize("architecture", ["x86_64", "aarch64"])
+def test_verdicts(programs, architecture):
+    for name, cases in expectations(architecture).items():
+        program = programs(architecture, name)
+        for verdict, call, *arguments in cases:
+            assert evaluate(program, architecture, NUMBERS[call][architecture], *arguments) == verdict, (name, call)
+        for other in AUDIT.keys() - {architecture}:
+            assert evaluate(program, other, NUMBERS["read"][architecture]) == KILL
+
+
+def test_x32_calls_are_fatal(programs):
+    assert evaluate(programs("x86_64", "sandbox"), "x86_64", 0x40000000 | NUMBERS["mount"]["x86_64"]) == KILL
