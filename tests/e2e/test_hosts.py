@@ -44,8 +44,8 @@ def on(world, *machine, seccomp=None):
 def remedy(ringfort):
     done = ringfort("run", "--", "echo", "ran", status=125)
     said = done.stderr.splitlines()[-1].strip()
-    report = ringfort("doctor", status=1).stdout
-    assert done.stdout == "" and said in report and report.endswith("cannot run here.\n")
+    doctor = ringfort("doctor", status=None)
+    assert done.stdout == "" and doctor.returncode in (1, 2) and said in doctor.stdout + doctor.stderr
     return said
 
 

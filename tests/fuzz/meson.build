@@ -21,13 +21,13 @@ endforeach
 # Other builds know of it too, so that clang-tidy does.
 executable(
   'fuzzer', 'main.c', 'mutate.c', 'oracle.c', 'rig.c', 'stand_ins.c', 'witness.c',
-  'fuzz_files.c', 'fuzz_gateway.c', 'fuzz_http.c', 'fuzz_import.c', 'fuzz_job.c',
+  'fuzz_files.c', 'fuzz_gateway.c', 'fuzz_http.c', 'fuzz_image.c', 'fuzz_import.c', 'fuzz_job.c',
   'fuzz_verify.c', '../../src/verify/plan.c',
   'fuzz_verify_agent.c', verify_fuzzed_sources,
   'fuzz_managed.c', 'fuzz_names.c', 'fuzz_supervisor.c', 'fuzz_team.c', 'fuzz_wire.c',
   has_server ? ['fuzz_fleet.c', 'fuzz_server.c'] : [],
   include_directories: include,
-  link_with: [has_server ? [server] : [], supervisor, gateway, common],
-  dependencies: [llhttp, common_deps, gateway_deps, supervisor_deps, cc.find_library('resolv')],
+  link_with: [has_server ? [server] : [], unpack, supervisor, gateway, common],
+  dependencies: [llhttp, unpack_deps, common_deps, gateway_deps, supervisor_deps, cc.find_library('resolv')],
   link_args: ['-fsanitize=fuzzer', wrapped], build_by_default: get_option('fuzzer'),
 )
