@@ -123,6 +123,17 @@ def test_inside_another_sandbox(world):
     assert "do not nest" in said.stderr
 
 
+def test_inside_a_chroot(world):
+    script = """jail=$0; mkdir $jail
+        for path in /bin /lib /lib64 /usr /etc /proc /dev "$TOP"; do
+            if [ -d $path ]; then mkdir -p $jail$path; mount --rbind $path $jail$path; fi
+        done
+        exec /usr/sbin/chroot $jail env -C $PWD "$@" """
+    start = ["unshare", "--map-root-user", "--mount", "sh", "-ec", script, world.root / "jail", RINGFORT]
+    said = world.call([*start, "run", "--", "true"], env={"TOP": str(PREFIX.parent)}, status=125).stderr
+    assert "no user namespace in a chroot" in said
+
+
 def older_levels():
     newest = ctypes.CDLL(None).syscall(444, None, 0, 1)
     return [str(level) for level in range(1, newest)]
