@@ -12,6 +12,8 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#define PATIENCE_SECONDS 60
+
 static bool probe_namespaces(void)
 {
     return getuid() == SANDBOX_ID && getppid() == 1;
@@ -98,7 +100,7 @@ void doctor_probe(void)
     if (access(SANDBOX_CANARY, F_OK) < 0) {
         return;
     }
-    alarm(10);
+    alarm(PATIENCE_SECONDS);
     for (const struct probe *probe = doctor_probes; probe->layer; probe++) {
         dprintf(STDOUT_FILENO, "%s\n", probe->holds() ? probe->layer : "");
     }

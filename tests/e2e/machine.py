@@ -10,7 +10,7 @@ from pathlib import Path
 
 from world import PREFIX, write
 
-ANSWER_SECONDS = 240
+ANSWER_SECONDS = 600
 
 INIT = """#!/busybox sh
 set -e
@@ -148,6 +148,8 @@ class Machine:
             "-virtfs", f"local,path={path},mount_tag={tag},security_model=none,readonly=on")]
         self.qemu = subprocess.Popen(
             ["qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64,+rdrand", "-m", "768",
+             # Its clock counts instructions, so that a busy host makes nothing in it time out.
+             "-icount", "shift=0",
              "-nodefaults", "-display", "none", "-no-reboot",
              "-kernel", kernel, "-initrd", make_initramfs(folder, version), *shares,
              "-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check "
