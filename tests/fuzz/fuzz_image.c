@@ -33,7 +33,8 @@ static void scratch_clear(struct scratch *scratch)
 /* Few names, so that entries meet. The only absolute path is that of the decoy's folder. */
 static const char *spell(struct arena *arena, struct span letters, const char *outside)
 {
-    const char *const parts[] = {"a", "b", "decoy", "..", ".wh.a", ".wh.decoy", ".wh..wh..opq", "."};
+    const char *const parts[] = {"a",     "b",         "decoy",        "..",
+                                 ".wh.a", ".wh.decoy", ".wh..wh..opq", "."};
     struct reader in = reader_of(letters);
     const char *path = read_literal(&in, "/") ? outside : "";
     uint8_t letter;
@@ -58,7 +59,8 @@ static const struct span image_entries_seeds[] = {
     BYTES("20 /\n100\n105\n106\n21 3\n110\n40\n"),
 };
 
-/* A line is a kind, a name and a link; an empty one ends a layer. Nothing beside the tree changes. */
+/* A line is a kind, a name and a link; an empty one ends a layer. Nothing beside the tree changes.
+ */
 FUZZ(image_entries, 500)
 {
     static const mode_t kinds[] = {S_IFDIR, S_IFREG | 06777, S_IFLNK, S_IFREG, S_IFIFO};
@@ -87,7 +89,8 @@ FUZZ(image_entries, 500)
     struct dir_listing beside;
     struct stat st;
     require(dir_read_beneath(&arena, scratch.fd, NEST, &beside) == 0 && beside.len == 2);
-    require(stat_beneath(scratch.fd, NEST "/decoy", &st) == 0 && st.st_size == 4 && st.st_nlink == 1);
+    require(stat_beneath(scratch.fd, NEST "/decoy", &st) == 0 && st.st_size == 4 &&
+            st.st_nlink == 1);
     require(tree_walk(root_fd, "", &(struct tree_walker){require_harmless, NULL, NULL}) == 0);
 }
 
@@ -104,7 +107,8 @@ static const struct span image_manifest_seeds[] = {
     BYTES("\n" CONFIG "[{\"Config\":\"before\",\"Layers\":[\"a/layer.tar\"]}]"),
 };
 
-/* Each line is a blob, in which "@" is the digest of the one before; the last is the entry point. */
+/* Each line is a blob, in which "@" is the digest of the one before; the last is the entry point.
+ */
 FUZZ(image_manifest, 500)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -114,7 +118,8 @@ FUZZ(image_manifest, 500)
     struct reader in = reader_of(input);
     for (struct span line; read_piece(&in, '\n', &line);) {
         require(replace_file(scratch.fd, "before", text, 0600) == 0);
-        text = span_of(text_replace(&arena, arena_strndup(&arena, line.data, line.len), "@", digest));
+        text =
+            span_of(text_replace(&arena, arena_strndup(&arena, line.data, line.len), "@", digest));
         digest_of(text, digest);
         const char *blob = path_join(&arena, "blobs/sha256", &digest[strlen(DIGEST_PREFIX)]);
         require(replace_file(scratch.fd, blob, text, 0600) == 0);
