@@ -45,8 +45,8 @@ def evaluate(program, architecture, number, *arguments):
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("filters")
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-Isrc", "tools/export_filters.c", "-lseccomp", "-o", folder / "export"],
-                   check=True)
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-Isrc", "tools/export_filters.c", "-lseccomp",
+                    "-o", folder / "export"], check=True)
 
     def export(architecture, name):
         subprocess.run([folder / "export", architecture, name, folder / "out"], check=True)
@@ -64,18 +64,22 @@ def expectations(architecture):
             (EAFNOSUPPORT, "socket", 17, 3), (EPERM, "socket", 2, 3 | os.O_CLOEXEC), (ALLOW, "socket", 2, 1)],
         "no-setuid": [
             (EPERM, "fchmod", 0, 0o4755), (ALLOW, "fchmod", 0, 0o755), (EPERM, "fchmodat", 0, 0, 0o2755),
-            (EPERM, "fchmodat2", 0, 0, 0o4755), (EPERM, "fchmodat2", 0, 0, 0o2755), (ALLOW, "fchmodat2", 0, 0, 0o755),
-            (EPERM, "openat", 0, 0, os.O_CREAT, 0o4755), (EPERM, "openat", 0, 0, TMPFILE[architecture], 0o4755),
+            (EPERM, "fchmodat2", 0, 0, 0o4755), (EPERM, "fchmodat2", 0, 0, 0o2755),
+            (ALLOW, "fchmodat2", 0, 0, 0o755),
+            (EPERM, "openat", 0, 0, os.O_CREAT, 0o4755),
+            (EPERM, "openat", 0, 0, TMPFILE[architecture], 0o4755),
             (ALLOW, "openat", 0, 0, 0, 0o4755), (EPERM, "mknodat", 0, 0, 0o104755), (ENOSYS, "openat2")],
         "no-unix-sockets": [
-            (EPERM, "socket", 1, 1), (ALLOW, "socket", 2, 1), (EPERM, "socketpair", 1, 2), (ALLOW, "socketpair", 1, 1)],
+            (EPERM, "socket", 1, 1), (ALLOW, "socket", 2, 1),
+            (EPERM, "socketpair", 1, 2), (ALLOW, "socketpair", 1, 1)],
         "gateway": [
             *((EPERM, name) for name in ("openat", "socket", "connect", "execve", "clone")),
             (ALLOW, "read"), (ALLOW, "epoll_pwait"), (ALLOW, "mmap", 0, 0, 3), (EPERM, "mmap", 0, 0, 5),
             (ALLOW, "sendto"), (EPERM, "sendto", 0, 0, 0, 0x20000000)],
         "unpack": [
             *((EPERM, name) for name in ("socket", "execve", "clone", "fchmodat", "fchmodat2", "mknodat")),
-            (ALLOW, "openat2"), (ALLOW, "renameat"), (ALLOW, "utimensat", 3, 0), (EPERM, "utimensat", 3, 1 << 32)],
+            (ALLOW, "openat2"), (ALLOW, "renameat"),
+            (ALLOW, "utimensat", 3, 0), (EPERM, "utimensat", 3, 1 << 32)],
     }
 
 
@@ -84,7 +88,8 @@ def test_verdicts(programs, architecture):
     for name, cases in expectations(architecture).items():
         program = programs(architecture, name)
         for verdict, call, *arguments in cases:
-            assert evaluate(program, architecture, NUMBERS[call][architecture], *arguments) == verdict, (name, call)
+            number = NUMBERS[call][architecture]
+            assert evaluate(program, architecture, number, *arguments) == verdict, (name, call)
         for other in AUDIT.keys() - {architecture}:
             assert evaluate(program, other, NUMBERS["read"][architecture]) == KILL
 

@@ -85,7 +85,8 @@ def test_each_limit_on_namespaces(world, kind):
     ("5.10.0-30-amd64", "landlock_create_ruleset", errno.ENOSYS, "Linux 5.15 or later"),
 ])
 def test_imitated_kernels(world, release, call, code, words):
-    assert words in remedy(on(world, *kernel_settings(world, osrelease=release), seccomp=refusing(call, code)))
+    kernel = kernel_settings(world, osrelease=release)
+    assert words in remedy(on(world, *kernel, seccomp=refusing(call, code)))
 
 
 def as_for_apparmor_3(profile):

@@ -102,8 +102,8 @@ def test_each_kind_of_archive(world, base):
     images = [
         f"oci:{world.root}/layout",
         saved(world, oci(base, top, pack=zstd), "zstd.tar"),
-        saved(world, oci(base, top, pack=lambda layer: layer if layer == base else lzma.compress(layer)), "xz"),
-        saved(world, oci(base, top, pack=lambda layer: layer if layer == base else bz2.compress(layer)), "bz"),
+        saved(world, oci(base, top, pack=lambda each: lzma.compress(each) if each == top else each), "xz"),
+        saved(world, oci(base, top, pack=lambda each: bz2.compress(each) if each == top else each), "bz"),
         saved(world, gzip.compress(docker_archive(base, top), 1), "home/proj/build/docker.tar.gz")
         .relative_to(world.project),
     ]
@@ -134,10 +134,12 @@ def test_nothing_of_an_image_reaches_out(world, base):
     outside = write(world.root / "outside/victim", DECOY).parent
     before = snapshot(outside)
     layer = tar(link("absolute", outside), file("absolute/one"), link("up", "../" * 30 + str(outside)),
-                file("up/two"), file("up/.wh.victim"), file("absolute/.wh..wh..opq"), file(f"{outside}/three"),
+                file("up/two"), file("up/.wh.victim"), file("absolute/.wh..wh..opq"),
+                file(f"{outside}/three"),
                 link("opt", world.home), link("etc/hosts", outside / "victim"), link("etc/ssl", outside),
                 file("etc/passwd/folder"), file("sandbox/planted"), file(".ringfort/ca/bundle.pem", "theirs"),
-                entry("usr/device", tarfile.CHRTYPE, devmajor=1, devminor=5), entry("usr/fifo", tarfile.FIFOTYPE))
+                entry("usr/device", tarfile.CHRTYPE, devmajor=1, devminor=5),
+                entry("usr/fifo", tarfile.FIFOTYPE))
     out = sh(world, saved(world, oci(base, layer)), """cat /etc/hosts; id -un
         ls /opt/.ssh /usr/device /usr/fifo ~/planted 2>/dev/null || grep -c theirs $SSL_CERT_FILE""",
              status=1).stdout
@@ -191,10 +193,12 @@ def test_variables(world, base):
     image = saved(world, oci(base, tar(file("tools/hello", "#!/bin/sh\nenv", mode=0o755)), env=[
         "PATH=/tools:/bin", "KEPT=a=b", "SET=image", "HOME=/root", "CARGO_HOME=/usr/cargo", "nonsense",
         "https_proxy=http://build.test", "SSL_CERT_FILE=/theirs", "RINGFORT_SIDE=commands"]))
-    out = world.ringfort("run", "--image", image, *world.policy(env={"set": {"SET": "policy"}}), "hello").stdout
+    out = world.ringfort("run", "--image", image, *world.policy(env={"set": {"SET": "policy"}}),
+                         "hello").stdout
     env = dict(line.split("=", 1) for line in out.splitlines())
     assert env["PATH"].startswith("/tools:/bin:/sandbox/") and env["SSL_CERT_FILE"].startswith("/.ringfort/")
-    assert [env[name] for name in ("KEPT", "SET", "HOME", "SHELL")] == ["a=b", "policy", "/sandbox", "/bin/sh"]
+    assert [env[name] for name in ("KEPT", "SET", "HOME", "SHELL")] == [
+        "a=b", "policy", "/sandbox", "/bin/sh"]
     assert not {"CARGO_HOME", "https_proxy", "RINGFORT_SIDE", "HOST_ONLY_SECRET"} & env.keys()
     world.ringfort("run", "--image", image, "python3", status=127)
 
@@ -285,7 +289,8 @@ def test_a_stand_in_for_docker(world, base):
 
 
 def test_split(world, system, base):
-    out = world.inside('echo $RINGFORT_SIDE; "$SHELL" -c \'echo $RINGFORT_SIDE; cat /etc/os-release; exit 7\'',
+    out = world.inside('echo $RINGFORT_SIDE; '
+                       '"$SHELL" -c \'echo $RINGFORT_SIDE; cat /etc/os-release; exit 7\'',
                        "--split", "--image", system, status=7)
     assert out == "agent\ncommands\nID=tiny\n"
     assert "needs /bin/bash" in sh(world, saved(world, base), "", "--split", status=125).stderr

@@ -48,7 +48,8 @@ def fetch(machine, authority):
 
 
 def verdict(machine):
-    return json.loads(machine.call("ringfort verify --json /tmp/report >&2; cat /tmp/report").stdout)["verdict"]
+    done = machine.call("ringfort verify --json /tmp/report >&2; cat /tmp/report")
+    return json.loads(done.stdout)["verdict"]
 
 
 def test_without_the_nftables_module_and_with_the_remedy(machine, fetch):
@@ -68,7 +69,8 @@ def test_a_run_through_the_gateway(machine, fetch):
     done = machine.call(fetch.replace("'curl", "'echo made >made; getent hosts other.test; curl"))
     assert (done.stdout, done.stderr) == ("200 ", "")
     log = [json.loads(line) for line in machine.call("ringfort log --json").stdout.splitlines()]
-    assert {("deny", "other.test"), ("allow", "origin.test")} <= {(line["action"], line["host"]) for line in log}
+    judged = {(line["action"], line["host"]) for line in log}
+    assert {("deny", "other.test"), ("allow", "origin.test")} <= judged
     assert machine.call("test ! -e made; ringfort apply --yes; cat made").stdout == "made\n"
 
 
