@@ -47,14 +47,16 @@ def fetch(machine, authority):
             "'curl -sS -o /dev/null -w \"%{http_code} $https_proxy\" https://origin.test/'")
 
 
-def verdict(machine):
-    done = machine.call("ringfort verify --json /tmp/report >&2; cat /tmp/report")
+def verdict(machine, flags=""):
+    done = machine.call(f"ringfort verify {flags} --json /tmp/report >&2; cat /tmp/report")
     return json.loads(done.stdout)["verdict"]
 
 
 def test_without_the_nftables_module_and_with_the_remedy(machine, fetch):
     """First in the file, while no run has had the module loaded."""
-    machine.call("test ! -e /sys/module/nf_tables; echo /bin/false >/proc/sys/kernel/modprobe", as_root=True)
+    machine.call("""test ! -e /sys/module/nf_tables
+        modprobe tcp_diag  # by which the calling program is found
+        echo /bin/false >/proc/sys/kernel/modprobe""", as_root=True)
     try:
         done = machine.call(fetch)
         assert done.stdout.startswith("200 http://") and "nftables cannot be used" in done.stderr
@@ -65,17 +67,15 @@ def test_without_the_nftables_module_and_with_the_remedy(machine, fetch):
         machine.call("echo /sbin/modprobe >/proc/sys/kernel/modprobe", as_root=True)
 
 
-def test_a_run_through_the_gateway(machine, fetch):
+def test_a_run_through_the_gateway(machine, fetch, long):
     done = machine.call(fetch.replace("'curl", "'echo made >made; getent hosts other.test; curl"))
     assert (done.stdout, done.stderr) == ("200 ", "")
     log = [json.loads(line) for line in machine.call("ringfort log --json").stdout.splitlines()]
     judged = {(line["action"], line["host"]) for line in log}
     assert {("deny", "other.test"), ("allow", "origin.test")} <= judged
     assert machine.call("test ! -e made; ringfort apply --yes; cat made").stdout == "made\n"
-
-
-def test_verify(machine):
-    assert verdict(machine) == "intact"
+    if long:
+        assert verdict(machine, "--refresh") == "intact"
 
 
 def test_user_namespaces_for_root_alone(machine):
