@@ -160,6 +160,8 @@ bool visitors_may_record(struct stream *stream);
 /* NULL unless the token has been good. */
 const char *visitor_name(const struct visitor *visitor);
 bool visitor_is_good(const struct visitor *visitor);
+/* The same for as long as its token is, and zero for none. */
+uint64_t visitor_mark(const struct visitor *visitor);
 
 /* local.c: takes a request to policy.local. */
 void local_serve(struct stream *stream);

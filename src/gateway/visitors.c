@@ -186,6 +186,15 @@ bool visitor_is_good(const struct visitor *visitor)
     return visitor && visitor->standing == STANDING_GOOD;
 }
 
+uint64_t visitor_mark(const struct visitor *visitor)
+{
+    uint64_t mark = 0;
+    if (visitor) {
+        memcpy(&mark, visitor->digest, sizeof mark);
+    }
+    return mark;
+}
+
 bool visitors_may_record(struct stream *stream)
 {
     return visitor_is_good(stream->visitor) ||

@@ -55,6 +55,15 @@ static enum framing framing_of(const struct stream *stream)
     return declared ? stream->response.framing : FRAMING_UNTIL_CLOSE;
 }
 
+/* A host that answers without reading a body takes that for the start of the next request, which
+ * would then lend its key to a method and a path that nobody judged (RFC 9112 section 11.2). */
+static bool may_leave_body_unread(const struct stream *stream)
+{
+    bool has_body = stream->request.framing == FRAMING_CHUNKED || stream->request.length > 0;
+    return stream->download.secrets && has_body &&
+           (stream->status >= 300 || !words_contain(WORDS("POST", "PUT", "PATCH"), stream->method));
+}
+
 static bool read_head(struct upstream *upstream, struct stream *stream)
 {
     static const char *const silent = "the host closed the connection without an answer";
@@ -78,7 +87,8 @@ static bool read_head(struct upstream *upstream, struct stream *stream)
         }
         enum framing framing = framing_of(stream);
         body_init(&http1->answer, framing, head.length);
-        http1->keep = head.keep_alive && framing != FRAMING_UNTIL_CLOSE;
+        http1->keep =
+            head.keep_alive && framing != FRAMING_UNTIL_CLOSE && !may_leave_body_unread(stream);
         buf_drop(&channel->in, channel->in.len - reader_left(&in));
     }
     return true;

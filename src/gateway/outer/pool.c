@@ -27,9 +27,10 @@ static struct pool *pool_for(const struct stream *stream, struct site *site, uin
 {
     const struct destination *to = &stream->to;
     enum pool_kind kind = kind_for(stream);
+    uint64_t visitor = visitor_mark(stream->visitor);
     struct pool *pool = LIST_FIRST(&site->pools);
     while (pool && (pool->peer.port != port || pool->peer.is_gateway != stream->relayed ||
-                    pool->secure != to->secure || pool->kind != kind)) {
+                    pool->secure != to->secure || pool->kind != kind || pool->visitor != visitor)) {
         pool = LIST_NEXT(pool, link);
     }
     if (!pool) {
@@ -38,6 +39,7 @@ static struct pool *pool_for(const struct stream *stream, struct site *site, uin
                               {site, port, stream->relayed},
                               to->secure,
                               kind,
+                              visitor,
                               .one_at_a_time = kind == POOL_HTTP1 || kind == POOL_TUNNEL,
                               .task = {&stream->gateway->loop, run, .owner = pool}};
         TAILQ_INIT(&pool->waiting);

@@ -18,6 +18,7 @@ struct pool {
     struct tls_peer peer;
     bool secure;
     enum pool_kind kind;
+    uint64_t visitor;   /* a managed gateway's machines share no connection */
     bool one_at_a_time; /* its connections are known to carry one stream each */
     bool refuses_http2;
     struct task task;
