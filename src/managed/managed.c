@@ -38,6 +38,8 @@ struct managed {
     bool tick_due;
     bool identity_due;
     bool stopping;
+
+    bool cut_off; /* from the server, as was last said */
 };
 
 static struct span give_key(void *owner, size_t index)
@@ -166,6 +168,20 @@ static int renew_identity(struct managed *managed, struct error *err)
     return was_read ? replace_gateway(managed, err) : 0;
 }
 
+/* Nothing else would show its host that the rules are growing old. */
+static void tell_of_sync(struct managed *managed)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const char *failure = team_status_read(&arena, managed->liaison.team_fd).failure;
+    if (failure && !managed->cut_off) {
+        notify(managed->context->alarm, "cannot sync, so revision %" PRId64 " holds: %s",
+               managed->rules->number, failure);
+    } else if (!failure && managed->cut_off) {
+        notify(managed->context->notifier, "in step with the server again");
+    }
+    managed->cut_off = failure != NULL;
+}
+
 static int tick(struct managed *managed, struct error *err)
 {
     const struct policy *policy = &managed->rules->policy;
@@ -173,6 +189,7 @@ static int tick(struct managed *managed, struct error *err)
     if (liaison_is_orphaned(&managed->liaison)) {
         return error_set(err, -ENOENT, "this machine has left the team");
     }
+    tell_of_sync(managed);
     checkers_tend(&managed->checkers);
     for (size_t i = 0; i < policy->keys.len; i++) {
         if (key_folder_read(&managed->keys, policy, i)) {

@@ -62,12 +62,12 @@ class Gateway:
         context = ssl.create_default_context(cafile=self.identity.certificate)
         return http.client.HTTPSConnection("192.0.2.1", self.port, context=context, timeout=TIMEOUT)
 
-    def open(self, token, host, path, method="GET", key=f"Bearer {PLACEHOLDER}", **more):
+    def open(self, token, host, path, method="GET", key=f"Bearer {PLACEHOLDER}", body=None, **more):
         """As a program that has a machine's token, and no ringfort."""
         fields = {"Host": host, "Proxy-Authorization": token and f"Bearer {token}", "Authorization": key,
                   **more}
         connection = self.connect()
-        connection.request(method, path, headers={name: value for name, value in fields.items() if value})
+        connection.request(method, path, body, {name: value for name, value in fields.items() if value})
         return connection.getresponse()
 
     def outcome(self, *args, **options):

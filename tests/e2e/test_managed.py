@@ -195,6 +195,19 @@ def test_bare_client_is_held_to_the_rules(team, host):
         (f"bare@{machine.machine}", "gateway", None)}
 
 
+def test_a_connection_to_a_host_serves_one_machine_and_ends_after_a_doubtful_body(team, host):
+    host.routes["/open/moved"] = lambda handler: handler.reply(b"", 307)
+    team.publish(**rules(host, access="full"))
+    one, other = team.server.enrol().token, team.server.enrol().token
+
+    def peer(token, method="GET", path="/open/a", body=None):
+        team.gateway.outcome(token, host.name, path, method, body=body)
+        return host.seen[-1]["peer"]
+    assert peer(one) == peer(one, "POST", body="read") == peer(one) != peer(other)
+    for method, path in (("GET", "/open/a"), ("DELETE", "/open/a"), ("POST", "/open/moved")):
+        assert peer(one, method, path, "maybe not read") != peer(one)
+
+
 def test_agents_that_the_boundary_leaves_out_bring_no_route(team, authority):
     token = team.server.enrol().token
     with Origin("192.0.2.3", 443, authority.context()) as api:
@@ -279,9 +292,10 @@ def test_with_the_server_down_known_machines_have_their_grace(team, host):
     assert ask(known) == 200
     with stopped(team.server):
         time.sleep(1)  # its check runs out
+        wait_until(lambda: "cannot sync, so revision" in team.gateway.said())
         assert (ask(known), ask(known, "/closed"), ask(new)) == (200, "policy_denied", "machine_unconfirmed")
     made = team.publish({"recheck": "1s", "grace": "1s"}, **rules(host))
-    wait_until(lambda: "/closed" in paths(team, "known"))
+    wait_until(lambda: "/closed" in paths(team, "known") and "in step" in team.gateway.said())
     assert ask(known) == 200
     with stopped(team.server):
         wait_until(lambda: ask(known) == "machine_unconfirmed")
