@@ -287,6 +287,12 @@ int layers_load(struct arena *arena, const struct places *places,
         policy_merge(&policy, user);
     }
     policy_merge(&policy, chosen);
+    /* No boundary speaks of it, since it grants nothing. */
+    if (stack.team.preflight == SWITCH_ON && policy.preflight != SWITCH_ON) {
+        error_fill(err, -EPERM, false, "%s switches off the preflight that the team asks for",
+                   (chosen->preflight ? stack.chosen : stack.user).shown_as);
+        return error_remedy(err, "remove \"preflight\" there");
+    }
     bool has_second = sources->split || policy.commands;
     struct policy second = has_second ? second_begin(&policy) : (struct policy){0};
     if (second.defaults == SWITCH_ON) {
