@@ -5,6 +5,7 @@
 #include "cli/output.h"
 
 #include "base/fs.h"
+#include "base/path.h"
 #include "policy/hostname.h"
 #include "supervisor/team/enrolment.h"
 #include "supervisor/team/errand.h"
@@ -105,7 +106,7 @@ static int read_login(const struct args *args, json_t *input, struct error *err)
         return error_code(err);
     }
     uname(&system);
-    json_object_update_new(input, json_pack("{so sI so*}", "name",
+    json_object_update_new(input, json_pack("{sb so sI so*}", "named", name != NULL, "name",
                                             json_text(name ? name : system.nodename), "spool_bytes",
                                             (json_int_t)spool_mib * (json_int_t)MIB, "ca", ca));
     if (ca_file && !strstr(json_get_text(input, "ca", ""), "CERTIFICATE-----")) {
@@ -119,9 +120,9 @@ static intmax_t number_at(const json_t *object, const char *key)
     return json_integer_value(json_object_get(object, key));
 }
 
-void team_settle_runs(const struct context *context)
+void team_settle_runs(const struct context *context, bool joining)
 {
-    AUTO_JSON json_t *runs = team_visit_runs(context);
+    AUTO_JSON json_t *runs = team_visit_runs(context, joining);
     AUTO_JSON json_t *outcome = NULL;
     struct error ignored;
     for (size_t i = 0; i < json_array_size(runs); i++) {
@@ -135,6 +136,16 @@ void team_settle_runs(const struct context *context)
     /* So that the server has what came of it. */
     best_effort(json_array_size(runs) > 0 &&
                 errand_run(&context->places, ERRAND_SYNC, NULL, &outcome, &ignored));
+}
+
+/* A sandbox gets the project's untracked files too. */
+static void warn_of_token_file(const struct context *context, const char *file)
+{
+    const char *project = file ? context_project_path(context) : NULL;
+    AUTO_FREE char *real = project ? realpath(file, NULL) : NULL;
+    if (real && path_is_within(real, project)) {
+        say("%s lies in this project, where a sandbox may get it; move it, or remove it", file);
+    }
 }
 
 static int run_login(const struct context *context, const struct args *args, struct error *err)
@@ -158,7 +169,8 @@ static int run_login(const struct context *context, const struct args *args, str
         say_more("it has no policy yet; an admin gives it one with `ringfort team publish FILE`");
     }
     say_more("the team will see each network decision: host, method and path, and no content");
-    team_settle_runs(context);
+    warn_of_token_file(context, args_value(args, "--token-file"));
+    team_settle_runs(context, true);
     return EXIT_YES;
 }
 
@@ -166,7 +178,7 @@ const struct command command_team_login = {
     "team login",
     "URL [--token-file FILE] [--name NAME] [--ca FILE] [--spool-mib N]",
     "Enrol this machine in a team, and pin the key that signs its policy",
-    "ringfort team login https://ringfort.example.com --token-file token",
+    "ringfort team login https://ringfort.example.com --token-file ~/token",
     (const struct option_spec[]){
         {"--token-file", "FILE", "the token; else it is asked for, or read from standard input"},
         {"--name", "NAME", "what the team calls this machine; its host name by default"},
@@ -214,7 +226,7 @@ static int run_sync(const struct context *context, const struct args *args, stru
 {
     (void)args;
     AUTO_JSON json_t *outcome = NULL;
-    json_decref(team_visit_runs(context)); /* their latest requests go along */
+    json_decref(team_visit_runs(context, false)); /* their latest requests go along */
     if (errand_run(&context->places, ERRAND_SYNC, NULL, &outcome, err) < 0) {
         struct enrolment enrolment;
         struct error ignored;
@@ -233,7 +245,7 @@ static int run_sync(const struct context *context, const struct args *args, stru
             ? arena_printf(context->arena, "revision %jd is the newest", revision)
             : arena_printf(context->arena, "took revision %jd", revision),
         sent, plural((size_t)sent));
-    team_settle_runs(context);
+    team_settle_runs(context, false);
     return EXIT_YES;
 }
 

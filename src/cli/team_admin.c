@@ -84,7 +84,7 @@ static int run_publish(const struct context *context, const struct args *args, s
     if (errand_run(&context->places, ERRAND_SYNC, NULL, &outcome, err) < 0) {
         say("this machine has not taken it yet: %s", err->what);
     } else {
-        team_settle_runs(context);
+        team_settle_runs(context, false);
     }
     return EXIT_YES;
 }
@@ -128,7 +128,7 @@ const struct command command_team_token_create = {
     "team token create",
     "NAME [--role ROLE]",
     "Make a token, and print it once",
-    "ringfort team token create laptops > token",
+    "ringfort team token create laptops > ~/token",
     (const struct option_spec[]){
         {"--role", "ROLE", "machine (the default), approver or admin"},
         {0},

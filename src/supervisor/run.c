@@ -254,6 +254,7 @@ static void on_settled(evutil_socket_t fd, short what, void *context)
         watcher_start(&attendants->watcher, attendants->run);
     }
     control_start(&attendants->control);
+    member_settle(&attendants->member);
 }
 
 int run_attend(struct run *run, struct error *err)

@@ -53,6 +53,8 @@ MUST_CHECK int client_sync(struct client *client, bool leaving, struct sync_outc
 
 /* forward.c, with the lock held. Marks the streams of killed runs, and keeps to the limit. */
 void forward_tidy(const struct client *client);
+/* For a machine that is new to the server: what it sent as another is not lost, and so no gap. */
+void forward_renumber(const struct client *client);
 MUST_CHECK int forward_all(struct client *client, uint64_t *sent, struct error *err);
 
 /* membership.c. `input` is as in supervisor/team/errand.h. */

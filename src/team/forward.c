@@ -101,6 +101,16 @@ void forward_tidy(const struct client *client)
     }
 }
 
+void forward_renumber(const struct client *client)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct strings streams = spool_streams(&arena, client->fd);
+    list_each (stream, streams) {
+        AUTO_CLOSE int fd = open_beneath(client->fd, *stream, O_PATH | O_DIRECTORY);
+        best_effort(spool_save_count(fd, SPOOL_BASE_FILE, spool_sent(fd)));
+    }
+}
+
 struct batch {
     const char *id;
     int fd;
@@ -143,8 +153,10 @@ static int batch_send(struct client *client, const struct batch *batch, bool end
 {
     AUTO_BUF struct buf body = {0};
     AUTO_JSON json_t *answer = NULL;
+    uint64_t base = spool_base(batch->fd);
+    base = MIN(base, batch->first);
     buf_printf(&body, "{\"stream\":\"%s\",\"first\":%" PRIu64 ",\"end\":%s,\"records\":[",
-               batch->id, batch->first, end ? "true" : "false");
+               batch->id, batch->first - base, end ? "true" : "false");
     buf_add(&body, buf_span(&batch->records));
     buf_add_text(&body, "]}");
     struct client_request post = {"POST", "/v1/decisions", client->machine_token,
@@ -153,7 +165,7 @@ static int batch_send(struct client *client, const struct batch *batch, bool end
         return error_code(err);
     }
     uint64_t next = batch->first + batch->count;
-    if (json_integer_value(json_object_get(answer, "next")) < (json_int_t)next) {
+    if (json_integer_value(json_object_get(answer, "next")) < (json_int_t)(next - base)) {
         return error_set(err, -EINVAL, "the team's server did not acknowledge the records");
     }
     best_effort(spool_save_count(batch->fd, SPOOL_SENT_FILE, next));

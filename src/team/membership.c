@@ -42,6 +42,52 @@ static int enrol(struct client *client, const char *token, struct error *err)
     return 0;
 }
 
+static int ask_whose(struct client *client, const char *token, json_t **out_answer,
+                     struct error *err)
+{
+    return client_call(client, &(struct client_request){"GET", "/v1/whoami", .token = token},
+                       out_answer, err);
+}
+
+/* While its own token is good, a machine stays the one that the server knows. Another would leave
+ * that token about, go silent under the old name, and have its unconfirmed records stored twice.
+ * Returns whether it did. */
+static int stay(struct client *client, int team_fd, const struct enrolment *old,
+                const json_t *input, struct error *err)
+{
+    AUTO_JSON json_t *tokens = NULL;
+    AUTO_JSON json_t *machine = NULL;
+    AUTO_JSON json_t *person = NULL;
+    best_effort(stored_load(team_fd, TEAM_TOKENS_FILE, &tokens));
+    const char *own = kept_text(client->arena, tokens, "machine");
+    const char *token = kept_text(client->arena, input, "token");
+    int r = old->url && *own ? ask_whose(client, own, &machine, err) : -EACCES;
+    if (r == -EACCES) {
+        *err = (struct error){0};
+        return false;
+    }
+    if (r < 0 || ask_whose(client, token, &person, err) < 0) {
+        return error_code(err);
+    }
+    if (!str_equal(json_get_text(machine, "machine", ""), old->machine)) {
+        return false;
+    }
+    if (json_is_true(json_object_get(input, "named")) &&
+        !str_equal(old->name, client->enrolment.name)) {
+        error_fill(err, -EEXIST, false, "this machine is enrolled as %s", old->name);
+        return error_remedy(err, "leave --name out, or use `ringfort team logout` first");
+    }
+    struct enrolment *enrolment = &client->enrolment;
+    enrolment->team = old->team;
+    enrolment->machine = old->machine;
+    enrolment->name = old->name;
+    enrolment->signing_key = old->signing_key;
+    enrolment->role = kept_text(client->arena, person, "role");
+    client->machine_token = own;
+    client->person_token = str_equal(enrolment->role, "machine") ? NULL : token;
+    return true;
+}
+
 static int save(const struct client *client, int fd, const char *ca, struct error *err)
 {
     AUTO_JSON json_t *tokens =
@@ -67,6 +113,9 @@ static int join_again(struct client *client, int team_fd, const struct enrolment
     AUTO_CLOSE int lock = client_lock(client, err);
     if (lock < 0 || save(client, team_fd, ca, err) < 0) {
         return error_code(err);
+    }
+    if (!old->url || !str_equal(old->machine, client->enrolment.machine)) {
+        forward_renumber(client);
     }
     return client_sync(client, false, out_outcome, err);
 }
@@ -103,7 +152,8 @@ static int log_in(struct client *client, int state_fd, const json_t *input,
     if (r < 0) {
         return error_cause(err, r, "cannot write to the team's folder");
     }
-    if (enrol(client, kept_text(client->arena, input, "token"), err) < 0) {
+    r = stay(client, team_fd, &old, input, err);
+    if (r < 0 || (r == 0 && enrol(client, kept_text(client->arena, input, "token"), err) < 0)) {
         return error_code(err);
     }
     return team_fd < 0 ? join(client, state_fd, ca, out_outcome, err)

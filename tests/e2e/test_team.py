@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ import pytest
 from asking import Shell, request, requests, slow_stream
 from origins import Listener, Origin
 from team import Server
-from world import DECOY, PREFIX, World, wait_until, write
+from world import DECOY, PREFIX, RINGFORT, World, wait_until, write
 
 
 class Wire:
@@ -147,6 +148,37 @@ def test_tokens_have_roles_and_a_revoked_machine_keeps_its_revision(world, team,
     wait_until(lambda: not errands(other))
 
 
+def test_a_second_login_neither_doubles_records_nor_makes_a_gap(world, team):
+    def hosts():
+        team("sync")
+        return [(record["host"], record["machine"]) for record in team.records()]
+
+    team.join()
+    first = team.status()["machine"]
+    login = ["login", team.wire.url, "--token-file", team.server.token_file]
+    shell = Shell(world)
+
+    def look_up(name):
+        shell(f"getent ahostsv4 {name}")
+        wait_until(lambda: world.log() and world.log()[-1]["host"] == name)
+
+    team.wire.lose_answers = True
+    look_up("one.test")
+    team("sync", status=2)
+    assert "enrolled as laptop" in team(*login, "--name", "other", status=2).stderr
+    team.wire.lose_answers = False
+    assert "lies in this project" not in team(*login).stderr
+    assert hosts() == [("one.test", first)] and len(team.admin.get("/v1/machines")["machines"]) == 1
+    [own] = [each["id"] for each in team.admin.get("/v1/tokens")["tokens"] if each["machine"] == first]
+    team.admin.delete(f"/v1/tokens/{own}")
+    look_up("two.test")
+    write(world.project / "token", team.admin.token)
+    assert "token lies in this project" in team(*login[:-1], "token").stderr
+    shell.finish()
+    second = team.status()["machine"]
+    assert hosts() == [("one.test", first), ("two.test", second)] and second != first
+
+
 def test_login_needs_a_verified_server_and_heeds_the_proxy(world, team, authority):
     def login(address, *flags, **options):
         return team("login", address, "--token-file", team.server.token_file, *flags, **options).stderr
@@ -199,6 +231,11 @@ def test_the_policy_is_a_layer_and_the_boundary(world, team, origin):
     wider = world.policy(hosts=[{"host": "wild.test"}])
     assert "nothing runs" in world.ringfort("why", "GET", "https://wild.test/", *wider, status=1).stdout
     assert "exceeds" in world.ringfort("policy", "compile", *wider, status=1).stderr
+    world.run("true", *world.policy(preflight="off"))
+    team.publish(preflight="once-per-version")
+    team("sync")
+    assert "once-per-version" in world.ringfort("policy", "compile").stdout
+    assert "that the team asks for" in world.run("true", *world.policy(preflight="off"), status=125).stderr
 
 
 def test_a_wider_boundary_is_room_for_approvals_and_the_team_sees_them(world, team):
@@ -295,10 +332,28 @@ def test_a_narrower_revision_takes_what_it_can_and_names_the_rest(world, team, o
         assert "next run: env.pass" in shell.finish()
 
 
+@contextlib.contextmanager
+def held_at_its_start(world):
+    """A run that has found the machine in no team, and waits for its policy file until the block ends."""
+    os.mkfifo(pipe := world.root / "pipe")
+    script = "until getent hosts origin.test >/dev/null; do sleep 0.02; done; echo joined"
+    run = subprocess.Popen([RINGFORT, "run", "--policy", pipe, "--", "timeout", "15", "sh", "-c", script],
+                           env=world.env, cwd=world.project, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    with pipe.open("w") as policy:
+        yield run
+        policy.write("version: 1")
+
+
 def test_a_run_from_before_the_login_joins_and_a_suspended_one_catches_up(world, team):
-    shell = Shell(world, "--allow-host", "other.test")
-    assert shell("getent hosts other.test")
-    team.join(hosts=[{"host": "origin.test"}])
+    shell, asleep = (Shell(world, "--allow-host", "other.test") for _ in range(2))
+    assert shell("getent hosts other.test") and asleep("getent hosts other.test")
+    asleep.process.send_signal(signal.SIGSTOP)
+    with held_at_its_start(world) as late:
+        team.join(hosts=[{"host": "origin.test"}])
+    asleep.process.send_signal(signal.SIGCONT)
+    wait_until(lambda: not asleep("getent hosts other.test"))
+    asleep.finish()
+    assert late.communicate(timeout=20)[0] == b"joined\n"
     assert shell("getent hosts origin.test") and not shell("getent hosts other.test")
     shell.process.send_signal(signal.SIGSTOP)
     team.publish()

@@ -9,7 +9,7 @@
 #define TEAM_PROGRAM_NAME "ringfort-team"
 #define TEAM_ANSWER_BYTES_MAX (64 * MIB)
 
-/* {url, token, name, ca, spool_bytes} -> as for a sync. */
+/* {url, token, name, named: by the person, ca, spool_bytes} -> as for a sync. */
 #define ERRAND_LOGIN "login"
 /* -> {untold: why the server does not know, or null; unsent} */
 #define ERRAND_LOGOUT "logout"

@@ -118,6 +118,12 @@ static int join_late(struct member *member, struct error *err)
     return 0;
 }
 
+void member_settle(struct member *member)
+{
+    struct error ignored;
+    best_effort(member->events && !member->liaison.is_open && join_late(member, &ignored));
+}
+
 int member_obey(struct member *member, struct buf *out_answer, struct error *err)
 {
     if ((!member->liaison.is_open || liaison_is_orphaned(&member->liaison)) &&

@@ -20,6 +20,8 @@ struct member {
 };
 
 void member_open(struct member *member, struct event_base *events);
+/* Once orders can reach the run. It joins, if the login came while it was being prepared. */
+void member_settle(struct member *member);
 /* CONTROL_TEAM. A run that started before the login joins now. */
 MUST_CHECK int member_obey(struct member *member, struct buf *out_answer, struct error *err);
 /* Once the last record has been written, and before the desk closes. */

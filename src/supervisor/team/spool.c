@@ -93,6 +93,12 @@ uint64_t spool_sent(int stream_fd)
     return (uint64_t)MAX(sent, 0);
 }
 
+uint64_t spool_base(int stream_fd)
+{
+    int64_t base = read_count(stream_fd, SPOOL_BASE_FILE);
+    return (uint64_t)MAX(base, 0);
+}
+
 int spool_save_count(int stream_fd, const char *file, uint64_t count)
 {
     AUTO_JSON json_t *record = json_pack("{sI}", "count", (json_int_t)count);

@@ -4,7 +4,8 @@
  *                         NUMBER.jsonl  records from that number on, just as they are sent
  *                         run.json      what the run reports of itself, and its open requests
  *                         end.json      how many records there were; a killed run leaves none
- *                         sent.json     how many the server has; by ringfort-team, as is
+ *                         sent.json     how many the server has; by ringfort-team, as are
+ *                         base.json     how many it had when this machine was enrolled anew, and
  *                         answers.json  what the console said to the requests
  *
  * Ids sort by age. A number that no file holds is a loss, which the server sees as a gap. */
@@ -16,6 +17,7 @@
 #define SPOOL_RUN_FILE "run.json"
 #define SPOOL_END_FILE "end.json"
 #define SPOOL_SENT_FILE "sent.json"
+#define SPOOL_BASE_FILE "base.json"
 #define SPOOL_ANSWERS_FILE "answers.json"
 #define SPOOL_ID_LEN 32
 /* A segment is sent in one call, and is begun anew once it has passed this size. */
@@ -67,7 +69,8 @@ size_t spool_read_segment(int stream_fd, const struct segment *segment, struct b
 /* How many records it has in all; -1 until it has ended. */
 int64_t spool_end(int stream_fd);
 uint64_t spool_sent(int stream_fd);
-/* Writes end.json or sent.json. */
+uint64_t spool_base(int stream_fd);
+/* Writes end.json, sent.json or base.json. */
 MUST_CHECK int spool_save_count(int stream_fd, const char *file, uint64_t count);
 /* The number that the stream's next record would have. */
 uint64_t spool_count(int stream_fd);
