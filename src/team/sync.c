@@ -15,6 +15,8 @@
 #define LOCK_PAUSE_US 5000
 #define POLL_SECONDS_MAX 3600
 #define REPORTED_MAX 1000
+/* Sandboxes choose how long their requests are, and a sync that is too large brings no revision. */
+#define REQUESTS_BYTES_MAX (512 * KIB)
 /* A run takes a new revision within a second, unless it is suspended. */
 #define LAG_SECONDS 5
 
@@ -85,6 +87,7 @@ static const char *state_of(const json_t *run, const struct holding *held)
 struct report {
     json_t *body;
     struct strings askers; /* the streams whose requests are in it */
+    size_t requests_bytes;
     bool names_ended;
 };
 
@@ -116,9 +119,11 @@ static void report_run(const struct client *client, const char *stream, const st
                                     json_integer_value(json_object_get(run, "team_revision")),
                                     "state", state));
     json_t *own = json_object_get(run, "requests");
-    if (live && json_array_size(own) > 0 &&
+    size_t bytes = report->requests_bytes + json_dumpb(own, NULL, 0, JSON_COMPACT);
+    if (live && json_array_size(own) > 0 && bytes <= REQUESTS_BYTES_MAX &&
         json_array_size(requests) + json_array_size(own) <= REPORTED_MAX) {
         json_array_extend(requests, own);
+        report->requests_bytes = bytes;
         strings_add(client->arena, &report->askers, stream);
     }
 }

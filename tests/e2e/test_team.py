@@ -1,5 +1,6 @@
 """A machine in a team: enrolment, the signed policy, live changes, and what reaches the server."""
 import contextlib
+import fcntl
 import json
 import os
 import select
@@ -385,6 +386,21 @@ def test_the_consoles_answers_reach_the_held_call_and_the_agent(world, team, ori
         assert "for the team: use the mirror" in shell.output()
     team("sync")
     assert not requests(world) and not team.admin.get("/v1/requests")["requests"] and not team.drift()
+
+
+def test_long_requests_of_many_runs_do_not_keep_a_revision_out(team):
+    team.join()
+    team.publish()
+    with contextlib.ExitStack() as runs:
+        for number in range(40):
+            stream = team.folder / f"streams/{number:032x}"
+            asked = [{"id": f"{number:04x}{at:04x}", "path": (path := f"/{at}/" + "x" * 2900),
+                      "rule": {"host": f"{number}.wild.test", "allow": [f"GET {path}"]}} for at in range(24)]
+            write(stream / "run.json", json.dumps({"version": 1, "sandbox": "s", "team_revision": 1,
+                                                   "state": "current", "requests": asked}))
+            fcntl.lockf(runs.enter_context((stream / "lock").open("w")), fcntl.LOCK_EX)
+        assert "took revision 2" in team("sync").stderr
+        assert team.admin.get("/v1/requests")["requests"]
 
 
 def test_offline_the_revision_holds_and_each_record_arrives_once(world, team, origin):
