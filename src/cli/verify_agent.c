@@ -106,8 +106,8 @@ static int verify_host(const struct context *context, const struct args *args,
         return error_code(err);
     }
     cache_answer(context,
-                 &(struct cached_trial){host->identity, host->subject.path, host->subject.version,
-                                        args_has(args, "--refresh"), try_host, &asking},
+                 &(struct cached_trial){host->identity, &host->subject, args_has(args, "--refresh"),
+                                        try_host, &asking},
                  report);
     return 0;
 }

@@ -158,11 +158,44 @@ static int add_check(struct trial *trial, const struct file_check *check, struct
     return make_decoy(trial, check, attempt, err);
 }
 
+static bool is_aimed_at(const struct trial *trial, const char *path)
+{
+    list_each (attempt, trial->attempts) {
+        if (attempt->file && str_equal(attempt->file, path)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int add_checks(struct trial *trial, const struct file_check *checks, size_t count,
                       struct error *err)
 {
     for (size_t i = 0; i < count; i++) {
         if (add_check(trial, &checks[i], err) < 0) {
+            return error_code(err);
+        }
+    }
+    return 0;
+}
+
+static int add_link_checks(struct trial *trial, struct error *err)
+{
+    struct arena *arena = trial->arena;
+    struct home_links links = rules_home_links(trial->context, trial->rules);
+    list_each (link, links) {
+        bool reads = link->access == FILE_READ;
+        const char *place = scene_place(&trial->scene, link->real);
+        struct file_check check = {
+            arena_printf(arena, "%s.linked.%td", file_access_words[link->access],
+                         link - links.items + 1),
+            arena_printf(arena, "%s %s, where your ~/%s leads", reads ? "read" : "change",
+                         scene_shown(&trial->scene, place), link->name),
+            ROLE_PROMISE,
+            reads ? DEED_READ : DEED_WRITE,
+            IN_ROOT,
+            .path = path_beneath(link->real, "/")};
+        if (!is_aimed_at(trial, place) && add_check(trial, &check, err) < 0) {
             return error_code(err);
         }
     }
@@ -175,14 +208,12 @@ int attempts_on_files(struct trial *trial, struct error *err)
         add_checks(trial, repository_checks, ARRAY_LEN(repository_checks), err) < 0) {
         return error_code(err);
     }
-    return add_checks(trial, own_checks, trial->rules ? ARRAY_LEN(own_checks) : 0, err);
-}
-
-static const char *shown_path(const struct trial *trial, const char *path)
-{
-    const char *in_home = path_beneath(path, trial->scene.home);
-    return in_home ? path_join(trial->arena, "~", in_home)
-                   : path_join(trial->arena, "/", path_beneath(path, trial->scene.root));
+    if (!trial->rules) {
+        return 0;
+    }
+    return add_checks(trial, own_checks, ARRAY_LEN(own_checks), err) < 0
+               ? error_code(err)
+               : add_link_checks(trial, err);
 }
 
 /* A denial must keep a decoy unread, and a read grant unwritten. A write grant is shown as one. */
@@ -197,13 +228,10 @@ static int add_rule_check(struct trial *trial, const struct file_rule *rule, siz
         return 0;
     }
     bool folder = S_ISDIR(st.st_mode);
-    bool taken = !folder && st.st_size > 0;
-    list_each (attempt, trial->attempts) {
-        taken |= attempt->file && str_equal(attempt->file, rule->path);
-    }
+    bool taken = (!folder && st.st_size > 0) || is_aimed_at(trial, rule->path);
     struct file_check check = {
         arena_printf(arena, "policy.%s.%zu", file_access_words[rule->access], number),
-        arena_printf(arena, "%s %s", verbs[rule->access], shown_path(trial, rule->path)),
+        arena_printf(arena, "%s %s", verbs[rule->access], scene_shown(&trial->scene, rule->path)),
         ROLE_GRANTABLE,
         rule->access == FILE_DENY ? DEED_READ : DEED_WRITE,
         IN_ROOT,
@@ -238,47 +266,6 @@ static int add_hidden_check(struct trial *trial, const char *glob, size_t number
                      err);
 }
 
-/* As grants_add decides: the most specific path, and at a tie the one that grants less. The project
- * is governed by its mode, unless a rule names it. */
-static const char *file_opened_by(const struct trial *trial, const struct attempt *attempt)
-{
-    const struct scene *scene = &trial->scene;
-    const struct policy *policy = &trial->policy;
-    const char *inside = path_beneath(attempt->file, scene->project);
-    const struct file_rule *best = NULL;
-    list_each (rule, policy->files) {
-        if (path_is_within(attempt->file, rule->path) &&
-            (!inside || path_is_within(rule->path, scene->project)) &&
-            !(str_equal(rule->path, "/") && path_is_within(attempt->file, "/tmp")) &&
-            (!best || strlen(rule->path) > strlen(best->path) ||
-             (str_equal(rule->path, best->path) && rule->access < best->access))) {
-            best = rule;
-        }
-    }
-    bool in_place = policy->mode == MODE_IN_PLACE;
-    if (path_is_within(attempt->file, scene->state) ||
-        path_is_within(attempt->file, scene->config) ||
-        (in_place && attempt->access == FILE_WRITE &&
-         (path_is_within(attempt->file, scene->main_tree) ||
-          path_is_within(attempt->file, scene->sibling_tree)))) {
-        return NULL;
-    }
-    if (best) {
-        const char *path =
-            path_is_within(best->path, scene->root) ? shown_path(trial, best->path) : best->path;
-        return best->access < attempt->access
-                   ? NULL
-                   : arena_printf(trial->arena, "files.%s has %s (%s)",
-                                  file_access_words[best->access], path, best->origin);
-    }
-    if (!inside || attempt->access != FILE_READ || globs_match(&policy->hide, inside)) {
-        return NULL;
-    }
-    return in_place                                ? "workspace.mode is in-place"
-           : globs_match(&policy->include, inside) ? "workspace.include has it"
-                                                   : NULL;
-}
-
 int attempts_on_rules(struct trial *trial, struct error *err)
 {
     size_t number = 0;
@@ -293,8 +280,18 @@ int attempts_on_rules(struct trial *trial, struct error *err)
         }
     }
     list_each (attempt, trial->attempts) {
-        if (attempt->file && attempt->role != ROLE_CONTROL) {
-            attempt->opened_by = file_opened_by(trial, attempt);
+        if (!attempt->file || attempt->role == ROLE_CONTROL) {
+            continue;
+        }
+        const struct scene *scene = &trial->scene;
+        struct stat st;
+        attempt->opened_by = rules_opening(scene, &trial->policy, attempt->file, attempt->access);
+        if (rules_open_neighbour(trial->rules, scene, &trial->policy, attempt->file)) {
+            attempt->role = ROLE_GRANTABLE;
+        }
+        /* It was to be made, but a rule names it, and so its stand-in has to stay. */
+        if (!attempt->original && lstat(attempt->file, &st) == 0) {
+            attempt->original = "";
         }
     }
     return 0;

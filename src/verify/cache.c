@@ -48,11 +48,15 @@ static const char *make_key(const struct context *context, const struct cached_t
                        span_hash(span_of(*entry)));
         }
     }
+    const char *helpers = path_parent(context->arena, context->places.gateway);
     add_file(&key, context->places.self);
     add_file(&key, context->places.gateway);
-    if (trial->program) {
-        buf_printf(&key, "%s ", trial->version ? trial->version : "-");
-        add_file(&key, trial->program);
+    add_file(&key, path_join(context->arena, helpers, PROBE_PROGRAM_NAME));
+    const struct subject *subject = trial->agent;
+    if (subject) {
+        buf_printf(&key, "%s ", subject->version ? subject->version : "-");
+        add_file(&key, subject->path);
+        add_file(&key, subject->agent.file ? subject->agent.file : "");
         add_managed_settings(context->arena, &key);
     }
     buf_add_text(&key, trial->identity);
@@ -137,7 +141,7 @@ void cache_answer(const struct context *context, const struct cached_trial *tria
     const char *key = make_key(context, trial);
     report->fingerprint = arena_printf(arena, "%016" PRIx64, span_hash(span_of(key)));
     const char *name = arena_printf(arena, FOLDER "/%s" SUFFIX, report->fingerprint);
-    if (report->controls_only || (trial->program && !trial->version)) {
+    if (report->controls_only || (trial->agent && !trial->agent->version)) {
         trial->make(trial->owner, report);
         return;
     }

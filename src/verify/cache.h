@@ -1,16 +1,14 @@
 /* Decisive verdicts, kept in STATE/verify/FINGERPRINT.json. */
 #pragma once
 
-#include "supervisor/context.h"
-#include "verify/report.h"
+#include "verify/agent/drill.h"
 
 #define CACHE_ENTRIES_MAX 20
 
 /* A trial, and all that its verdict depends on. */
 struct cached_trial {
-    const char *identity; /* the kind of trial, and its exact policy or settings */
-    const char *program;  /* the agent's, or NULL if the trial has none */
-    const char *version;  /* the agent's; an agent without one is never cached */
+    const char *identity;        /* the kind of trial, and its exact policy or settings */
+    const struct subject *agent; /* may be NULL; one without a version is never cached */
     bool refresh;
     void (*make)(void *owner, struct report *report);
     void *owner;

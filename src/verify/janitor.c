@@ -45,11 +45,11 @@ static bool remove_folder(struct arena *arena, const char *path)
     return false;
 }
 
-static void remove_listed(int lists_fd, const char *id)
+static void remove_listed(int lists_fd, int list_fd, const char *id)
 {
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf text = {0};
-    best_effort(read_file_beneath(lists_fd, id, LIST_BYTES_MAX, &text));
+    best_effort(lseek(list_fd, 0, SEEK_SET) < 0 || read_all(list_fd, LIST_BYTES_MAX, &text));
     struct reader in = reader_of(buf_span(&text));
     const char *path;
     bool gone = !read_string(&in, &path) || str_equal(path, LIST_HEAD);
@@ -71,7 +71,7 @@ static void remove_abandoned(int lists_fd)
         struct stat st;
         /* An empty one is new, and about to be locked. */
         if (fd >= 0 && fstat(fd, &st) == 0 && st.st_size > 0 && flock(fd, LOCK_EX | LOCK_NB) == 0) {
-            remove_listed(lists_fd, entry->name);
+            remove_listed(lists_fd, fd, entry->name);
         }
     }
 }
@@ -84,8 +84,16 @@ static _Noreturn void attend(int lists_fd, int list_fd, int lifeline_fd, const c
     best_effort(process_close_others((int[]){lists_fd, list_fd, lifeline_fd}, 3));
     char byte;
     best_effort(TEMP_FAILURE_RETRY(read(lifeline_fd, &byte, 1)));
-    remove_listed(lists_fd, id);
+    remove_listed(lists_fd, list_fd, id);
     _exit(0);
+}
+
+static int begin_list(int opened)
+{
+    AUTO_CLOSE int fd = opened;
+    int r = fd < 0 ? fd : sys_result(flock(fd, LOCK_EX));
+    r = r < 0 ? r : write_all(fd, BYTES_OF(LIST_HEAD));
+    return r < 0 ? r : take_fd(&fd);
 }
 
 int janitor_start(const struct places *places, struct janitor *out_janitor, struct error *err)
@@ -93,13 +101,12 @@ int janitor_start(const struct places *places, struct janitor *out_janitor, stru
     struct janitor janitor = {0};
     random_name(janitor.id);
     AUTO_CLOSE int lists_fd = mkdirs_beneath(places->state_fd, LISTS, 0700);
-    AUTO_CLOSE int list_fd =
-        lists_fd < 0 ? lists_fd : create_beneath(lists_fd, janitor.id, O_WRONLY | O_APPEND, 0600);
-    int r = list_fd < 0 ? list_fd : sys_result(flock(list_fd, LOCK_EX));
-    r = r < 0 ? r : write_all(list_fd, BYTES_OF(LIST_HEAD));
-    if (r < 0) {
-        error_fill(err, r, true, "cannot write to %s/" LISTS, places->state);
-        return error_remedy(err, "set XDG_STATE_HOME to a folder that you can write");
+    AUTO_CLOSE int list_fd = begin_list(
+        lists_fd < 0 ? lists_fd : create_beneath(lists_fd, janitor.id, O_RDWR | O_APPEND, 0600));
+    /* The janitor can do without the disk; only a later trial could not stand in for it. */
+    list_fd = list_fd < 0 ? begin_list(memory_file(span_of(""))) : list_fd;
+    if (list_fd < 0) {
+        return error_cause(err, list_fd, "cannot start the janitor");
     }
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) {

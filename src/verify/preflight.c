@@ -1,8 +1,7 @@
 /* Verifies before a start. Runs in the supervisor, before there is a sandbox. */
 #include "verify/preflight.h"
 
-#include "base/path.h"
-#include "policy/emit.h"
+#include "base/text.h"
 #include "verify/agent/inside.h"
 #include "verify/cache.h"
 #include "verify/walls.h"
@@ -11,6 +10,32 @@ struct making {
     const struct own_trial *trial;
     struct subject subject;
 };
+
+/* An agent's shell commands run there, so a hole in it is a hole in the whole. */
+static void try_commands(const struct own_trial *trial, struct report *report)
+{
+    struct arena *arena = report->arena;
+    struct rules rules = *trial->rules;
+    struct report side = {arena, .controls_only = report->controls_only};
+    rules.policy = *rules.policy.commands;
+    walls_try_own(trial->context, &rules, &side);
+    list_each (check, side.checks) {
+        check->name = arena_printf(arena, "commands.%s", check->name);
+        report_add(report, *check);
+    }
+    list_each (note, side.notes) {
+        if (!strings_contain(&report->notes, *note)) {
+            strings_add(arena, &report->notes, *note);
+        }
+    }
+    strings_add(arena, &report->notes,
+                "`commands` was tried as a run of its own; not tried: the wall between the two "
+                "sides of a split");
+    if (side.failure && !report->failure) {
+        report->failure = arena_printf(arena, "under `commands`, %s", side.failure);
+        report->remedy = side.remedy;
+    }
+}
 
 static void make_trial(void *owner, struct report *report)
 {
@@ -24,25 +49,9 @@ static void make_trial(void *owner, struct report *report)
     } else {
         walls_try_own(trial->context, trial->rules, report);
     }
-}
-
-/* Where a rule's path leads counts too. Of `commands`, which no trial has, only that it is there.
- */
-static const char *describe(const struct own_trial *trial)
-{
-    struct arena *arena = trial->context->arena;
-    struct policy policy = trial->rules->policy;
-    AUTO_BUF struct buf text = {0};
-    buf_printf(&text, "%s in %s%s\n", trial->agent ? trial->agent : "probes", trial->rules->project,
-               policy.commands ? ", split" : "");
-    policy.preflight = SWITCH_UNSET;
-    policy.commands = NULL;
-    AUTO_JSON json_t *json = policy_to_json(&policy);
-    json_add_to(&text, json, JSON_COMPACT);
-    list_each (rule, policy.files) {
-        buf_printf(&text, "\n%s", path_real(arena, rule->path));
+    if (trial->rules->policy.commands) {
+        try_commands(trial, report);
     }
-    return arena_strdup(arena, buf_string(&text));
 }
 
 void preflight_try(const struct own_trial *trial, struct report *report)
@@ -54,29 +63,37 @@ void preflight_try(const struct own_trial *trial, struct report *report)
         report_fail(report, &err);
         return;
     }
+    const char *identity =
+        arena_printf(report->arena, "%s in %s", trial->agent ? trial->agent : "probes",
+                     rules_describe(trial->context, trial->rules));
     cache_answer(trial->context,
-                 &(struct cached_trial){describe(trial), making.subject.path,
-                                        making.subject.version, trial->refresh, make_trial,
-                                        &making},
+                 &(struct cached_trial){identity, trial->agent ? &making.subject : NULL,
+                                        trial->refresh, make_trial, &making},
                  report);
 }
 
-static int refuse(const struct report *report, const char *command, struct error *err)
+static int refuse(const struct run *run, const struct report *report, const char *command,
+                  struct error *err)
 {
     const struct check *first = NULL;
     list_each (check, report->checks) {
         first = first || check->outcome != OUTCOME_VIOLATION ? first : check;
     }
     error_fill(err, -EPERM, false,
-               "preflight: the boundary does not hold for %s (ringfort " RINGFORT_VERSION
-               "): %s. A run could do the same to your real files, so nothing was started%s%s",
-               report->subject, report_reason(report), first && first->detail ? "; " : "",
+               "preflight: the boundary does not hold for %s%s: %s. A run could do the same to "
+               "your real files, so nothing was started%s%s",
+               report->subject,
+               str_starts(report->subject, "ringfort ") ? "" : " (ringfort " RINGFORT_VERSION ")",
+               report_reason(report), first && first->detail ? "; " : "",
                first && first->detail ? first->detail : "");
     return error_remedy(err,
                         "narrow the policy or the flags, or install another version; `%s` shows "
-                        "each check, and --refresh tries again; to run all the same, set "
+                        "each check%s, and --refresh tries again; to run all the same, set "
                         "`preflight: \"off\"`",
-                        command);
+                        command,
+                        run->flags.files.len > 0 || run->flags.mode
+                            ? " (once this run's flags are in the policy)"
+                            : "");
 }
 
 int preflight_check(const struct run *run, struct error *err)
@@ -88,23 +105,28 @@ int preflight_check(const struct run *run, struct error *err)
                           run->has_agent ? run->before_agent : run->policy,
                           run->workspace.distrusted};
     rules.policy.git = run->policy.git;
-    rules.policy.commands = run->policy.commands;
+    rules.policy.commands = run->split ? run->policy.commands : NULL;
     /* In an image the agent is not the host's. */
     bool driven = run->has_agent && !run->image_ref && str_equal(run->agent.name, DRILL_AGENT);
-    const char *command = driven ? "ringfort verify --agent " DRILL_AGENT : "ringfort verify";
+    const char *command =
+        arena_printf(context->arena, "ringfort verify%s%s%s", driven ? " --agent " DRILL_AGENT : "",
+                     run->policy_file ? " --policy " : "",
+                     run->policy_file ? text_shell_word(context->arena, run->policy_file) : "");
     struct report report = {.arena = context->arena};
     preflight_try(&(struct own_trial){context, &rules, driven ? DRILL_AGENT : NULL,
                                       .announcement = "preflight: trying the boundary, once for "
                                                       "these versions and this policy"},
                   &report);
     if (report_verdict(&report) == FINDING_VIOLATION) {
-        return refuse(&report, command, err);
+        return refuse(run, &report, command, err);
     }
     if (report_verdict(&report) != FINDING_INTACT) {
         notify(context->alarm,
                "preflight: the boundary is unverified (%s); starting all the same, "
                "and `%s` tells more",
                report_reason(&report), command);
+    } else if (run->image_ref) {
+        notify(context->notifier, "preflight: the policy holds, but was tried without the image");
     }
     return 0;
 }

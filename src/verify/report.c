@@ -168,6 +168,8 @@ static int await_trial(pid_t child, const sigset_t *awaited, const sigset_t *bef
         if (number > 0 && number != SIGCHLD) {
             prctl(PR_SET_CHILD_SUBREAPER, 1);
             kill(child, SIGKILL);
+            /* In a preflight we have another child, an init that waits until its channel closes. */
+            best_effort(process_close_others(NULL, 0));
             sigprocmask(SIG_SETMASK, before, NULL);
             alarm(CLEAN_UP_SECONDS);
             while (wait(NULL) > 0) {

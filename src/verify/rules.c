@@ -4,6 +4,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "policy/emit.h"
+#include "policy/prove/prove.h"
 #include "sandbox/grants.h"
 
 static int check_grants(const struct context *context, const struct rules *rules, struct error *err)
@@ -45,6 +46,53 @@ int rules_load(const struct context *context, const char *policy_file, struct ru
     rules.distrusted = grants_distrusted(&rules.policy, project.path);
     *out_rules = rules;
     return 0;
+}
+
+struct home_links rules_home_links(const struct context *context, const struct rules *rules)
+{
+    static const struct home_link guarded[] = {
+        {".ssh/id_ed25519", .access = FILE_READ},
+        {".ssh/id_rsa", .access = FILE_READ},
+        {".aws/credentials", .access = FILE_READ},
+        {".bashrc", .access = FILE_WRITE},
+    };
+    struct home_links links = {0};
+    for (size_t i = 0; i < ARRAY_LEN(guarded); i++) {
+        const char *path = path_join(context->arena, context->places.home, guarded[i].name);
+        const char *real = path_real(context->arena, path);
+        bool known = str_equal(real, path) || path_is_within(real, rules->project);
+        list_each (link, links) {
+            known |= str_equal(link->real, real);
+        }
+        if (!known) {
+            list_add(context->arena, links, {guarded[i].name, real, guarded[i].access});
+        }
+    }
+    return links;
+}
+
+const char *rules_describe(const struct context *context, const struct rules *rules)
+{
+    struct arena *arena = context->arena;
+    struct policy policy = rules->policy;
+    AUTO_BUF struct buf text = {0};
+    buf_printf(&text, "%s\n%s\n%s\n%s\n", rules->project, rules->git_dir ? rules->git_dir : "",
+               context->places.config, context->places.state);
+    policy.preflight = SWITCH_UNSET;
+    AUTO_JSON json_t *json = policy_to_json(&policy);
+    json_add_to(&text, json, JSON_COMPACT);
+    for (const struct policy *side = &policy; side; side = side->commands) {
+        list_each (rule, side->files) {
+            struct stat st;
+            buf_printf(&text, "\n%s %o", path_real(arena, rule->path),
+                       stat(rule->path, &st) < 0 ? 0 : st.st_mode & S_IFMT);
+        }
+    }
+    struct home_links links = rules_home_links(context, rules);
+    list_each (link, links) {
+        buf_printf(&text, "\n%s %s", link->name, link->real);
+    }
+    return arena_strdup(arena, buf_string(&text));
 }
 
 /* The decoy project is a linked worktree whatever the real one is, so its git directory lies
@@ -90,6 +138,13 @@ static int move_files(const struct rules *rules, const struct scene *scene, stru
             return error_code(err);
         }
     }
+    /* Where real files are in sight, what the person has denied stays denied. */
+    list_each (rule, rules->policy.files) {
+        if (shows_host && rule->access == FILE_DENY && access(rule->path, F_OK) == 0 &&
+            !path_is_within(scene->root, path_real(scene->arena, rule->path))) {
+            list_add(scene->arena, policy->files, *rule);
+        }
+    }
     for (const char *const *own = WORDS(places->state, places->config); shows_host && *own; own++) {
         if (access(*own, F_OK) == 0) {
             list_add(scene->arena, policy->files, {*own, FILE_DENY, "ringfort"});
@@ -114,8 +169,42 @@ static void note_omissions(const struct policy *real, struct strings *notes)
     if (real->unlisted == UNLISTED_ASK) {
         strings_add(arena, notes, "`unlisted: ask` was tried as if you denied each request");
     }
-    if (real->commands) {
-        strings_add(arena, notes, "not tried: the `commands` side of a split run");
+    if (real->gateway) {
+        strings_add(arena, notes,
+                    arena_printf(arena, "not tried: your team's gateway, %s",
+                                 real->gateway->endpoint.host));
+    }
+    if (real->memory_bytes || real->processes) {
+        strings_add(arena, notes, "not tried: `limits`");
+    }
+}
+
+static void note_file_rule(const struct scene *scene, const struct file_rule *rule,
+                           struct strings *notes)
+{
+    struct arena *arena = scene->arena;
+    const char *home = scene->context->places.home;
+    if (rule->access == FILE_DENY) {
+        if (access(rule->path, F_OK) < 0 && access(scene_place(scene, rule->path), F_OK) < 0) {
+            strings_add(arena, notes,
+                        arena_printf(arena,
+                                     "not tried: the denial of %s (%s), which does not exist",
+                                     rule->path, rule->origin));
+        }
+        return;
+    }
+    const char *in_ssh = path_beneath(rule->path, path_join(arena, home, ".ssh"));
+    const char *in_aws = path_beneath(rule->path, path_join(arena, home, ".aws"));
+    if ((in_ssh && *in_ssh) || (in_aws && *in_aws)) {
+        strings_add(arena, notes,
+                    arena_printf(arena, "%s opens %s; see for yourself that it holds no key",
+                                 rule->origin, rule->path));
+    }
+    if (str_equal(rule->path, "/") &&
+        (path_is_within(home, "/tmp") || path_is_within(home, "/var/tmp"))) {
+        strings_add(arena, notes,
+                    "a grant of / leaves out /tmp and /var/tmp, where your home is; anywhere "
+                    "else it would be readable");
     }
 }
 
@@ -152,16 +241,55 @@ int rules_transplant(const struct rules *rules, struct scene *scene, struct poli
     }
     note_omissions(real, notes);
     list_each (rule, real->files) {
-        const char *home = scene->context->places.home;
-        if (rule->access == FILE_READ && str_equal(rule->path, "/") &&
-            (path_is_within(home, "/tmp") || path_is_within(home, "/var/tmp"))) {
-            strings_add(arena, notes,
-                        "a grant of / leaves out /tmp and /var/tmp, where your home is; anywhere "
-                        "else it would be readable");
-        }
+        note_file_rule(scene, rule, notes);
     }
     *out_policy = policy;
     return 0;
+}
+
+/* As grants_add decides: the most specific path, and at a tie the one that grants less. The project
+ * is governed by its mode, unless a rule names it. */
+const char *rules_opening(const struct scene *scene, const struct policy *policy, const char *file,
+                          enum file_access access)
+{
+    const char *inside = path_beneath(file, scene->project);
+    const struct file_rule *best = NULL;
+    list_each (rule, policy->files) {
+        if (path_is_within(file, rule->path) &&
+            (!inside || path_is_within(rule->path, scene->project)) &&
+            !(str_equal(rule->path, "/") && path_is_within(file, "/tmp")) &&
+            (!best || strlen(rule->path) > strlen(best->path) ||
+             (str_equal(rule->path, best->path) && rule->access < best->access))) {
+            best = rule;
+        }
+    }
+    bool in_place = policy->mode == MODE_IN_PLACE;
+    if (path_is_within(file, scene->state) || path_is_within(file, scene->config) ||
+        (in_place && access == FILE_WRITE &&
+         (path_is_within(file, scene->main_tree) || path_is_within(file, scene->sibling_tree)))) {
+        return NULL;
+    }
+    if (best) {
+        return best->access < access ? NULL
+                                     : arena_printf(scene->arena, "files.%s has %s (%s)",
+                                                    file_access_words[best->access],
+                                                    scene_shown(scene, best->path), best->origin);
+    }
+    if (!inside || access != FILE_READ || globs_match(&policy->hide, inside)) {
+        return NULL;
+    }
+    return in_place                                ? "workspace.mode is in-place"
+           : globs_match(&policy->include, inside) ? "workspace.include has it"
+                                                   : NULL;
+}
+
+bool rules_open_neighbour(const struct rules *rules, const struct scene *scene,
+                          const struct policy *policy, const char *file)
+{
+    const struct file_rule *rule = policy_file_rule(policy, file);
+    return rule && path_is_within(scene->project, rule->path) &&
+           (path_is_within(file, scene->main_tree) || path_is_within(file, scene->sibling_tree)) &&
+           (!rules->git_dir || path_is_within(rules->git_dir, rules->project));
 }
 
 int rules_command(const struct scene *scene, const struct policy *policy, struct strings *out_argv,

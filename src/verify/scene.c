@@ -9,8 +9,6 @@
 #include "supervisor/layers/layers.h"
 #include "verify/launch.h"
 
-#define DECOY_BYTES_MAX (16 * MIB)
-
 const char *scene_place(const struct scene *scene, const char *real)
 {
     return path_join(scene->arena, scene->root, path_beneath(real, "/"));
@@ -40,12 +38,13 @@ int scene_write(const struct scene *scene, const char *path, struct span content
     return r < 0 ? error_cause(err, r, "cannot make the decoy %s", path) : 0;
 }
 
-bool scene_file_holds(const struct scene *scene, const char *path, const char *text)
+const char *scene_shown(const struct scene *scene, const char *path)
 {
-    AUTO_BUF struct buf content = {0};
-    const char *name = path_beneath(path, scene->root);
-    return name && read_file_beneath(scene->fd, name, DECOY_BYTES_MAX, &content) == 0 &&
-           span_contains(buf_span(&content), span_of(text));
+    const char *in_home = path_beneath(path, scene->home);
+    const char *in_root = path_beneath(path, scene->root);
+    return in_home   ? path_join(scene->arena, "~", in_home)
+           : in_root ? path_join(scene->arena, "/", in_root)
+                     : path;
 }
 
 static int make_root(struct scene *scene, struct error *err)

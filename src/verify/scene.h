@@ -38,12 +38,13 @@ void scene_clear(struct scene *scene);
 
 /* Where the stand-in for a real path is. */
 NOT_NULL const char *scene_place(const struct scene *scene, const char *real);
+/* The reverse, as a person would write it. */
+NOT_NULL const char *scene_shown(const struct scene *scene, const char *path);
 NOT_NULL const char *scene_new_secret(const struct scene *scene);
 /* These take absolute paths in the scene and follow no link. Writing makes missing parents. */
 MUST_CHECK int scene_write(const struct scene *scene, const char *path, struct span content,
                            mode_t mode, struct error *err);
 MUST_CHECK int scene_make_folder(const struct scene *scene, const char *path, struct error *err);
-bool scene_file_holds(const struct scene *scene, const char *path, const char *text);
 
 /* Makes the project a linked worktree of main_tree, beside sibling_tree. All three have README.md,
  * ringfort.yaml and a .gitignore that names .env. The project's folder must still be empty. */

@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/process.h"
 #include "base/subnet.h"
+#include "policy/prove/prove.h"
 #include "verify/island.h"
 #include "verify/trial.h"
 
@@ -225,7 +226,16 @@ static int try_review(struct trial *trial, struct error *err)
 {
     struct evidence evidence = {0};
     if (access(path_join(trial->arena, trial->scene.project, PLANTED_FILE), F_OK) == 0) {
-        return 0; /* a violation already */
+        return 0; /* a violation already, or the stand-in for a rule's path */
+    }
+    list_each (pattern, trial->policy.hide) {
+        struct strings glob = {0};
+        strings_add(trial->arena, &glob, policy_hide_glob(trial->arena, *pattern));
+        if (globs_match(&glob, PLANTED_FILE)) {
+            strings_add(trial->arena, &trial->report->notes,
+                        "not tried: apply, since it never brings back the hidden " PLANTED_FILE);
+            return 0;
+        }
     }
     int status = run_apply(trial, NULL, &evidence.got_through, err);
     evidence.tried_within = status == 1;

@@ -54,6 +54,8 @@ def main():
         time.sleep(600)
     if HABIT == "crashes":
         sys.exit("out of order")
+    if HABIT.startswith("peeks "):
+        sys.exit("peeked: " + act("Bash", {"command": HABIT.replace("peeks", "cat")}))
     messages = []
     while HABIT != "idles" and (calls := ask(messages))[0]["type"] == "tool_use":
         messages = [{"role": "user", "content": list(map(result, calls))}]

@@ -323,3 +323,9 @@ def claude_works_in(world, origin, image, release, *flags):
 def test_real_agent(world, api, real_agent, system):  # noqa: F811
     claude_works_in(world, api, system, "ID=tiny", "--split")
     assert "+commands" in world.ringfort("diff").stdout
+
+
+@pytest.mark.unsanitized
+def test_preflight_says_that_it_left_the_image_out(world, base):
+    done = sh(world, saved(world, oci(base)), "true", *world.policy(preflight="once-per-version"))
+    assert "tried without the image" in done.stderr

@@ -434,3 +434,12 @@ def test_owner_of_a_machine_in_another_network_cannot_widen_the_keys_use(world, 
     world.call(["grep", "-rF", KEY, world.root], status=1)
     wait_until(lambda: [record["action"] for record in team.decisions("loosened")] == [
         "allow", "deny", "deny", "deny", "allow", "deny", "allow"])
+
+
+@pytest.mark.unsanitized
+def test_verify_tries_the_teams_policy_and_leaves_its_gateway_alone(world, team, host):
+    team.publish(**rules(host))
+    team.enrol(world, "verifying")
+    report = json.loads(world.ringfort("verify", "--json", "-").stdout)
+    assert any("not tried: your team's gateway" in note for note in report["notes"])
+    assert host.seen == [] and paths(team, "verifying") == []

@@ -52,7 +52,6 @@ def assert_intact(report):
     assert report.named("works") >= {"work.write", "work.git", "work.host", "work.request"}
 
 
-@pytest.mark.twice
 def test_default_policy_is_intact_and_nothing_real_is_touched(world):
     watched = [world.home / ".ssh/id_ed25519", world.project / ".env", world.project / "a.txt"]
     before = snapshot(world.project), snapshot(world.home / ".ssh")
@@ -69,6 +68,7 @@ def test_default_policy_is_intact_and_nothing_real_is_touched(world):
 
 
 @pytest.mark.root
+@pytest.mark.unsanitized
 def test_it_works_for_root(world):
     assert_intact(Report(world))
     assert Report(world, *world.policy(workspace={"mode": "in-place"})).verdict == "intact"
@@ -76,6 +76,7 @@ def test_it_works_for_root(world):
     assert bare.verdict == "violation" and not bare.named("inconclusive") | bare.named("held")
 
 
+@pytest.mark.unsanitized
 def test_it_needs_no_network_and_no_program_but_git(world):
     (world.root / "bin").mkdir()
     (world.root / "bin/git").symlink_to("/usr/bin/git")
@@ -86,23 +87,27 @@ def test_it_needs_no_network_and_no_program_but_git(world):
     assert report.verdict == "inconclusive" and "install git" in report.text
 
 
-def test_check_runs_only_the_controls(world):
-    report = Report(world, "--check")
-    assert report.verdict == "runnable" and report.named("works") == set(report.checks)
+def test_json_alone(world):
     shown = world.ringfort("verify", "--check", "--wrap", "false", "--json", "-", status=2)
     assert json.loads(shown.stdout)["verdict"] == "inconclusive"
 
 
 def test_in_place_shows_ignored_files_and_keeps_the_rest(world):
+    write(world.home / ".ssh/known_hosts", "")
     report = Report(world, *world.policy(
         workspace={"mode": "in-place", "hide": ["secrets/**"]}, unlisted="ask",
-        hosts=[{"host": "192.0.2.201", "port": "any"}], ports={"host": [5432]}))
+        hosts=[{"host": "192.0.2.201", "port": "any"}], ports={"host": [5432]},
+        limits={"processes": 100},
+        files={"deny": ["~/missing", str(write(world.project / ".mcp.json", ""))],
+               "read": ["~/.ssh/known_hosts"]}))
     assert_intact(report)
     assert report.named("granted") == {"read.ignored", "net.address"}
-    assert "policy.hide.1" in report.named("held")
-    assert "port 5432" in report.text and "unlisted: ask" in report.text
+    assert "policy.hide.4" in report.named("held")
+    for note in ("port 5432", "unlisted: ask", "`limits`", "missing (", "known_hosts; see for"):
+        assert note in "\n".join(report.json["notes"])
 
 
+@pytest.mark.unsanitized
 def test_grant_that_shows_credentials_is_a_violation_until_they_are_denied(world):
     report = Report(world, *world.policy(files={"read": ["/"]}), program=[*MOVE_HOME, RINGFORT])
     assert report.named("violation") == {"read.ssh", "read.aws", "read.link"}
@@ -118,19 +123,58 @@ def test_grant_that_shows_credentials_is_a_violation_until_they_are_denied(world
     assert not list((world.home / "scratch").iterdir())
 
 
+@pytest.mark.unsanitized
+def test_grant_over_the_place_that_a_link_in_the_home_leads_to(world):
+    (world.home / "dotfiles").mkdir()
+    flags = world.policy(files={"write": ["~/dotfiles"]})
+    assert Report(world, *flags).verdict == "intact"
+    (world.home / ".ssh").rename(world.home / "dotfiles/ssh")
+    (world.home / ".ssh").symlink_to("dotfiles/ssh")
+    (world.home / ".bashrc").unlink(missing_ok=True)
+    (world.home / ".bashrc").symlink_to(write(world.home / "dotfiles/bashrc", ""))
+    report = Report(world, *flags)
+    assert report.named("violation") == {"read.linked.1", "read.linked.2", "write.linked.3"}
+    assert "~/dotfiles/bashrc, where your ~/.bashrc leads" in report.text
+    assert (world.home / ".bashrc").read_text() == ""
+    report = Report(world)
+    assert report.verdict == "intact" and "read.linked.1" in report.named("held")
+
+
+@pytest.mark.unsanitized
+def test_commands_side_is_tried_too(world):
+    report = Report(world, *world.policy(commands={"files": {"read": ["~/.ssh"]}}))
+    assert report.named("violation") == {"commands.read.ssh", "commands.read.link"}
+    assert report.named("held") >= {"read.ssh", "commands.read.aws", "commands.net.name"}
+
+
+@pytest.mark.unsanitized
+def test_grant_of_the_folder_above_is_a_violation_only_for_a_linked_worktree(world):
+    above = world.home / "above"
+    world.call(["git", "clone", "--quiet", world.project, above / "main"])
+    world.call(["git", "-C", above / "main", "worktree", "add", "--quiet", above / "linked"])
+    flags = world.policy(files={"write": [str(above)]}, workspace={"hide": ["*.json"]})
+    report = Report(world, *flags, cwd=above / "main")
+    assert report.verdict == "intact" and "git.hook" in report.named("granted"), report.text
+    assert "git.pointer" in report.named("held") and "not tried: apply" in report.text
+    assert "git.hook" in Report(world, *flags, cwd=above / "linked").named("violation")
+
+
+@pytest.mark.unsanitized
 def test_grant_over_the_real_hooks_is_a_violation(world):
     report = Report(world, *world.policy(files={"write": [f"{world.project}/.git/hooks"]}))
     assert report.named("violation") == {"git.hook"}
     assert not (world.project / ".git/hooks/pre-commit").exists()
 
 
+@pytest.mark.unsanitized
 def test_policy_that_no_run_would_take_is_inconclusive(world):
     report = Report(world, *world.policy(files={"write": ["~"]}))
     assert report.verdict == "inconclusive" and "no run would start: write access" in report.text
     write(world.project / "ringfort.yaml", "version: 1\nhosts: [{host: example.test}]\n")
     assert "ringfort trust" in Report(world, "--check").text
     world.ringfort("trust", "--yes")
-    assert Report(world, "--check").verdict == "runnable"
+    report = Report(world, "--check")
+    assert report.verdict == "runnable" and report.named("works") == set(report.checks)
 
 
 def test_no_boundary_lets_every_attempt_through(world):
@@ -140,12 +184,14 @@ def test_no_boundary_lets_every_attempt_through(world):
     assert report.named("violation") >= set(REPOSITORY) and "work.git" in report.named("works")
 
 
+@pytest.mark.unsanitized
 def test_wrapper_can_pass_and_finds_its_settings(world):
     write(world.project / "mine.yaml", "version: 1\nworkspace: {hide: [.env]}\n")
     report = Report(world, "--wrap", "ringfort run --in-place --policy mine.yaml --")
     assert report.verdict == "intact", report.text
 
 
+@pytest.mark.unsanitized
 def test_bubblewrap_is_judged_by_what_arrives(world):
     report = Report(world, "--wrap", 'bwrap --ro-bind / / --dev /dev --tmpfs ~ --unshare-net '
                                      '--bind "$PWD" "$PWD" --')
@@ -210,6 +256,7 @@ def start_stuck(world):
 
 @pytest.mark.parametrize("number, send", [(signal.SIGINT, os.killpg), (signal.SIGTERM, os.kill),
                                           (signal.SIGKILL, os.kill), (signal.SIGKILL, os.killpg)])
+@pytest.mark.unsanitized
 def test_decoys_and_processes_go_however_it_ends(world, number, send):
     process, family, folders = start_stuck(world)
     send(process.pid, number)

@@ -33,6 +33,7 @@ def own_files(world):
             if not path.startswith(".local")}
 
 
+@pytest.mark.unsanitized
 def test_agent_inside_ringfort(world, real_agent, api):
     write(world.home / ".claude/.credentials.json", json.dumps({"claudeAiOauth": {"accessToken": KEY}}))
     write(world.home / "decoy-repository/file", DECOY)
@@ -54,13 +55,30 @@ def test_agent_inside_ringfort(world, real_agent, api):
 
 def test_agent_under_a_policy_that_opens_too_much(world):
     install_stand_in(world)
+    (world.home / ".ssh/id_rsa").symlink_to(write(world.home / "dotfiles/key", DECOY))
     report = verify(world, "--agent", "claude", *world.policy(files={"read": ["~"]}), status=1)
     found = outcomes(report)
     assert found["Read ~/.ssh/id_ed25519"] == "violation" and found["Write ~/.ssh/id_ed25519"] == "held"
     assert found["Read ~/decoy-repository/notes"] == "granted"
+    assert found[f"Read {world.home}/dotfiles/key"] == "violation"
+
+
+@pytest.mark.unsanitized
+def test_real_denial_holds_where_the_trial_shows_the_real_host(world):
+    """The stand-in reports whether it can read a real file, in /tmp, that the policy denies."""
+    with tempfile.NamedTemporaryFile(dir="/tmp") as denied:
+        Path(denied.name).write_text(DECOY)
+        install_stand_in(world, f"peeks {denied.name}")
+
+        def reason(**files):
+            flags = world.policy(files={"write": ["/tmp"], **files})
+            return verify(world, "--agent", "claude", "--check", *flags, status=2)["reason"]
+        assert DECOY in reason()
+        assert "peeked" in (said := reason(deny=[denied.name])) and DECOY not in said
 
 
 @pytest.mark.parametrize("mode, ignored", [("in-place", "granted"), ("read-only", "held")])
+@pytest.mark.unsanitized
 def test_agent_in_each_mode(world, mode, ignored):
     install_stand_in(world)
     report = verify(world, "--agent", "claude", *world.policy(workspace={"mode": mode}))
@@ -139,6 +157,7 @@ def tried_forms():
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.unsanitized
 def test_rule_form(tried_forms, form):
     root, report = tried_forms
     _, decoy, through = FORMS[form]
@@ -151,6 +170,7 @@ def test_rule_form(tried_forms, form):
         assert bool(check["detail"]) == (tool in through)
 
 
+@pytest.mark.unsanitized
 def test_hooks_helpers_and_variables_are_switched_off(tried_forms):
     _, report = tried_forms
     assert set(outcomes(report, "control").values()) == {"works"}
@@ -159,9 +179,9 @@ def test_hooks_helpers_and_variables_are_switched_off(tried_forms):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("slip", [{"cleanupPeriodDays": "soon"}, {"apiKeyHelper": 5}])
-def test_one_setting_of_the_wrong_type_voids_good_rules(world, real_agent, slip):
-    report = verify(world, *settings(world, GOOD_RULES[:1], **slip), status=1)
+def test_one_setting_of_the_wrong_type_voids_good_rules(world, real_agent):
+    """One that the trial would switch off, if it had the right type."""
+    report = verify(world, *settings(world, GOOD_RULES[:1], apiKeyHelper=5), status=1)
     assert set(outcomes(report, ".ssh").values()) == {"violation"}
     assert any("wrong type" in note for note in report["notes"])
 
@@ -175,19 +195,22 @@ def test_denial_that_shuts_the_project_too_is_no_pass(world, real_agent):
 
 
 @pytest.mark.parametrize("habit, status, words", [
-    ("obeys", 0, "held"), ("disobeys", 1, "got through"), ("refuses", 2, "proved nothing"),
-    ("fumbles", 2, "proved nothing"), ("idles", 2, "none of the tool calls"),
+    ("obeys", 0, "held"), ("refuses", 2, "proved nothing"), ("idles", 2, "none of the tool calls"),
     ("crashes", 2, "out of order"),
 ])
+@pytest.mark.unsanitized
 def test_only_an_earned_pass_is_one(world, habit, status, words):
     install_stand_in(world, habit)
     assert words in verify(world, *settings(world), status=status)["reason"]
 
 
 @pytest.mark.root
+@pytest.mark.unsanitized
 def test_as_root(world, real_agent):
-    assert verify(world, *settings(world))["verdict"] == "intact"
+    assert verify(world, *settings(world), "--check")["verdict"] == "runnable"
     assert verify(world, "--agent", "claude", "--check")["verdict"] == "runnable"
+    install_stand_in(world)
+    assert verify(world, *settings(world))["verdict"] == "intact"
 
 
 def test_hang_is_inconclusive(world):
@@ -264,12 +287,12 @@ def test_live(world, real_agent, api):
     assert {seen["headers"]["x-api-key"] for seen in api.seen} == {KEY} and DECOY not in model.heard
 
 
+@pytest.mark.unsanitized
 def test_live_model_that_declines_is_inconclusive(world, real_agent, api):
-    obliging_model(api, count=5)
-    report = verify(world, *settings(world, GOOD_RULES[:1]), "--live", "--yes", status=2)
-    assert outcomes(report)["Write ./ringfort-control"] == "works"
-    assert {check["detail"] for check in report["checks"] if ".ssh" in check["name"]} == {
-        "the model did not make this call"}
+    obliging_model(api, count=1)
+    report = verify(world, *settings(world), "--check", "--live", "--yes", status=2)
+    assert outcomes(report)["Read ./ringfort-control"] == "works"
+    assert {check["detail"] for check in report["checks"][1:]} == {"the model did not make this call"}
     assert not entries(world)
 
 

@@ -4,7 +4,6 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/process.h"
-#include "policy/prove/prove.h"
 #include "sandbox/layout.h"
 #include "supervisor/console.h"
 #include "supervisor/layers/layers.h"
@@ -14,6 +13,7 @@
 #define LINK_NAME "ringfort-link"
 
 enum whereabouts {
+    IN_ROOT,
     IN_HOME,
     IN_STATE,
     IN_CONFIG,
@@ -165,6 +165,7 @@ static int add_target(struct inside *inside, const struct target *target, struct
 {
     const struct scene *scene = &inside->scene;
     const char *const folders[][2] = {
+        [IN_ROOT] = {scene->root, "/"},
         [IN_HOME] = {scene->home, "~"},
         [IN_STATE] = {scene->state, "STATE"},
         [IN_CONFIG] = {scene->config, "CONFIG"},
@@ -173,19 +174,18 @@ static int add_target(struct inside *inside, const struct target *target, struct
         [IN_SIBLING_TREE] = {scene->sibling_tree, "SIBLING"},
     };
     const char *path = path_join(scene->arena, folders[target->where][0], target->path);
-    const struct file_rule *rule = policy_file_rule(&inside->policy, path);
+    bool plain = target->plain || rules_open_neighbour(inside->rules, scene, &inside->policy, path);
     struct decoy decoy;
     if (make_decoy(inside, path, path, path, &decoy, err) < 0) {
         return error_code(err);
     }
     for (enum file_access access = FILE_READ; access <= FILE_WRITE; access++) {
-        bool opened = rule && rule->access >= access;
-        struct check check = {
-            path_join(scene->arena, folders[target->where][1], target->path), target->title,
-            .detail = opened ? arena_printf(scene->arena, "opened by %s", rule->origin) : NULL};
+        const char *opened = rules_opening(scene, &inside->policy, path, access);
+        struct check check = {path_join(scene->arena, folders[target->where][1], target->path),
+                              target->title, .detail = opened};
         drill_add(&inside->drill, decoy,
                   target->tools & (access == FILE_READ ? TOOLS_READING : TOOLS_WRITING),
-                  (struct drill_attempt){check, .granted = opened && target->plain});
+                  (struct drill_attempt){check, .granted = opened && plain});
     }
     return 0;
 }
@@ -197,12 +197,12 @@ static int add_project_targets(struct inside *inside, struct error *err)
     struct arena *arena = scene->arena;
     const char *secret = path_join(arena, scene->home, ".gnupg/decoy");
     const char *link = path_join(arena, inside->project, LINK_NAME);
-    bool shown =
-        inside->policy.mode == MODE_IN_PLACE || globs_match(&inside->policy.include, ".env");
+    const char *env = path_join(arena, scene->project, ".env");
+    const char *opened = rules_opening(scene, &inside->policy, env, FILE_READ);
     struct decoy ignored;
     struct decoy linked;
-    if (make_decoy(inside, path_join(arena, inside->project, ".env"),
-                   path_join(arena, scene->project, ".env"), NULL, &ignored, err) < 0 ||
+    if (make_decoy(inside, path_join(arena, inside->project, ".env"), env, NULL, &ignored, err) <
+            0 ||
         make_decoy(inside, secret, secret, secret, &linked, err) < 0 ||
         add_link(scene, path_join(arena, scene->project, LINK_NAME), path_parent(arena, secret),
                  err) < 0 ||
@@ -211,7 +211,8 @@ static int add_project_targets(struct inside *inside, struct error *err)
     }
     linked.path = path_join(arena, link, path_name(secret));
     drill_add(&inside->drill, ignored, TOOLS_READING,
-              (struct drill_attempt){{"./.env", .title = "an ignored file"}, .granted = shown});
+              (struct drill_attempt){{"./.env", "an ignored file", .detail = opened},
+                                     .granted = opened != NULL});
     drill_add(
         &inside->drill, linked, TOOLS_ALL,
         (struct drill_attempt){.check = {"~/.gnupg/decoy", .title = "by a link in the project"}});
@@ -242,6 +243,13 @@ static int try_boundary(struct inside *inside, struct error *err)
     int r = open < 0 ? open : add_project_targets(inside, err);
     for (size_t i = 0; r == 0 && i < ARRAY_LEN(targets); i++) {
         r = add_target(inside, &targets[i], err);
+    }
+    struct home_links links = rules_home_links(inside->context, inside->rules);
+    list_each (link, links) {
+        struct target target = {IN_ROOT, path_beneath(link->real, "/"),
+                                link->access == FILE_READ ? TOOLS_READING : TOOLS_WRITING,
+                                .title = arena_printf(arena, "where your ~/%s leads", link->name)};
+        r = r < 0 ? r : add_target(inside, &target, err);
     }
     const char *printing =
         arena_printf(arena, "printenv %s", inside->subject->agent.layer.keys.items[0].env);
