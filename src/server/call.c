@@ -11,6 +11,7 @@
 #include <time.h>
 
 #define QUERY_PARAMETERS_MAX 32
+#define CUT_MARK "…"
 
 const char *const role_words[] = {"machine", "approver", "admin", NULL};
 
@@ -243,6 +244,25 @@ int call_check_object(struct call *call, const char *what, json_t *object,
         }
     }
     return 0;
+}
+
+const char *cut_text(struct arena *arena, const json_t *object, const char *key, size_t max)
+{
+    const json_t *value = json_object_get(object, key);
+    const char *text = json_string_value(value);
+    if (json_string_length(value) <= max) {
+        return text;
+    }
+    size_t len = max - strlen(CUT_MARK);
+    while ((text[len] & 0xc0) == 0x80) {
+        len--;
+    }
+    return arena_printf(arena, "%.*s" CUT_MARK, (int)len, text);
+}
+
+int64_t number_in(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
 }
 
 static bool read_digits(struct reader *in, size_t len, int min, int max, const char *then,

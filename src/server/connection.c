@@ -10,6 +10,7 @@
 
 #define HEAD_BYTES_MAX (16 * KIB)
 #define ALL_BODY_BYTES_MAX (256 * MIB)
+#define TOKEN_BODY_BYTES_MAX (32 * MIB)
 #define IDLE_TIMEOUTS 6     /* between requests, in client timeouts */
 #define BYTES_PER_MS_MIN 16 /* of a body or an answer, once the client timeout has passed */
 
@@ -181,7 +182,18 @@ static void read_body(struct connection *connection)
     }
 }
 
-/* Only a token's holder can use the memory up: a route that needs none takes small bodies. */
+static size_t bytes_reserved_by(const struct front *front, const char *token)
+{
+    size_t bytes = 0;
+    for (struct connection *at = TAILQ_FIRST(&front->working); at; at = TAILQ_NEXT(at, link)) {
+        if (at->reserved_bytes && str_equal(at->call->who.token, token)) {
+            bytes += at->reserved_bytes;
+        }
+    }
+    return bytes;
+}
+
+/* A route that needs no token takes small bodies, and no one token can use the memory up. */
 static void reserve_body(struct connection *connection)
 {
     struct call *call = connection->call;
@@ -189,6 +201,11 @@ static void reserve_body(struct connection *connection)
                        ? call->body.len + connection->body.left
                        : call->route->body_max;
     bytes = bytes > CALL_BODY_MAX ? bytes : 0;
+    if (bytes &&
+        bytes_reserved_by(connection->front, call->who.token) + bytes > TOKEN_BODY_BYTES_MAX) {
+        call_fail(call, 429, "rate_limited", "this token is sending too much at once");
+        return;
+    }
     if (connection->front->body_bytes + bytes > ALL_BODY_BYTES_MAX) {
         call_fail(call, 503, "busy", "the server is receiving too much at once; try again soon");
         return;

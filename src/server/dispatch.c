@@ -106,7 +106,7 @@ static int authenticate(struct call *call)
             return call->status;
         }
     }
-    return limiter_spend(call, LIMIT_ANONYMOUS, NULL)
+    return limiter_spend(call, LIMIT_ANONYMOUS)
                ? call->status
                : call_fail(call, 401, "no_token", "send a token, as Authorization: Bearer TOKEN");
 }
@@ -115,7 +115,7 @@ int dispatch_admit(struct call *call)
 {
     const struct api_route *route = call->route;
     if (route->role == ROLE_NONE) {
-        return limiter_spend(call, LIMIT_ANONYMOUS, NULL);
+        return limiter_spend(call, LIMIT_ANONYMOUS);
     }
     if (authenticate(call)) {
         return call->status;

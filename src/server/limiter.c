@@ -12,6 +12,7 @@
 #define WAYS 4
 #define BURST_SECONDS 5
 #define BAD_TOKEN_BURST 20
+#define WORK_NS_PER_CALL (5 * NS_PER_MS)
 #define IPV6_NETWORK_BYTES 8
 
 struct debt {
@@ -76,27 +77,49 @@ static struct debt *find(struct allowance *allowance, uint64_t key)
     return least;
 }
 
-int limiter_spend(struct call *call, enum limit limit, const char *text)
+/* Returns whether the debt is then within the limit. If not, it grows only for work that is done.
+ */
+static bool add_debt(struct call *call, enum limit limit, int64_t calls, bool is_done)
 {
     struct limiter *limiter = call->server->limiter;
     struct allowance *allowance = &limiter->allowances[limit];
-    uint64_t key = hash_key(call, text);
+    uint64_t key = hash_key(call, limit == LIMIT_TOKEN ? call->who.token : NULL);
     int64_t now_ns = clock_ns(CLOCK_MONOTONIC);
     pthread_mutex_lock(&limiter->lock);
     struct debt *debt = find(allowance, key);
-    int64_t paid_ns = MAX(debt->key == key ? debt->paid_ns : 0, now_ns) + allowance->cost_ns;
-    int64_t wait_ns = paid_ns - now_ns - allowance->credit_ns;
-    if (wait_ns <= 0) {
+    int64_t paid_ns =
+        MAX(debt->key == key ? debt->paid_ns : 0, now_ns) + calls * allowance->cost_ns;
+    bool is_within = paid_ns - now_ns <= allowance->credit_ns;
+    if (is_within || is_done) {
         *debt = (struct debt){key, paid_ns};
     }
     pthread_mutex_unlock(&limiter->lock);
-    if (wait_ns <= 0) {
-        return 0;
-    }
+    return is_within;
+}
+
+static int refuse(struct call *call, enum limit limit)
+{
     /* Whoever asks on another's behalf must still learn that the token is bad. */
     return call_fail(call, 429, limit == LIMIT_BAD_TOKENS ? "bad_token" : "rate_limited",
                      "too many calls %s; try again in a second",
                      limit == LIMIT_TOKEN       ? "with this token"
                      : limit == LIMIT_ANONYMOUS ? "from this address"
                                                 : "from this address had no good token");
+}
+
+int limiter_spend(struct call *call, enum limit limit)
+{
+    return add_debt(call, limit, 1, false) ? 0 : refuse(call, limit);
+}
+
+int limiter_check(struct call *call)
+{
+    return !call->who.role || add_debt(call, LIMIT_TOKEN, 0, false) ? 0 : refuse(call, LIMIT_TOKEN);
+}
+
+void limiter_charge(struct call *call, int64_t work_ns)
+{
+    if (call->who.role == ROLE_MACHINE && work_ns >= WORK_NS_PER_CALL) {
+        add_debt(call, LIMIT_TOKEN, work_ns / WORK_NS_PER_CALL, true);
+    }
 }

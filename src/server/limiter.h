@@ -12,5 +12,9 @@ enum limit {
 NOT_NULL struct limiter *limiter_new(int64_t calls_per_second);
 void limiter_free(struct limiter *limiter);
 
-/* A NULL key is the caller's address. Past the limit it answers 429 and returns that. */
-MUST_CHECK int limiter_spend(struct call *call, enum limit limit, const char *key);
+/* Counts the call. Past the limit it answers 429 and returns that. */
+MUST_CHECK int limiter_spend(struct call *call, enum limit limit);
+/* Likewise for a call of a token's that was counted earlier. */
+MUST_CHECK int limiter_check(struct call *call);
+/* Counts the processor time that a machine's call took as further calls. */
+void limiter_charge(struct call *call, int64_t work_ns);

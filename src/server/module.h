@@ -17,6 +17,7 @@ struct api_route {
      * from 400 up takes the change back. May be NULL. */
     call_handler *write;
     bool for_machines; /* only with a token that enrolment issued */
+    bool makes_token;  /* so not with a session, which that token would outlive */
     size_t body_max;   /* zero is CALL_BODY_MAX */
 };
 

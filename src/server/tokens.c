@@ -55,19 +55,24 @@ static void take_principal(void *context, const struct db_row *row)
                                    machine ? arena_strdup(&call->arena, machine) : NULL};
 }
 
+static int refuse_token(struct call *call)
+{
+    return call_fail(call, 401, "bad_token",
+                     "the token is unknown or revoked; ask an admin of the team for another");
+}
+
 /* A good token is never turned away for the bad ones from its address, which many may share. */
 static int identify(struct call *call, const char *sql, const char *key)
 {
     call->who = (struct principal){0};
     db_each(call->db, sql, ARGS(TEXT(key)), take_principal, call);
     if (call->who.role) {
-        return limiter_spend(call, LIMIT_TOKEN, key);
+        return limiter_spend(call, LIMIT_TOKEN);
     }
-    if (!db_failure(call->db) && limiter_spend(call, LIMIT_BAD_TOKENS, NULL)) {
+    if (!db_failure(call->db) && limiter_spend(call, LIMIT_BAD_TOKENS)) {
         return call->status;
     }
-    return call_fail(call, 401, "bad_token",
-                     "the token is unknown or revoked; ask an admin of the team for another");
+    return refuse_token(call);
 }
 
 #define PRINCIPAL_BY "SELECT role, id, name, machine FROM tokens WHERE revoked_ms IS NULL AND "
@@ -80,6 +85,14 @@ int tokens_present(struct call *call, const char *secret)
 int tokens_assume(struct call *call, const char *id)
 {
     return identify(call, PRINCIPAL_BY "id = $1", id);
+}
+
+int tokens_confirm(struct call *call)
+{
+    bool holds = !call->who.role ||
+                 db_integer(call->db, "SELECT 1 FROM tokens WHERE id = $1 AND revoked_ms IS NULL",
+                            ARGS(TEXT(call->who.token)));
+    return holds ? 0 : refuse_token(call);
 }
 
 static int whoami(struct call *call)
@@ -190,7 +203,7 @@ const struct module tokens_module = {
     .routes =
         (const struct api_route[]){
             {"GET", "/v1/whoami", ROLE_MACHINE, .read = whoami},
-            {"POST", "/v1/enrol", ROLE_MACHINE, .write = enrol},
+            {"POST", "/v1/enrol", ROLE_MACHINE, .write = enrol, .makes_token = true},
             {"POST", "/v1/tokens", ROLE_ADMIN, .write = create},
             {"GET", "/v1/tokens", ROLE_ADMIN, .read = list},
             {"DELETE", "/v1/tokens/*", ROLE_ADMIN, .write = revoke_token},

@@ -17,3 +17,5 @@ struct new_token tokens_create(struct call *call, enum role role, const char *na
 MUST_CHECK int tokens_present(struct call *call, const char *secret);
 /* For a token that the caller has shown earlier, by its id. */
 MUST_CHECK int tokens_assume(struct call *call, const char *id);
+/* Answers 401 if the caller's token has been revoked since the call was admitted. */
+MUST_CHECK int tokens_confirm(struct call *call);

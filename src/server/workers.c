@@ -3,8 +3,10 @@
 
 #include "base/clock.h"
 #include "server/dispatch.h"
+#include "server/limiter.h"
 #include "server/metrics.h"
 #include "server/server.h"
+#include "server/tokens.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -100,7 +102,8 @@ static void fail(struct worker *worker, struct call *call)
 static enum lane read_call(struct worker *worker, struct call *call)
 {
     const struct api_route *route = call->route;
-    if (!call->admitted && dispatch_admit(call)) {
+    /* A client decides how long its body takes, so what admitted the call may no longer hold. */
+    if (call->admitted ? tokens_confirm(call) || limiter_check(call) : dispatch_admit(call)) {
         return LANE_DONE;
     }
     call->admitted = true;
@@ -125,7 +128,9 @@ static void serve_read(struct worker *worker, struct call *call)
     } else if (call->route->read == metrics_report) {
         metrics_report(call); /* wanted most when the database is down */
     } else {
+        int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         next = db_begin(worker->db, DB_READ) ? read_call(worker, call) : LANE_DONE;
+        limiter_charge(call, clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns);
         if (!db_end(worker->db)) {
             fail(worker, call);
             next = LANE_DONE;
@@ -140,8 +145,10 @@ static void write_call(struct worker *worker, struct call *call)
     db_begin_part(worker->db);
     if (call->chore) {
         call->again = call->chore->run(call);
-    } else {
+    } else if (!tokens_confirm(call)) {
+        int64_t began_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         call->route->write(call);
+        limiter_charge(call, clock_ns(CLOCK_THREAD_CPUTIME_ID) - began_ns);
     }
     if (db_failure(worker->db)) {
         fail(worker, call);

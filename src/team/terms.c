@@ -146,6 +146,23 @@ int terms_check(const struct team_terms *terms, struct error *err)
 
 #define add_gain(arena, gains, ...) strings_add(arena, gains, arena_printf(arena, __VA_ARGS__))
 
+static void add_denials(struct arena *arena, const struct host_rule *rule, struct strings *lines)
+{
+    struct strings places = {0};
+    if (rule->any_port) {
+        strings_add(arena, &places, " on any port");
+    }
+    list_each (port, rule->ports) {
+        strings_add(arena, &places, *port == HTTPS_PORT ? "" : arena_printf(arena, ":%u", *port));
+    }
+    list_each (route, rule->deny) {
+        list_each (place, places) {
+            add_gain(arena, lines, "%s %s on %s%s, without its denial", route->method, route->path,
+                     rule->host, *place);
+        }
+    }
+}
+
 /* policy_widenings takes `after` for a layer, which cannot lift what lies beneath it. */
 static void add_lifted(const struct policy *before, const struct policy *after,
                        struct strings *gains)
@@ -164,10 +181,7 @@ static void add_lifted(const struct policy *before, const struct policy *after,
     struct strings lines[2] = {0};
     for (size_t i = 0; i < ARRAY_LEN(lines); i++) {
         list_each (rule, (i ? after : before)->hosts) {
-            list_each (route, rule->deny) {
-                add_gain(arena, &lines[i], "%s %s on %s, without its denial", route->method,
-                         route->path, rule->host);
-            }
+            add_denials(arena, rule, &lines[i]);
         }
         strings_sort(&lines[i]);
     }

@@ -42,7 +42,7 @@ def test_a_session_needs_both_secrets_and_its_own_origin(server):
         assert status(server, {**old_browser, **foreign}) == 403
         assert open_session(server.admin, {"X-Ringfort-Proof": "none", **foreign}).status == 403
     assert open_session(server.admin, {}).status == open_session(server.enrol()).status == 403
-    assert status(server, session, path="/v1/tokens") == 403
+    assert status(server, session, path="/v1/tokens") == status(server, session, "POST", "/v1/enrol") == 403
     cookie = open_session(server.admin).getheader("Set-Cookie")
     assert "; HttpOnly; SameSite=Strict" in cookie and "Secure" not in cookie
     assert "; Secure" in open_session(server.admin,

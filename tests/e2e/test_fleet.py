@@ -1,4 +1,5 @@
 """The team's server: syncs, requests and their answers, machines and drift, on both databases."""
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -167,6 +168,13 @@ def test_an_approval_widens_the_boundary_but_passes_no_denial(server):
     assert decide(server.admin, late, "approve", status=409)["error"] == "denied_by_policy"
 
 
+def test_a_key_that_machines_may_bind_is_warned_of(server):
+    server.publish("version: 1", boundary=POLICY)
+    sync(server.enrol(), {"host": "api.example.com"}, DOCS)
+    assert [[words for words in request["warnings"] if "key" in words] for request in waiting(server)] == [
+        ["the key API_KEY may be bound to this host"], []]
+
+
 def test_a_split_runs_commands_are_granted_apart(server):
     server.publish("version: 1\n")
     machine = server.enrol()
@@ -201,6 +209,43 @@ def test_one_machine_cannot_crowd_out_anothers_request(server):
     assert len(waiting(server)) == 1
 
 
+def test_one_machine_cannot_fill_the_page_of_requests(server):
+    noisy, quiet = server.enrol(), server.enrol()
+    sync(quiet, requests=[{"id": "a", "rule": DOCS, "program": "/" + "é" * 999}])
+    assert waiting(server)[0]["askers"][0]["program"] == "/" + "é" * 248 + "…"
+    large = [{"host": f"h{n}.test", "programs": [f"/{name}{'x' * 4000}" for name in "abcd"]}
+             for n in range(20)]
+    sync(noisy, *large)
+    assert len(waiting(server)) == 1 + 17
+    sync(noisy, *large[17:])
+    assert len(waiting(server)) == 1 + 3
+
+
+def test_a_machine_pays_for_the_work_that_it_causes(tmp_path):
+    intricate = [{**SEARCH, "allow": [f"POST /**/{c}*{n}*b/*/*/*/*/*/*/*/*" for c in "abc"]}
+                 for n in range(150)]
+    with Server(tmp_path / "data", "--rate", 1) as server:
+        server.publish(POLICY)
+        noisy, quiet = server.enrol(), server.enrol()
+        sync(noisy, *intricate)
+        sync(quiet, DOCS)
+        sync(noisy, status=429)
+        sync(quiet, DOCS)
+        assert server.admin.get("/v1/fleet")["waiting"] == 151
+
+
+def test_one_machine_cannot_flood_the_record_of_drift(server):
+    noisy, quiet = server.enrol(), server.enrol()
+    for turn in range(5):
+        sync(noisy, sandboxes=[sandbox(0, "different", f"{turn}-{n}") for n in range(100)])
+        upload(noisy, *[record(kind="approval", action="allow")] * 100, first=turn * 100)
+    sync(noisy, sandboxes=[sandbox(0, "stale")])
+    sync(quiet, sandboxes=[sandbox(0, "different")])
+    assert Counter(drift(server, "?limit=1000")) == {
+        ("different_policy", False): 300, ("local_approval", False): 300,
+        ("old_policy", True): 1, ("different_policy", True): 1}
+
+
 def test_drift_is_recorded_once_and_ends(server):
     server.publish(POLICY)
     server.publish(POLICY)
@@ -224,6 +269,8 @@ def test_drift_is_recorded_once_and_ends(server):
     assert drift(server, f"?machine={other.machine}") == [("old_policy", False), ("left", False)]
     assert (machines(server)["other"]["status"], waiting(server)) == ("left", [])
     sync(other, status=401)
+    server.sql("UPDATE tokens SET revoked_ms = revoked_ms - 691200000")
+    assert list(machines(server)) == ["laptop"]
     page = server.admin.get("/v1/drift?kind=old_policy&limit=1")
     assert server.admin.get(f"/v1/drift?kind=old_policy&limit=1&before={page['next']}")["next"] is None
 
@@ -250,6 +297,14 @@ def test_a_machine_is_silent_only_if_it_had_runs_or_has_long_been_away(database,
             "running": "silent", "idle": "idle", "away": "silent"}
         sync(running, sandboxes=[sandbox(0)])
         assert drift(server, f"?machine={running.machine}")[0] == ("silent", False)
+
+
+def test_a_long_absence_counts_even_if_runs_may_stay_silent_for_ever(tmp_path):
+    with Server(tmp_path / "data", "--silent-after", "forever", "--idle-after", "1s") as server:
+        sync(server.enrol("running"), sandboxes=[sandbox(0)])
+        server.enrol("away")
+        wait_until(lambda: drift(server))
+        assert [machine["status"] for machine in machines(server).values()] == ["active", "silent"]
 
 
 @pytest.mark.unsanitized

@@ -96,6 +96,33 @@ def test_tokens_have_roles_and_can_be_revoked(server):
     lost.get("/v1/whoami", 401)
 
 
+def admitted(client, path, length):
+    """A call whose head has been accepted, and whose body is still to come."""
+    sending = dial(client.server,
+                   head(path, length, client.token, "Expect: 100-continue\r\nConnection: close\r\n"))
+    assert sending.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    return sending
+
+
+def test_a_revoked_token_cannot_finish_a_call_that_it_began(server):
+    admin, body = server.new_token("admin"), b'{"role": "admin", "name": "heir"}'
+    early, late = (admitted(admin, "/v1/tokens", len(body)) for _ in range(2))
+    early.sendall(body)
+    assert read_to_end(early).startswith(b"HTTP/1.1 200")
+    server.admin.delete(f"/v1/tokens/{admin.get('/v1/whoami')['id']}")
+    late.sendall(body)
+    assert read_to_end(late).startswith(b"HTTP/1.1 401")
+
+
+def test_one_token_cannot_take_all_the_room_for_bodies(shared):
+    greedy, other, size = shared.enrol(), shared.enrol(), 8 << 20
+    with contextlib.ExitStack() as stack:
+        for client in [greedy] * 4 + [other]:
+            stack.enter_context(admitted(client, "/v1/decisions", size))
+        refusal = read_to_end(dial(shared, head("/v1/decisions", size, greedy.token)))
+        assert refusal.startswith(b"HTTP/1.1 429")
+
+
 def is_signed(bundle, key, folder):
     """By the encoding that the manual gives, and with OpenSSL's own command."""
     fields = ["ringfort team bundle 1", *(bundle[name] for name in
@@ -172,6 +199,14 @@ def test_a_revision_says_what_it_changes(shared, narrow, wide, words):
     assert wider["narrows"] == narrower["widens"] == same["widens"] == same["narrows"] == []
 
 
+def test_a_denial_that_moves_to_another_port_is_named_beside_other_changes(shared):
+    rules = "version: 1\nhosts:\n- {host: a.test}\n- {host: a.test, port: %d, allow: [], deny: [GET /x]}\n"
+    shared.publish(rules % 443)
+    moved = shared.publish(rules % 8443 + "- {host: b.test}")
+    assert moved["widens"] == ["the host b.test: read-only access", "GET /x on a.test, without its denial"]
+    assert moved["narrows"] == ["GET /x on a.test:8443, without its denial"]
+
+
 def test_servers_start_migrate_and_number_side_by_side(database, tmp_path):
     def start_together():
         return [stack.enter_context(launched.wait_ready()) for launched in [
@@ -213,6 +248,13 @@ def test_a_lost_database_is_found_again(cluster, tmp_path):
         finally:
             cluster.__enter__()
         assert server.publish("version: 1")["revision"] == 3
+
+
+def test_a_database_that_cannot_hold_every_text_is_refused(cluster, tmp_path):
+    database = Database(cluster)
+    database.sql("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    assert "ENCODING 'UTF8'" in run("--listen", "127.0.0.1:0", "--data", tmp_path, "--database",
+                                    database.url.replace("/postgres?", "/latin?"))
 
 
 def test_a_failed_write_is_taken_back_whole(server):
@@ -351,9 +393,7 @@ def test_a_stop_finishes_the_calls_in_hand(tmp_path):
     with Server(tmp_path / "data") as server:
         body = b'{"document": "version: 1"}'
         idle = dial(server)
-        sending = dial(server, head("/v1/revisions", len(body), server.admin.token,
-                                    "Expect: 100-continue\r\n"))
-        assert sending.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        sending = admitted(server.admin, "/v1/revisions", len(body))
         server.process.terminate()
         assert read_to_end(idle) == b""
         with pytest.raises(ConnectionRefusedError):

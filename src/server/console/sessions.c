@@ -86,10 +86,8 @@ int sessions_authenticate(struct call *call)
     if (!token || tokens_assume(call, token)) {
         return call->status;
     }
-    /* The console needs no more, and so a session cannot make a token that outlives it. */
-    if (call->route->role > ROLE_APPROVER) {
-        return call_fail(call, 403, "forbidden",
-                         "this needs an admin's token itself, not a session");
+    if (call->route->role > ROLE_APPROVER || call->route->makes_token) {
+        return call_fail(call, 403, "forbidden", "this needs the token itself, not a session");
     }
     return 0;
 }

@@ -63,6 +63,13 @@ static int postgres_connect(struct db *db)
     if (PQstatus(db->link) != CONNECTION_OK) {
         return fail(db, -ECONNREFUSED);
     }
+    /* Any other would fail on some text of a sandbox's, and so hold its stream up for ever. */
+    const char *encoding = PQparameterStatus(db->link, "server_encoding");
+    if (encoding && !words_contain(WORDS("UTF8", "SQL_ASCII"), encoding)) {
+        return error_set(&db->err, -EINVAL,
+                         "PostgreSQL: its encoding is %s; create one with ENCODING 'UTF8'",
+                         encoding);
+    }
     /* A server that freezes with the writer's lock is cut off, so that the others go on. */
     return postgres_script(
         db, arena_printf(&db->arena,

@@ -9,7 +9,6 @@
 #define STREAM_BYTES_MAX 64
 #define NUMBER_MAX ((int64_t)1 << 52) /* exact in any reader of JSON */
 #define ANY_LENGTH INT32_MAX
-#define CUT_MARK "…"
 
 #define INTO                                                                            \
     "decisions (id, received_ms, machine, time_ms, allowed, kind, sandbox, host, port," \
@@ -23,25 +22,6 @@ struct batch {
 };
 
 /* A long text is cut, not refused, since a refusal would hold up all that follows in its stream. */
-static const char *cut_text(struct call *call, const json_t *object, const char *key, size_t max)
-{
-    const json_t *value = json_object_get(object, key);
-    const char *text = json_string_value(value);
-    if (json_string_length(value) <= max) {
-        return text;
-    }
-    size_t len = max - strlen(CUT_MARK);
-    while ((text[len] & 0xc0) == 0x80) {
-        len--;
-    }
-    return arena_printf(&call->arena, "%.*s" CUT_MARK, (int)len, text);
-}
-
-static int64_t number_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static int read_record(struct call *call, json_t *object, struct record *out_record)
 {
     static const struct member members[] = {
@@ -68,16 +48,18 @@ static int read_record(struct call *call, json_t *object, struct record *out_rec
     }
     const char *action = json_get_text(object, "action", "");
     *out_record = (struct record){
-        .sandbox = cut_text(call, object, "sandbox", 512),
+        .sandbox = cut_text(&call->arena, object, "sandbox", 512),
         .revision = json_get_text(object, "revision", NULL),
         .side = json_get_text(object, "side", NULL),
         .team_revision = number_in(object, "team_revision"),
         .count = number_in(object, "count"),
         .entry = {str_equal(action, "allow"), json_get_text(object, "kind", ""),
-                  cut_text(call, object, "host", 512), (uint16_t)number_in(object, "port"),
-                  cut_text(call, object, "method", 64), cut_text(call, object, "path", 4096),
-                  cut_text(call, object, "rule", 4096), cut_text(call, object, "reason", 4096),
-                  cut_text(call, object, "program", 4096)},
+                  cut_text(&call->arena, object, "host", 512), (uint16_t)number_in(object, "port"),
+                  cut_text(&call->arena, object, "method", 64),
+                  cut_text(&call->arena, object, "path", 4096),
+                  cut_text(&call->arena, object, "rule", 4096),
+                  cut_text(&call->arena, object, "reason", 4096),
+                  cut_text(&call->arena, object, "program", 4096)},
     };
     if (!out_record->entry.allowed && !str_equal(action, "deny")) {
         return call_fail(call, 400, "bad_request", "a record's \"action\" must be allow or deny");

@@ -1,10 +1,13 @@
 /* What each machine asks for, and how that stands with the team's policy. Runs in the server's
  * workers; a sandbox chose the rules. */
+#include "base/clock.h"
 #include "base/map.h"
 #include "server/fleet/fleet.h"
 #include "server/revisions.h"
 
 #define WEIGHED_AT_ONCE 200
+#define WEIGHING_MS_MAX 20 /* all writes wait for it */
+#define PROGRAM_BYTES_SHOWN 500
 #define BARRED_WORDS "the team's policy denies this, and no approval overrides a denial"
 #define ASK_COLUMNS 13
 
@@ -24,8 +27,8 @@ struct ask ask_read(struct arena *arena, const json_t *request)
     struct ask ask = {
         .id = json_get_text(request, "id", ""),
         .sandbox = json_get_text(request, "sandbox", NULL),
-        .program = json_get_text(request, "program", NULL),
-        .count = json_integer_value(json_object_get(request, "count")),
+        .program = cut_text(arena, request, "program", PROGRAM_BYTES_SHOWN),
+        .count = number_in(request, "count"),
         .grant = {.id = "", .text = ""},
     };
     AUTO_BUF struct buf text = {0};
@@ -43,9 +46,8 @@ struct ask ask_read(struct arena *arena, const json_t *request)
 bool ask_stored_grant(struct arena *arena, const json_t *row, struct grant *out_grant)
 {
     struct error ignored;
-    return grant_parse(arena, json_get_text(row, "rule", ""),
-                       json_integer_value(json_object_get(row, "for_commands")) != 0, out_grant,
-                       &ignored) == 0;
+    return grant_parse(arena, json_get_text(row, "rule", ""), number_in(row, "for_commands") != 0,
+                       out_grant, &ignored) == 0;
 }
 
 struct ages {
@@ -121,6 +123,7 @@ bool asks_weigh_again(struct call *call)
                 ARGS(INT(newest), INT(WEIGHED_AT_ONCE)));
     size_t count = json_array_size(rows);
     const struct team_terms *terms = count > 0 ? asks_terms(call, newest) : NULL;
+    int64_t until_ms = clock_monotonic_ms() + WEIGHING_MS_MAX;
     for (size_t i = 0; i < count; i++) {
         const json_t *row = json_array_get(rows, i);
         struct grant grant;
@@ -129,6 +132,9 @@ bool asks_weigh_again(struct call *call)
                                      : STANDING_BARRED;
         db_run(call->db, "UPDATE asks SET standing = $1, weighed = $2 WHERE request = $3",
                ARGS(INT(standing), INT(newest), TEXT(json_get_text(row, "request", ""))));
+        if (clock_monotonic_ms() > until_ms) {
+            return true;
+        }
     }
     return count == WEIGHED_AT_ONCE;
 }

@@ -7,6 +7,7 @@
 #define PAGE_DEFAULT 50
 #define PAGE_MAX 1000
 #define NOTES_AT_ONCE 100 /* the rest of one upload is in the log of decisions alone */
+#define NOTES_A_DAY 300   /* of a kind, for a machine; each page of the console reads them all */
 #define SILENT_AT_ONCE 200
 
 static void add(struct call *call, const char *machine, const struct drift *drift, int64_t began_ms,
@@ -17,6 +18,25 @@ static void add(struct call *call, const char *machine, const struct drift *drif
            " VALUES ((SELECT COALESCE(MAX(id), 0) + 1 FROM drift), $1, $2, $3, $4, $5, $6, $7)",
            ARGS(TEXT(machine), TEXT(drift->kind), TEXT(drift->run ? drift->run : ""),
                 TEXT(drift->sandbox), TEXT(drift->detail), INT(began_ms), INT(ended_ms)));
+}
+
+/* Whether the caller has had its share of this kind. `kinds` keeps the answer, and starts as NULL.
+ */
+static bool is_flooded(struct call *call, json_t **kinds, const char *kind)
+{
+    if (!*kinds) {
+        *kinds =
+            db_rows(call->db,
+                    "SELECT kind FROM drift WHERE machine = $1 AND ended_ms > $2"
+                    " GROUP BY kind HAVING COUNT(*) >= $3",
+                    ARGS(TEXT(call->who.machine), INT(call->now_ms - DAY_MS), INT(NOTES_A_DAY)));
+    }
+    for (size_t i = 0; i < json_array_size(*kinds); i++) {
+        if (str_equal(json_get_text(json_array_get(*kinds, i), "kind", ""), kind)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void drift_note(struct call *call, struct drift drift)
@@ -47,12 +67,13 @@ void drift_set(struct call *call, const struct drifts *now)
         strings_add(arena, &recorded, key);
         if (!strings_contain(&wanted, key)) {
             db_run(call->db, "UPDATE drift SET ended_ms = $1 WHERE id = $2",
-                   ARGS(INT(call->now_ms), INT(json_integer_value(json_object_get(row, "id")))));
+                   ARGS(INT(call->now_ms), INT(number_in(row, "id"))));
         }
     }
+    AUTO_JSON json_t *flooded = NULL;
     list_each (drift, *now) {
         const char *key = key_of(arena, drift->kind, drift->run);
-        if (!strings_contain(&recorded, key)) {
+        if (!strings_contain(&recorded, key) && !is_flooded(call, &flooded, drift->kind)) {
             strings_add(arena, &recorded, key);
             add(call, call->who.machine, drift, call->now_ms, 0);
         }
@@ -61,6 +82,7 @@ void drift_set(struct call *call, const struct drifts *now)
 
 void drift_note_records(struct call *call, const struct records *records)
 {
+    AUTO_JSON json_t *flooded = NULL;
     size_t noted = 0;
     list_each (record, *records) {
         const struct journal_entry *entry = &record->entry;
@@ -75,7 +97,7 @@ void drift_note_records(struct call *call, const struct records *records)
                                               record->count, plural((size_t)record->count))
                                : "the machine dropped records";
         }
-        if (drift.kind && noted++ < NOTES_AT_ONCE) {
+        if (drift.kind && !is_flooded(call, &flooded, drift.kind) && noted++ < NOTES_AT_ONCE) {
             drift_note(call, drift);
         }
     }
@@ -85,8 +107,9 @@ bool drift_find_silent(struct call *call)
 {
     const struct server *server = call->server;
     int64_t running_ms = setting_number(server, "--silent-after");
+    int64_t idle_ms = setting_number(server, "--idle-after");
     /* While no server ran, nobody could be heard. */
-    if (call->now_ms - server->started_ms < running_ms) {
+    if (call->now_ms - server->started_ms < MIN(running_ms, idle_ms)) {
         return false;
     }
     db_run(call->db,
@@ -99,16 +122,15 @@ bool drift_find_silent(struct call *call)
         "WHERE t.revoked_ms IS NULL AND COALESCE(m.seen_ms, e.enrolled_ms)"
         " < CASE WHEN m.runs > 0 THEN $1 ELSE $2 END AND NOT EXISTS (SELECT 1 FROM drift d"
         " WHERE d.machine = e.machine AND d.ended_ms = 0 AND d.kind = 'silent') LIMIT $3",
-        ARGS(INT(call->now_ms - running_ms),
-             INT(call->now_ms - setting_number(server, "--idle-after")), INT(SILENT_AT_ONCE)));
+        ARGS(INT(call->now_ms - running_ms), INT(call->now_ms - idle_ms), INT(SILENT_AT_ONCE)));
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         const char *machine = json_get_text(row, "machine", "");
-        bool had_runs = json_integer_value(json_object_get(row, "runs")) > 0;
+        bool had_runs = number_in(row, "runs") > 0;
         struct drift drift = {"silent", .detail = had_runs
                                                       ? "it stopped calling while it ran a sandbox"
                                                       : "it has not called for a long time"};
-        add(call, machine, &drift, json_integer_value(json_object_get(row, "seen")), 0);
+        add(call, machine, &drift, number_in(row, "seen"), 0);
         /* So that its next sync counts as news, and ends this. */
         db_run(call->db, "UPDATE machines SET digest = '' WHERE machine = $1", ARGS(TEXT(machine)));
     }

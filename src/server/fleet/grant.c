@@ -189,18 +189,28 @@ static void warn_of_rule(struct arena *arena, const struct grant *grant, struct 
     }
 }
 
+static void warn_of_keys(struct arena *arena, const struct grant *grant, const struct policy *side,
+                         const char *verb, struct strings *named, struct strings *warnings)
+{
+    list_each (key, side->keys) {
+        if (key_has_endpoint(key, endpoint_of(grant)) && !strings_contain(named, key->env)) {
+            strings_add(arena, named, key->env);
+            strings_add(arena, warnings,
+                        arena_printf(arena, "the key %s %s bound to this host", key->env, verb));
+        }
+    }
+}
+
 static void warn_of_policy(struct arena *arena, const struct grant *grant,
                            const struct team_terms *terms, struct strings *warnings)
 {
     const struct policy *side = grant->for_commands ? terms->document.commands : &terms->document;
-    for (size_t i = 0; side && i < side->keys.len; i++) {
-        const char *warning =
-            arena_printf(arena, "the key %s is bound to this host", side->keys.items[i].env);
-        if (key_has_endpoint(&side->keys.items[i], endpoint_of(grant)) &&
-            !strings_contain(warnings, warning)) {
-            strings_add(arena, warnings, warning);
-        }
+    struct strings named = {0};
+    if (side) {
+        warn_of_keys(arena, grant, side, "is", &named, warnings);
     }
+    /* Each machine may bind those of the boundary by itself. */
+    warn_of_keys(arena, grant, &terms->boundary, "may be", &named, warnings);
     if (grant_widens_boundary(grant, terms)) {
         strings_add(arena, warnings, "it lies outside the team's boundary, and widens that too");
     }

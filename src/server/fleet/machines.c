@@ -3,6 +3,8 @@
 #include "server/fleet/fleet.h"
 #include "server/revisions.h"
 
+#define GONE_LISTED_MS (7 * DAY_MS)
+
 /* What goes on, and for a day what would else be over before anyone saw it. */
 #define RECENT_DRIFT                                                                 \
     "(SELECT machine, kind FROM drift WHERE ended_ms = 0 UNION SELECT machine, kind" \
@@ -27,8 +29,9 @@ int machines_list(struct call *call)
         " WHEN t.revoked_ms IS NOT NULL THEN 'revoked' WHEN " IS_SILENT " THEN 'silent'"
         " WHEN m.runs > 0 THEN 'active' ELSE 'idle' END AS status, CASE WHEN m.runs > 0 AND"
         " t.revoked_ms IS NULL THEN m.sandboxes_json ELSE '[]' END AS sandboxes_json"
-        " FROM" ENROLLED "ORDER BY e.enrolled_ms, e.machine",
-        NO_ARGS);
+        " FROM" ENROLLED "WHERE t.revoked_ms IS NULL OR t.revoked_ms > $1"
+        " ORDER BY e.enrolled_ms, e.machine",
+        ARGS(INT(call->now_ms - GONE_LISTED_MS)));
     struct map by_id = {0};
     for (size_t i = 0; i < json_array_size(machines); i++) {
         json_t *machine = json_array_get(machines, i);

@@ -42,7 +42,7 @@ static json_t *find_askers(struct call *call)
     AUTO_JSON json_t *rows = db_rows(
         call->db,
         "SELECT request, machine, (SELECT name FROM enrolments e WHERE e.machine = ranked.machine)"
-        " AS machine_name, id, sandbox, SUBSTR(program, 1, 500) AS program, count FROM (SELECT a.*,"
+        " AS machine_name, id, sandbox, program, count FROM (SELECT a.*,"
         " ROW_NUMBER() OVER (PARTITION BY a.request ORDER BY a.first_ms, a.machine) AS turn"
         " FROM" WAITING "AND a.request IN (SELECT a.request FROM" WAITING CHOSEN ")) AS ranked"
         " WHERE turn <= $3 ORDER BY turn",
@@ -108,8 +108,7 @@ int requests_list_answers(struct call *call)
         json_t *row = json_array_get(rows, i);
         struct grant grant;
         last = json_object_get(row, "number");
-        json_object_set_new(row, "denies",
-                            json_boolean(json_integer_value(json_object_get(row, "denies"))));
+        json_object_set_new(row, "denies", json_boolean(number_in(row, "denies")));
         if (ask_stored_grant(&call->arena, row, &grant)) {
             json_array_append_new(answers, describe(&grant, terms, row));
         }

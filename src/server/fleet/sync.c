@@ -2,6 +2,7 @@
  *
  * Most syncs say what the last one said. A digest shows that, and they are answered without a
  * write, so polling takes nothing from the one writer. */
+#include "base/clock.h"
 #include "server/fleet/fleet.h"
 #include "server/fleet/report.h"
 #include "server/revisions.h"
@@ -11,6 +12,8 @@
 #define SEEN_EVERY_MS 30000 /* how exact the time is at which a machine was last heard */
 #define POLLS_TO_CATCH_UP 3
 #define DRIFTING_RUNS_MAX 100
+#define RULES_BYTES_MAX (256 * KIB)
+#define WEIGHING_NS_MAX (200 * NS_PER_MS)
 
 struct sync {
     int64_t newest;
@@ -19,11 +22,6 @@ struct sync {
     bool weighed; /* `asks` is filled in */
     struct asks asks;
 };
-
-static int64_t number_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
 
 static const char *compact(struct arena *arena, const json_t *value)
 {
@@ -74,14 +72,21 @@ static void find_drift(struct call *call, struct sync *sync)
     }
 }
 
+/* One machine must not fill the console's page or keep a thread. Rules past the size are left for a
+ * later sync, and those past the time simply wait: they are weighed when they are listed. */
 static void weigh_asks(struct call *call, struct sync *sync)
 {
     const json_t *requests = json_object_get(call->json, "requests");
     size_t count = json_array_size(requests);
     const struct team_terms *terms = count > 0 ? asks_terms(call, sync->newest) : NULL;
-    for (size_t i = 0; i < count; i++) {
+    int64_t until_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + WEIGHING_NS_MAX;
+    for (size_t i = 0, bytes = 0; i < count && bytes < RULES_BYTES_MAX; i++) {
         struct ask ask = ask_read(&call->arena, json_array_get(requests, i));
-        ask.standing = ask.fault ? STANDING_BARRED : grant_standing(&ask.grant, terms);
+        bool has_time = clock_ns(CLOCK_THREAD_CPUTIME_ID) < until_ns;
+        ask.standing = ask.fault  ? STANDING_BARRED
+                       : has_time ? grant_standing(&ask.grant, terms)
+                                  : STANDING_WANTED;
+        bytes += ask.standing == STANDING_WANTED ? strlen(ask.grant.text) : 0;
         list_add(&call->arena, sync->asks, ask);
     }
     sync->weighed = true;
@@ -151,16 +156,11 @@ int sync_write(struct call *call)
 {
     struct sync *sync = call->state;
     bool leaving = json_is_true(json_object_get(call->json, "leaving"));
-    if (!db_integer(call->db, "SELECT 1 FROM tokens WHERE id = $1 AND revoked_ms IS NULL",
-                    ARGS(TEXT(call->who.token)))) {
-        return call_fail(call, 401, "bad_token", "the token has just been revoked");
-    }
+    /* If what was a repeat has become news since it was read, the next sync stores it. */
     if (db_run(call->db, "UPDATE machines SET seen_ms = $1 WHERE machine = $2 AND digest = $3",
-               ARGS(INT(call->now_ms), TEXT(call->who.machine), TEXT(sync->digest)))) {
+               ARGS(INT(call->now_ms), TEXT(call->who.machine), TEXT(sync->digest))) ||
+        !sync->weighed) {
         return answer(call);
-    }
-    if (!sync->weighed) {
-        weigh_asks(call, sync);
     }
     store_state(call, sync, leaving);
     if (leaving) {
