@@ -6,7 +6,7 @@ import subprocess
 import threading
 
 import pytest
-from origins import Origin
+from origins import Handler, Origin
 from world import wait_until, write
 
 RAW = """
@@ -79,6 +79,16 @@ def test_each_pipelined_request_is_judged(world, origin):
         % (len(hidden), hidden), ("--allow-host", f"origin.test:{origin.port}"))
     assert [part[:3] for part in answers.split("HTTP/1.1 ")[1:]] == ["200", "403", "200"]
     assert origin.paths() == ["/one", "/three"]
+
+
+def test_body_that_a_host_ignores_does_not_become_a_request(world, origin, monkeypatch):
+    monkeypatch.setattr(Handler, "read_body", lambda handler: b"")
+    write(world.project / "body", "POST /in-body HTTP/1.1\r\nHost: origin.test\r\n\r\n")
+    url = f"https://origin.test:{origin.port}"
+    world.run("".join(f"curl -sf {version} -X GET --data-binary @body {url}/with --next -sf {url}/plain;"
+                      for version in ("--http1.1", "--http2")), "--allow-host", f"origin.test:{origin.port}")
+    assert origin.paths() == ["/with", "/plain"] * 2
+    assert [seen["headers"].get("connection") for seen in origin.seen] == ["close", None] * 2
 
 
 @pytest.mark.parametrize("flags", ["-H 'Expect: 100-continue'", "-H 'Transfer-Encoding: chunked'",

@@ -2,6 +2,18 @@
  * in the gateway, and distrusts the host. */
 #include "gateway/outer/upstream.h"
 
+static bool has_body(const struct stream *stream)
+{
+    return stream->request.framing == FRAMING_CHUNKED || stream->request.length > 0;
+}
+
+/* RFC 9110 section 9.3.1: a host that expects no body may leave it unread, and would then take it
+ * for the connection's next request, which nobody has judged. */
+static bool has_unexpected_body(const struct stream *stream)
+{
+    return has_body(stream) && !words_contain(WORDS("POST", "PUT", "PATCH"), stream->method);
+}
+
 static void write_head(const struct stream *stream, struct buf *out)
 {
     buf_room(out, stream->request.fields.len + stream->path.len + KIB / 4);
@@ -17,6 +29,7 @@ static void write_head(const struct stream *stream, struct buf *out)
         buf_add_text(out, "Upgrade: websocket\r\nConnection: Upgrade\r\n");
     } else {
         http_add_framing(out, stream->request.framing, stream->request.length);
+        buf_add_text(out, has_unexpected_body(stream) ? "Connection: close\r\n" : "");
     }
     buf_add_text(out, "\r\n");
 }
@@ -59,9 +72,8 @@ static enum framing framing_of(const struct stream *stream)
  * would then lend its key to a method and a path that nobody judged (RFC 9112 section 11.2). */
 static bool may_leave_body_unread(const struct stream *stream)
 {
-    bool has_body = stream->request.framing == FRAMING_CHUNKED || stream->request.length > 0;
-    return stream->download.secrets && has_body &&
-           (stream->status >= 300 || !words_contain(WORDS("POST", "PUT", "PATCH"), stream->method));
+    return has_unexpected_body(stream) ||
+           (stream->download.secrets && has_body(stream) && stream->status >= 300);
 }
 
 static bool read_head(struct upstream *upstream, struct stream *stream)
