@@ -8,8 +8,6 @@
  * replaces by this same code. */
 #include "gateway/stream.h"
 
-#define TOKEN_PARAMETER "access_token" /* RFC 6750 section 2.3 */
-
 struct bound_key {
     const struct key_binding *binding;
     struct span value; /* empty if it does not go with this request */
@@ -125,6 +123,24 @@ static bool is_parameter_byte(uint8_t c)
     return c != '&' && c != ';'; /* some servers split at either */
 }
 
+/* RFC 6750 section 2.3, and the twins of the credentials' header fields. */
+static bool is_credential_parameter(const struct bound_keys *keys, struct span name)
+{
+    bool found = false;
+    for (const char *const *known = WORDS("access_token", "oauth_token", "bearer_token", "api_key",
+                                          "apikey", "private_token", "job_token");
+         *known; known++) {
+        found |= http_name_is(name, *known);
+    }
+    /* On any host but Google's, "key" is as likely to name a thing. */
+    for (size_t i = 0; i < keys->len; i++) {
+        const char *header = keys->items[i].binding->header;
+        found |= header && http_name_is(span_of(header), "x-goog-api-key") &&
+                 (http_name_is(name, "key") || http_name_is(name, "$key"));
+    }
+    return found;
+}
+
 /* Adds it after `separator`, or leaves it out. */
 static void rewrite_parameter(struct bound_keys *keys, uint8_t separator, struct span parameter,
                               struct buf *out)
@@ -136,7 +152,7 @@ static void rewrite_parameter(struct bound_keys *keys, uint8_t separator, struct
     best_effort(read_piece(&in, '=', &written_name));
     percent_read(written_name, &name);
     percent_read(in.rest, &value);
-    bool credential = span_is_nocase(buf_span(&name), TOKEN_PARAMETER);
+    bool credential = is_credential_parameter(keys, buf_span(&name));
     struct bound_key *found = NULL;
     for (size_t i = 0; i < keys->len && !found; i++) {
         struct bound_key *key = &keys->items[i];

@@ -90,6 +90,14 @@ def test_other_credentials_are_removed_only_on_keyed_hosts(world, origin):
             for seen in origin.seen] == [{"x-kept"}, {*names, "x-kept"}]
 
 
+def test_credentials_in_the_query_are_removed_too(world, origin):
+    query = "?private_token=own&JOB_TOKEN=own&api_key=own&key=own&%24key=own&a=1"
+    script = f"curl -sf 'https://{{origin,other}}.test:{origin.port}/{query}'"
+    world.run(script, *keyed(world, origin), env=ENV)
+    world.run(script, *keyed(world, origin, header="x-goog-api-key"), env=ENV)
+    assert origin.paths() == ["/?key=own&%24key=own&a=1", f"/{query}", "/?a=1", f"/{query}"]
+
+
 def test_placeholder_in_a_body_is_text(world, origin):
     out = world.inside(f'env >body; grep -q ^TOKEN= body; sha256sum <body; curl -sf -o /dev/null '
                        f'-H "Authorization: $TOKEN" --data-binary @body https://origin.test:{origin.port}/',
