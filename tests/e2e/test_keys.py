@@ -325,7 +325,8 @@ def test_command_never_comes_from_where_a_sandbox_writes(world, keyed):
     (world.home / "link").symlink_to(planted)
     write(world.home / "script", f"#!{planted}\n", 0o755)
     world.env["PATH"] = f"{planted.parent}:bin:{world.env['PATH']}"
-    for command in (["token"], [str(planted)], ["~/link"], ["sh", str(planted)], ["~/script"]):
+    for command in (["token"], [str(planted)], ["~/link"], ["sh", str(planted)], ["~/script"],
+                    ["env", f"--chdir={planted.parent}", "true"]):
         keyed.bind(command=command)
         assert "a sandbox can write" in keyed.refusal()
     keyed.bind(command=["bin/token"])
@@ -333,6 +334,15 @@ def test_command_never_comes_from_where_a_sandbox_writes(world, keyed):
     path = keyed.script(f"token || ./bin/token || echo {KEY}")
     assert "a sandbox can write" in keyed.refusal("--write", path.parent)
     assert keyed.sent() == KEY and not mark.exists()
+
+
+def test_command_loads_no_code_from_where_a_sandbox_writes(world, keyed):
+    write(world.project / "lib/signer.py", "print('from-the-project')")
+    write(world.home / "lib/signer.py", f"print({KEY!r})")
+    start = write(world.project / "start.sh", "echo from-the-project")
+    keyed.bind(command=["bash", "-c", "python3 -c 'import signer'"])
+    assert keyed.sent(env={"PYTHONPATH": f"{world.project}/lib:{world.home}/lib",
+                           "BASH_ENV": str(start)}) == KEY
 
 
 def test_renewed_value_reaches_the_host(world, keyed):

@@ -46,13 +46,21 @@ static struct strings interpreter_of(struct arena *arena, const char *path)
     return words;
 }
 
+/* The program starts in "/". */
+static bool is_distrusted(struct arena *arena, const char *word, const struct strings *distrusted)
+{
+    return strchr(word, '/') &&
+           path_leads_into(arena, *word == '/' ? word : arena_printf(arena, "/%s", word),
+                           distrusted);
+}
+
 static int check_words(struct arena *arena, const struct strings *words,
                        const struct strings *distrusted, struct error *err)
 {
     list_each (word, *words) {
-        if (strchr(*word, '/') &&
-            path_leads_into(arena, **word == '/' ? *word : arena_printf(arena, "/%s", *word),
-                            distrusted)) {
+        const char *value = strchr(*word, '=');
+        if (is_distrusted(arena, *word, distrusted) ||
+            (value && is_distrusted(arena, &value[1], distrusted))) {
             error_fill(err, -EPERM, false, "%s is in a folder that a sandbox can write", *word);
             return error_remedy(err, "keep it outside the project and the paths under files.write");
         }
@@ -64,7 +72,8 @@ int helper_find(struct arena *arena, const char *const *words, const char *home,
                 const struct strings *distrusted, struct helper_program *out_program,
                 struct error *err)
 {
-    struct helper_program program = {.search_path = trusted_search_path(arena, distrusted)};
+    struct helper_program program = {.search_path = trusted_search_path(arena, distrusted),
+                                     .distrusted = distrusted};
     const char *name = str_starts(*words, "~/") ? path_join(arena, home, &words[0][2]) : *words;
     strings_add(arena, &program.argv, name);
     while (*++words) {
@@ -120,14 +129,39 @@ static bool shares_terminal(const struct helper *helper)
     return helper->may_prompt && isatty(STDERR_FILENO);
 }
 
+/* Lists of places from which the loader or an interpreter takes code. */
+static const char *const code_variables[] = {
+    "LD_LIBRARY_PATH", "LD_PRELOAD", "BASH_ENV", "PYTHONPATH", "PYTHONHOME",
+    "PYTHONUSERBASE",  "NODE_PATH",  "PERL5LIB", "RUBYLIB",    "GEM_HOME",
+    "GEM_PATH",        "CLASSPATH",  NULL,
+};
+
+/* NAME=VALUE as the program gets it, or NULL. */
+static const char *inherited(struct arena *arena, const char *variable,
+                             const struct strings *distrusted)
+{
+    const char *name = arena_strndup(arena, variable, strcspn(variable, "="));
+    if (!distrusted || !words_contain(code_variables, name) || !variable[strlen(name)]) {
+        return words_contain(WORDS("PATH", "PWD"), name) ? NULL : variable;
+    }
+    struct strings places = strings_split(arena, &variable[strlen(name) + 1], ":");
+    struct strings kept = {0};
+    list_each (place, places) {
+        if (!is_distrusted(arena, *place, distrusted)) {
+            strings_add(arena, &kept, *place);
+        }
+    }
+    return kept.len > 0 ? arena_printf(arena, "%s=%s", name, strings_join(arena, &kept, ":"))
+                        : NULL;
+}
+
 static int spawn(struct helper *helper)
 {
     AUTO_ARENA struct arena arena = {0};
     struct strings env = {0};
     for (char **variable = environ; *variable; variable++) {
-        if (!str_starts(*variable, "PATH=") && !str_starts(*variable, "PWD=")) {
-            strings_add(&arena, &env, *variable);
-        }
+        strings_extend(&arena, &env,
+                       WORDS(inherited(&arena, *variable, helper->program->distrusted)));
     }
     strings_add(&arena, &env, arena_printf(&arena, "PATH=%s", helper->program->search_path));
     AUTO_CLOSE int input = memory_file(helper->input);

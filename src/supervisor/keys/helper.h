@@ -9,7 +9,8 @@
 struct helper_program {
     const char *path;
     struct strings argv;
-    const char *search_path; /* its PATH: ours, less what a sandbox can write */
+    const char *search_path;          /* its PATH: ours, less what a sandbox can write */
+    const struct strings *distrusted; /* it loads no code from these folders; may be NULL */
 };
 
 /* Refuses a program that a sandbox could have written, or whose script or interpreter it could.

@@ -31,22 +31,23 @@ static const char *write_spec(struct arena *arena, const struct login_file *file
     return arena_strdup(arena, buf_string(&text));
 }
 
-static struct helper_program program_for(const struct context *context, const char *verb)
+static struct helper_program program_for(const struct context *context, const char *verb,
+                                         const struct strings *distrusted)
 {
     struct arena *arena = context->arena;
     struct helper_program program = {
         path_join(arena, path_parent(arena, context->places.gateway), LOGIN_PROGRAM_NAME),
-        .search_path = "/usr/bin:/bin"};
+        .search_path = "/usr/bin:/bin", .distrusted = distrusted};
     strings_extend(arena, &program.argv, WORDS(LOGIN_PROGRAM_NAME, verb));
     return program;
 }
 
 /* Returns 1 if there is a login, and adds its details. */
-static int peek(const struct context *context, const char *spec, struct variables *details,
-                struct error *err)
+static int peek(const struct context *context, const char *spec, const struct strings *distrusted,
+                struct variables *details, struct error *err)
 {
     struct arena *arena = context->arena;
-    struct helper_program program = program_for(context, LOGIN_VERB_PEEK);
+    struct helper_program program = program_for(context, LOGIN_VERB_PEEK, distrusted);
     AUTO_HELPER struct helper helper = {&program, span_of(spec), .limit_ms = HELPER_TIME_MS_MAX};
     if (helper_run(&helper, err) < 0) {
         return helper.status == LOGIN_EXIT_ABSENT ? 0 : error_code(err);
@@ -65,7 +66,7 @@ bool host_login_exists(const struct context *context, const struct agent *agent,
     struct error ignored;
     const char *path = agent_host_path(agent, login->file.path, context->places.home);
     return access(path, F_OK) == 0 && peek(context, write_spec(context->arena, &login->file, path),
-                                           &(struct variables){0}, &ignored) > 0;
+                                           NULL, &(struct variables){0}, &ignored) > 0;
 }
 
 int host_login_explain(const struct held_key *key, struct error *err)
@@ -92,7 +93,7 @@ int host_login_open(struct held_key *key, struct agent *agent, const struct logi
     key->login_spec = write_spec(context->arena, &login->file, path);
     keyring->login_file = path_real(context->arena, path);
     scrub_environment(keyring);
-    int r = peek(context, key->login_spec, &agent->env, err);
+    int r = peek(context, key->login_spec, &keyring->writable, &agent->env, err);
     if (r < 0) {
         return host_login_explain(key, err);
     }
@@ -101,7 +102,7 @@ int host_login_open(struct held_key *key, struct agent *agent, const struct logi
         keyring->login_file = NULL;
         return 0;
     }
-    key->program = program_for(context, LOGIN_VERB_TOKEN);
+    key->program = program_for(context, LOGIN_VERB_TOKEN, &keyring->writable);
     strings_add(context->arena, &keyring->key_files, keyring->login_file);
     return 1;
 }
