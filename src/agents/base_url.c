@@ -43,31 +43,22 @@ static bool is_prefix_byte(uint8_t c)
     return c < 0x80 && (isalnum(c) || strchr("/-._~:@+=,%", c));
 }
 
-static bool is_loopback(const char *host)
-{
-    struct address address;
-    return hostname_is_local(host) || str_equal(host, "0.0.0.0") ||
-           (address_parse(host, &address) && address_is_loopback(address));
-}
-
 /* Returns NULL, or what is wrong with it. */
 static const char *split_place(struct arena *arena, const char *value, struct base_place *place)
 {
     struct url url;
-    struct span host;
     struct hostname name;
     if (strlen(value) > BASE_URL_MAX) {
         return arena_printf(arena, "is longer than %d bytes", BASE_URL_MAX);
     }
-    if (!url_split(span_trim(span_of(value)), &url)) {
+    struct span given = span_trim(span_of(value));
+    if (!url_split(given, &url)) {
         return "does not begin with https:// or http://";
     }
     if (url.userinfo.len > 0) {
         return "holds a user name or a password, which the agent would see";
     }
-    place->endpoint.port = url.secure ? HTTPS_PORT : HTTP_PORT;
-    if (!authority_split(url.authority, &host, &place->endpoint.port) ||
-        !hostname_parse_target(host, &name)) {
+    if (!url_parse_target(given, &url, &name, &place->endpoint.port)) {
         return "has no valid host and port";
     }
     while (url.rest.len > 0 && url.rest.data[url.rest.len - 1] == '/') {
@@ -79,7 +70,8 @@ static const char *split_place(struct arena *arena, const char *value, struct ba
         return "has a query, or a path that is not a plain one";
     }
     place->endpoint.host = arena_strdup(arena, name.text);
-    place->kind = is_loopback(name.text) ? BASE_LOOPBACK : url.secure ? BASE_SECURE : BASE_PLAIN;
+    bool local = hostname_is_loopback(name.text) || str_equal(name.text, "0.0.0.0");
+    place->kind = local ? BASE_LOOPBACK : url.secure ? BASE_SECURE : BASE_PLAIN;
     AUTO_BUF struct buf text = {0};
     bool usual_port = place->endpoint.port == (url.secure ? HTTPS_PORT : HTTP_PORT);
     buf_add_text(&text, url.secure ? "https://" : "http://");

@@ -41,12 +41,9 @@ bool vetting_allows_name(const struct policy *policy, struct endpoint endpoint, 
 struct addresses addresses_on_loopback(const struct addresses *all)
 {
     struct addresses own = {0};
-    struct address ipv6 = addresses_of_loopback().items[1];
     for (size_t i = 0; i < all->count; i++) {
-        struct address address = all->items[i];
-        if (address_is_ipv4(address) ? address_to_ipv4(address) >> 24 == IN_LOOPBACKNET
-                                     : span_equal(BYTES_OF(address), BYTES_OF(ipv6))) {
-            own.items[own.count++] = address;
+        if (address_is_loopback(all->items[i])) {
+            own.items[own.count++] = all->items[i];
         }
     }
     return own;
