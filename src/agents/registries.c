@@ -9,6 +9,7 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/syscall.h>
 
 #define ANSWER_TIMEOUT_MS 15000
 
@@ -25,12 +26,6 @@ static const char *const mirror_ranges[] = {
     "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "127.0.0.0/8",
     "fc00::/7",   "::1",
 };
-
-static bool is_loopback(const char *host)
-{
-    return hostname_is_local(host) ||
-           (hostname_is_address(host) && (str_starts(host, "127.") || str_equal(host, "::1")));
-}
 
 static bool add_rule(struct finder *finder, const char *authority, const char *path,
                      enum registry_kind kind)
@@ -91,7 +86,7 @@ const char *finder_add(struct finder *finder, const char *text, enum registry_ki
     }
     /* A port of the host's passes uninspected, so only the person may open it. The tool is still
      * pointed there, or it would ask a public registry for the names of private packages. */
-    if (is_loopback(name.text)) {
+    if (hostname_is_loopback(name.text)) {
         notify(finder->search->notifier,
                "%s's registry is on this machine's loopback: it is reachable inside only with "
                "--host-port %u, which allows publishing too",
@@ -144,22 +139,20 @@ void finder_ask(const struct finder *finder, const char *const *argv, const char
             strings_add(arena, &env, *variable);
         }
     }
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0) {
-        return;
-    }
-    AUTO_CLOSE int answer_fd = ends[0];
+    /* Not a pipe, which a process that it leaves behind would keep open. */
+    AUTO_CLOSE int answer_fd = memory_file(span_of(""));
     int pid = process_spawn(&(struct process_spec){
         .path = argv[0],
         .argv = argv,
         .env = env.items,
         .cwd = "/",
-        .fds = {-1, ends[1], -1},
+        .fds = {-1, answer_fd, -1},
         .fd_count = 3,
     });
-    close(ends[1]);
     if (pid > 0) {
-        if (poll(&(struct pollfd){.fd = answer_fd, .events = POLLIN}, 1, ANSWER_TIMEOUT_MS) > 0) {
+        AUTO_CLOSE int exit_fd = (int)syscall(SYS_pidfd_open, pid, 0);
+        if (poll(&(struct pollfd){.fd = exit_fd, .events = POLLIN}, 1, ANSWER_TIMEOUT_MS) > 0 &&
+            lseek(answer_fd, 0, SEEK_SET) == 0) {
             best_effort(read_all(answer_fd, MIB, out));
         }
         kill(pid, SIGKILL);

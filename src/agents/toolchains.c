@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "base/text.h"
 
 #include <glob.h>
 
@@ -81,6 +82,9 @@ static struct strings expand(struct arena *arena, const char *folder, const char
 {
     struct strings paths = {0};
     glob_t matches = {0};
+    for (const char *const *mark = WORDS("\\", "*", "?", "["); *mark; mark++) {
+        folder = text_replace(arena, folder, *mark, arena_printf(arena, "\\%s", *mark));
+    }
     glob(path_join(arena, folder, pattern), GLOB_NOSORT, NULL, &matches);
     for (size_t i = 0; i < matches.gl_pathc; i++) {
         strings_add(arena, &paths, arena_strdup(arena, matches.gl_pathv[i]));

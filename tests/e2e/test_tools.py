@@ -43,6 +43,26 @@ def test_toolchain_is_there_read_only_without_its_credentials(world, folder, nee
         assert world.inside(f"echo ${name}") == f"{world.home / value}\n"
 
 
+def test_toolchains_credentials_are_found_whatever_its_folder_is_called(world):
+    root = world.home / "node [new]"
+    write(root / "versions/node/v18/etc/npmrc", DECOY)
+    write(root / "versions/node/v22/bin/tool", "#!/bin/sh\n", 0o755)
+    put_on_path(world, root / "versions/node/v22/bin")
+    world.run(f"tool; cd '{root}/versions/node'; test -d v22; test ! -e v18/etc/npmrc",
+              env={"NVM_DIR": str(root)})
+
+
+def test_manager_that_leaves_a_process_behind_holds_no_start_up(world):
+    (world.home / ".npmrc").unlink()
+    npm = write(world.home / "bin/npm", '#!/bin/sh\necho registry=https://packages.test/\n'
+                '(while test -e "$0"; do sleep 0.1; done) &\n', 0o755)
+    put_on_path(world, "bin")
+    try:
+        assert "packages.test" in world.ringfort("policy", "compile", timeout=10).stdout
+    finally:
+        npm.unlink()
+
+
 def test_mise_gets_its_versions_but_not_its_variables(world):
     write(world.home / ".config/mise/config.toml", f'[env]\nA = "{DECOY}"\n[tools]\ngo = "1"\n')
     write(world.home / ".local/share/mise/shims/x", "")
