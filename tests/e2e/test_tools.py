@@ -166,9 +166,9 @@ def test_java_build(world):
 @pytest.mark.unsanitized
 def test_ringforts_own_build(world):
     source = Path.cwd()
-    for name in ("src", "data", "tools", "tests/fuzz"):
+    for name in ("src", "data", "docs", "packaging", "tools", "tests/fuzz"):
         shutil.copytree(source / name, world.project / name, dirs_exist_ok=True)
-    for name in ("meson.build", "meson_options.txt"):
+    for name in ("meson.build", "meson_options.txt", "README.md", "SECURITY.md", "LICENSE"):
         shutil.copy(source / name, world.project)
     assert world.inside("meson setup build -Dtests=disabled --buildtype=plain >&2; ninja -C build >&2;"
                         "build/ringfort --version", timeout=600).startswith("ringfort ")
