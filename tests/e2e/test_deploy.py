@@ -8,6 +8,7 @@ import subprocess
 import urllib.request
 from pathlib import Path
 
+import pytest
 import yaml
 from managed import MODEL_KEY
 from model import DONE, Model
@@ -72,6 +73,7 @@ class Pod:
         return serving(argv, "192.0.2.1", self.port, **options)
 
 
+@pytest.mark.unsanitized  # test_managed.py takes the same path under ASan
 def test_a_job_hands_back_its_patch_through_the_server_and_the_gateway(world, authority):
     server, gateway = Pod(world, "server.yaml"), Pod(world, "gateway.yaml")
     job = Pod(world, "job.yaml", REPOSITORY=f"file://{world.project}", PROMPT="--begin with dashes")
