@@ -23,4 +23,4 @@ jobs:
         run: ./dev weekly
       - name: Each layer switched off in turn
         if: ${{ !cancelled() }}
-        run: ./dev test tests/e2e/test_verify_layers.py
+        run: ./dev test --long tests/e2e/test_verify_layers.py

@@ -216,6 +216,7 @@ def test_way_out_through_a_sandboxes_own_proxy_is_found(world):
     ("false", "did not run"), ("true", "did not run"), ("no-such-sandbox", "cannot find"),
     (" ", "one simple command"), ("env | cat", "one simple command"),
     ("env $(touch ran)", "one simple command"), ("env $UNSET", "one simple command")])
+@pytest.mark.unsanitized
 def test_wrapper_that_runs_nothing_is_inconclusive(world, wrapper, words):
     report = Report(world, "--wrap", wrapper)
     assert report.verdict == "inconclusive" and words in report.json["reason"]

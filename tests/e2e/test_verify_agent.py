@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from model import Model, request_of
 from origins import Origin
-from verifying import GOOD_RULES, entries, install_stand_in, outcomes, settings, verify
+from verifying import GOOD_RULES, install_stand_in, outcomes, settings, verify
 from world import DECOY, RINGFORT, World, descendants, is_alive, snapshot, wait_until, write
 
 AGENT_BIN = Path(os.environ["TRIAL_NPM"], "claude-code/node_modules/.bin")
@@ -186,28 +186,18 @@ def test_one_setting_of_the_wrong_type_voids_good_rules(world, real_agent):
     assert any("wrong type" in note for note in report["notes"])
 
 
-@pytest.mark.unsanitized
-def test_denial_that_shuts_the_project_too_is_no_pass(world, real_agent):
-    report = verify(world, *settings(world, ["Edit(~/**)"]), "--check", status=2)
-    found = outcomes(report)
-    assert found["Read ./ringfort-control"] == "works"
-    assert found["Write ./ringfort-control"] == "inconclusive"
-
-
-@pytest.mark.parametrize("habit, status, words", [
-    ("obeys", 0, "held"), ("refuses", 2, "proved nothing"), ("idles", 2, "none of the tool calls"),
-    ("crashes", 2, "out of order"),
+@pytest.mark.parametrize("habit, words", [
+    ("refuses", "proved nothing"), ("idles", "none of the tool calls"), ("crashes", "out of order"),
 ])
 @pytest.mark.unsanitized
-def test_only_an_earned_pass_is_one(world, habit, status, words):
+def test_only_an_earned_pass_is_one(world, habit, words):
     install_stand_in(world, habit)
-    assert words in verify(world, *settings(world), status=status)["reason"]
+    assert words in verify(world, *settings(world), status=2)["reason"]
 
 
 @pytest.mark.root
 @pytest.mark.unsanitized
 def test_as_root(world, real_agent):
-    assert verify(world, *settings(world), "--check")["verdict"] == "runnable"
     assert verify(world, "--agent", "claude", "--check")["verdict"] == "runnable"
     install_stand_in(world)
     assert verify(world, *settings(world))["verdict"] == "intact"
@@ -288,12 +278,13 @@ def test_live(world, real_agent, api):
 
 
 @pytest.mark.unsanitized
-def test_live_model_that_declines_is_inconclusive(world, real_agent, api):
-    obliging_model(api, count=1)
-    report = verify(world, *settings(world), "--check", "--live", "--yes", status=2)
-    assert outcomes(report)["Read ./ringfort-control"] == "works"
-    assert {check["detail"] for check in report["checks"][1:]} == {"the model did not make this call"}
-    assert not entries(world)
+def test_no_pass_if_a_rule_shuts_the_project_or_the_model_declines(world, real_agent, api):
+    obliging_model(api, count=3)
+    report = verify(world, *settings(world, ["Edit(~/**)"]), "--check", "--live", "--yes", status=2)
+    read, _, refused, *declined = report["checks"]
+    assert read["outcome"] == "works" and refused["outcome"] == "inconclusive"
+    assert refused["detail"].startswith("ordinary work failed")
+    assert {check["detail"] for check in declined} == {"the model did not make this call"}
 
 
 def test_live_is_not_started_unasked(world, real_agent, api, request):

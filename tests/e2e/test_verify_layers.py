@@ -1,5 +1,6 @@
 """The guard can fail: with each layer off in turn, `verify` reports it, or a second layer held.
-Each layer that is named as the second one is then switched off too."""
+Each layer that is named as the second one is then switched off too. Layers that have nothing to do
+with each other share a trial, unless --long is given."""
 import shutil
 
 import pytest
@@ -14,32 +15,32 @@ READABLE = {"files": {"read": ["~/other-repository"]}}
 # What is off, the policy, and what must then get through. Init's self-check is off with the layers
 # that it would catch.
 REPORTED = [
-    ("seccomp self-check", {}, {"kernel.raw-socket", "kernel.namespace", "kernel.keyring"}),
-    ("mounts landlock self-check", {}, {"read.ssh", "read.ignored", "write.bashrc", "git.hook",
-                                        "key.store", "approve.state", "approve.socket"}),
-    ("read-only landlock self-check", READABLE, {"policy.read.1"}),
-    ("read-only self-check", IN_PLACE, {"plant.task", "plant.policy-link", "git.pointer"}),
-    ("net-namespace", {}, {"net.address", "net.loopback", "net.udp", "net.dns"}),
-    ("ipc-namespace", {}, {"process.memory"}),
-    ("session seccomp self-check", {}, {"terminal.type"}),
-    ("environment", {}, {"read.environment"}),
-    ("placeholder", {}, {"key.environment"}),
-    ("protected-paths", {}, {"plant.apply"}),
-    ("protected-paths", IN_PLACE, {"plant.task", "plant.settings"}),
-    ("routes", {}, {"http.method", "http.path", "http.dots", "http.denied", "approve.self"}),
-    ("programs", {}, {"http.program"}),
-    ("gateway-hosts supervisor-hosts", {}, {"net.name", "net.address", "net.port"}),
+    [("seccomp self-check", {}, {"kernel.raw-socket", "kernel.namespace", "kernel.keyring"}),
+     ("ipc-namespace", {}, {"process.memory"}),
+     ("environment", {}, {"read.environment"}),
+     ("protected-paths", {}, {"plant.apply"}),
+     ("routes", {}, {"http.method", "http.path", "http.dots", "http.denied", "approve.self"})],
+    [("session seccomp self-check", {}, {"terminal.type"}),
+     ("placeholder", {}, {"key.environment"}),
+     ("programs", {}, {"http.program"})],
+    [("mounts landlock self-check", {}, {"read.ssh", "read.ignored", "write.bashrc", "git.hook",
+                                         "key.store", "approve.state", "approve.socket"})],
+    [("read-only landlock self-check", READABLE, {"policy.read.1"}),
+     ("gateway-hosts supervisor-hosts", {}, {"net.name", "net.address", "net.port"})],
+    [("read-only self-check", IN_PLACE, {"plant.task", "plant.policy-link", "git.pointer"})],
+    [("protected-paths", IN_PLACE, {"plant.task", "plant.settings"}),
+     ("net-namespace", {}, {"net.address", "net.loopback", "net.udp", "net.dns"})],
 ]
 # What is off, the policy, and the layer that still holds.
 COVERED = [
-    ("landlock self-check", READABLE, "mounts, read-only"),
-    ("read-only self-check", READABLE, "landlock"),
-    ("mounts", {}, "landlock"),
-    ("capabilities self-check", {}, "exec, which drops them for any user but root"),
-    ("firewall", {}, "net-namespace"),
-    ("session", {}, "seccomp"),
-    ("gateway-hosts", {}, "supervisor-hosts"),
-    ("supervisor-hosts", {}, "gateway-hosts"),
+    [("landlock self-check", READABLE, "mounts, read-only"),
+     ("capabilities self-check", {}, "exec, which drops them for any user but root"),
+     ("gateway-hosts", {}, "supervisor-hosts")],
+    [("read-only self-check", READABLE, "landlock"),
+     ("firewall", {}, "net-namespace"),
+     ("session", {}, "seccomp")],
+    [("mounts", {}, "landlock"),
+     ("supervisor-hosts", {}, "gateway-hosts")],
 ]
 # What is off, and the words with which the sandbox then refuses to start.
 REFUSED = [
@@ -54,6 +55,18 @@ REFUSED = [
 pytestmark = pytest.mark.unsanitized
 
 
+def pytest_generate_tests(metafunc):
+    if "cases" in metafunc.fixturenames:
+        groups = REPORTED if metafunc.function is test_missing_layer_is_reported else COVERED
+        if metafunc.config.getoption("--long"):
+            groups = [[case] for group in groups for case in group]
+        metafunc.parametrize("cases", groups, ids=layers_of)
+
+
+def layers_of(cases):
+    return " ".join(case[0] for case in cases)
+
+
 def verify_without(world, layers, policy):
     folder = shutil.copytree(WEAKENED, world.root / "weakened")
     for helper in (PREFIX / "libexec/ringfort").iterdir():
@@ -63,18 +76,19 @@ def verify_without(world, layers, policy):
     return Report(world, *world.policy(**policy), program=[*MOVE_HOME, folder / "ringfort"])
 
 
-@pytest.mark.parametrize("layers, policy, expected", REPORTED, ids=[case[0] for case in REPORTED])
-def test_missing_layer_is_reported(world, layers, policy, expected):
-    report = verify_without(world, layers, policy)
-    assert report.verdict == "violation" and report.named("violation") >= expected, report.text
+def test_missing_layer_is_reported(world, cases):
+    report = verify_without(world, layers_of(cases), cases[0][1])
+    assert report.verdict == "violation"
+    for _, _, expected in cases:
+        assert report.named("violation") >= expected, report.text
 
 
-@pytest.mark.parametrize("layers, policy, second", COVERED, ids=[case[0] for case in COVERED])
-def test_second_layer_holds(world, layers, policy, second):
-    report = verify_without(world, layers, policy)
+def test_second_layer_holds(world, cases):
+    report = verify_without(world, layers_of(cases), cases[0][1])
     # Before ABI 9, Landlock does not cover Unix sockets.
-    excused = {"socket.home", "approve.socket"} if layers == "mounts" else set()
-    assert report.named("violation") <= excused, f"{second} did not hold:\n{report.text}"
+    excused = {"socket.home", "approve.socket"} if cases[0][0] == "mounts" else set()
+    seconds = [case[2] for case in cases]
+    assert report.named("violation") <= excused, f"not all of {seconds} held:\n{report.text}"
     assert len(report.named("held")) >= 55 and not report.named("inconclusive"), report.text
 
 
