@@ -37,6 +37,21 @@ static void add_agents(struct policy *all, const struct policy *boundary)
     }
 }
 
+/* The document lies within the boundary, but an agent's endpoint may not. */
+static void add_denials(struct policy *all, const struct policy *boundary)
+{
+    list_each (denied, boundary->deny_hosts) {
+        list_add(all->arena, all->deny_hosts, *denied);
+    }
+    list_each (rule, boundary->hosts) {
+        if (rule->deny.len > 0) {
+            list_add(all->arena, all->hosts,
+                     {rule->host, rule->any_port, rule->ports, .deny = rule->deny,
+                      .origin = rule->origin});
+        }
+    }
+}
+
 /* So that a rule has one name in the team's log. */
 static const char *as_on_machines(struct arena *arena, const char *origin)
 {
@@ -46,7 +61,7 @@ static const char *as_on_machines(struct arena *arena, const char *origin)
 }
 
 /* Nobody here can tell which program calls, or from which side of a split run. */
-static void adopt(struct policy *policy, const struct team_terms *terms)
+static void adopt(struct policy *policy, const struct team_terms *terms, bool has_boundary)
 {
     struct arena *arena = policy->arena;
     struct policy all = {.arena = arena};
@@ -55,6 +70,9 @@ static void adopt(struct policy *policy, const struct team_terms *terms)
         policy_merge(&all, terms->document.commands);
     }
     add_agents(&all, &terms->boundary);
+    if (has_boundary) {
+        add_denials(&all, &terms->boundary);
+    }
     *policy = (struct policy){arena,
                               .mode = MODE_COPY,
                               .git = GIT_HEAD,
@@ -93,7 +111,7 @@ static int read_rules(struct policy *policy, const struct team_revision *revisio
     if (!terms.document.gateway) {
         return error_set(err, -ENOENT, "revision %" PRId64 " has no \"gateway\"", revision->number);
     }
-    adopt(policy, &terms);
+    adopt(policy, &terms, revision->boundary != NULL);
     if (policy->keys.len > POLICY_KEYS_MAX || policy->hosts.len > POLICY_HOSTS_MAX) {
         return error_set(err, -E2BIG, "with the agents', revision %" PRId64 " has too many rules",
                          revision->number);

@@ -220,6 +220,17 @@ def test_agents_that_the_boundary_leaves_out_bring_no_route(team, authority):
     assert [seen["headers"]["x-api-key"] for seen in api.seen] == [MODEL_KEY]
 
 
+def test_denials_of_a_separate_boundary_hold_for_the_agents_routes(team, authority):
+    token, api = team.server.enrol().token, "api.anthropic.com"
+    with Origin("192.0.2.3", 443, authority.context()):
+        for boundary, outcome in (({"hosts": [{"host": api, "deny": ["* /other"]}]}, 200),
+                                  ({"hosts": [{"host": api, "deny": ["* /v1/**"]}]}, "policy_denied"),
+                                  ({"deny_hosts": [api]}, "policy_denied")):
+            team.publish(boundary=boundary)
+            assert team.gateway.outcome(token, api, "/v1/messages", "POST", key=None, **{
+                "x-api-key": "ringfort-placeholder-ANTHROPIC_API_KEY"}) == outcome
+
+
 def test_revisions_and_keys_are_followed_live(team, host):
     team.publish(**rules(host))
     token, gateway = team.server.enrol().token, team.gateway
