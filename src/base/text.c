@@ -28,15 +28,20 @@ static bool read_code_point(struct reader *in, uint32_t *out_point)
     return true;
 }
 
-/* Direction overrides make reviewed code read differently from how it runs (CVE-2021-42574). */
+/* Direction overrides make reviewed code read differently from how it runs (CVE-2021-42574), and
+ * other code points are not drawn at all: Unicode's Default_Ignorable_Code_Point, less the joiners
+ * and the two selectors that ordinary scripts and emoji need. */
 static bool is_deceptive(uint32_t point)
 {
     static const uint32_t ranges[][2] = {
-        {0x80, 0x9f},     {0x61c, 0x61c},   {0x200b, 0x200b}, {0x200e, 0x200f},
-        {0x2028, 0x202e}, {0x2060, 0x2069}, {0xfeff, 0xfeff}, {0xe0000, 0xe007f},
+        {0x80, 0x9f},       {0xad, 0xad},       {0x34f, 0x34f},     {0x61c, 0x61c},
+        {0x115f, 0x1160},   {0x17b4, 0x17b5},   {0x180b, 0x180f},   {0x200b, 0x200b},
+        {0x200e, 0x200f},   {0x2028, 0x202e},   {0x2060, 0x206f},   {0x3164, 0x3164},
+        {0xfe00, 0xfe0d},   {0xfeff, 0xfeff},   {0xffa0, 0xffa0},   {0xfff0, 0xfff8},
+        {0x1bca0, 0x1bca3}, {0x1d173, 0x1d17a}, {0xe0000, 0xe0fff},
     };
-    for (size_t i = 0; i < ARRAY_LEN(ranges); i++) {
-        if (point >= ranges[i][0] && point <= ranges[i][1]) {
+    for (size_t i = 0; i < ARRAY_LEN(ranges) && point >= ranges[i][0]; i++) {
+        if (point <= ranges[i][1]) {
             return true;
         }
     }
