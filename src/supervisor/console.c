@@ -1,6 +1,7 @@
 /* Attends a job. Runs in the supervisor, and in `ringfort shell`. */
 #include "supervisor/console.h"
 
+#include "base/clock.h"
 #include "base/message.h"
 #include "base/process.h"
 #include "sandbox/sandbox.h"
@@ -17,6 +18,8 @@ struct console {
     int channel;
     struct terminal terminal;
     struct streams streams;
+    int64_t started_ms;
+    struct event *suspension;
     bool stop_asked;
     bool killed;
     struct job_outcome outcome;
@@ -41,8 +44,11 @@ void console_signal(int channel, int number)
 
 /* The command has stopped, so we stop too and the person's shell takes over. If Ctrl-Z went to the
  * private terminal, the rest of our own job has not heard of it yet. */
-static void suspend(struct console *console)
+static void suspend(evutil_socket_t fd, short what, void *context)
 {
+    (void)fd;
+    (void)what;
+    struct console *console = context;
     if (!console->stop_asked && !console->terminal.controlling) {
         return;
     }
@@ -57,6 +63,13 @@ static void suspend(struct console *console)
     console->stop_asked = false;
     terminal_sync(&console->terminal);
     console_signal(console->channel, SIGCONT);
+}
+
+/* Not before the run has settled: the command's other processes go on, and would be unwatched. */
+static void plan_suspension(struct console *console)
+{
+    bool early = clock_monotonic_ms() - console->started_ms < 2 * SETTLE_US / 1000;
+    evtimer_add(console->suspension, &(struct timeval){.tv_usec = early ? SETTLE_US : 0});
 }
 
 static void on_signal(evutil_socket_t fd, short what, void *context)
@@ -96,7 +109,7 @@ static void on_message(evutil_socket_t fd, short what, void *context)
         } else if (message.type == JOB_NOT_RUN && read_bytes(&message.body, sizeof value, &value)) {
             console->outcome.exec_error = value;
         } else if (message.type == JOB_STOPPED) {
-            suspend(console);
+            plan_suspension(console);
         }
         return;
     }
@@ -113,6 +126,8 @@ static int attend(struct console *console, struct job *job)
         return error_code(console->err);
     }
     streams_start(&console->streams, console->events);
+    console->started_ms = clock_monotonic_ms();
+    console->suspension = evtimer_new(console->events, suspend, console);
     struct event *watches[] = {
         event_new(console->events, signal_fd, EV_READ | EV_PERSIST, on_signal, console),
         event_new(console->events, console->channel, EV_READ | EV_PERSIST, on_message, console),
@@ -124,6 +139,7 @@ static int attend(struct console *console, struct job *job)
     for (size_t i = 0; i < ARRAY_LEN(watches); i++) {
         event_free(watches[i]);
     }
+    event_free(console->suspension);
     terminal_release(&console->terminal, console->killed);
     return console->result < 0 ? console->result : streams_finish(&console->streams, console->err);
 }

@@ -6,6 +6,9 @@
 
 #include <event2/event.h>
 
+/* What only a longer run needs is started after this, off the path of a short one. */
+#define SETTLE_US 20000
+
 struct job;
 struct terminal;
 

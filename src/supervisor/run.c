@@ -14,8 +14,6 @@
 #include "workspace/refresh.h"
 #include "workspace/transaction.h"
 
-/* What only a longer run needs is started after this, off the path of a short one. */
-#define SETTLE_US 20000
 #define COMMAND_SHOWN_MAX 200
 
 static void prepare_keyring(struct run *run, const struct policy *policy)

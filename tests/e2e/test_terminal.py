@@ -3,7 +3,7 @@ import os
 import signal
 
 import pytest
-from world import descendants, process_name, write
+from world import descendants, process_name, wait_until, write
 
 MODES_ARE_BACK = 'test "$(stty -g)" = "$before" && echo modes-$((1+1))'
 
@@ -40,6 +40,15 @@ def test_ctrl_z_and_fg_then_a_fetch(screen, origin):
     screen.type("fg")
     screen.type("resumed")
     screen.expect('"path": "/resumed"')
+
+
+def test_command_that_stops_at_once_is_still_watched(screen, world):
+    script = "(sleep 0.2; touch .envrc made) & kill -STOP $$"
+    screen.type(f"ringfort run --in-place -- sh -c '{script}'")
+    screen.expect("Stopped")
+    wait_until(lambda: (world.project / "made").exists() and not (world.project / ".envrc").exists())
+    screen.type("fg; echo rc=$?")
+    screen.expect("rc=0")
 
 
 def test_job_control_inside(screen):
