@@ -275,7 +275,10 @@ static void run(struct runner *runner)
     for (;;) {
         struct pollfd waits[] = {{runner->channel, .events = POLLIN},
                                  {runner->children, .events = POLLIN}};
-        poll(waits, ARRAY_LEN(waits), -1);
+        /* A command can lower our limit on descriptors, and would then be deaf to every signal. */
+        if (poll(waits, ARRAY_LEN(waits), -1) < 0 && errno != EINTR) {
+            _exit(125);
+        }
         if (waits[1].revents) {
             reap(runner);
         }

@@ -5,6 +5,7 @@ supervisor_sources = files(
   'control.c',
   'doctor.c',
   'doctor_agents.c',
+  'feed.c',
   'furnish.c',
   'monitor.c',
   'places.c',

@@ -1,6 +1,8 @@
-/* Runs in the supervisor. A pipe is handed in as it is. Anything else is relayed through a pipe of
- * ours: with a descriptor for a host file the sandbox could change its mode or reopen it, with one
- * for a folder walk out of its root, and with one for a socket connect it somewhere new. */
+/* Runs in the supervisor. An output pipe is handed in as it is. Anything else goes through a pipe
+ * of ours: with a descriptor for a host file the sandbox could change its mode or reopen it, with
+ * one for a folder walk out of its root, and with one for a socket connect it somewhere new. An
+ * input pipe it could open for writing, through /proc, and add to a script that the host is
+ * reading. */
 #include "supervisor/streams.h"
 
 #include <fcntl.h>
@@ -46,7 +48,8 @@ int streams_open(struct streams *streams, struct job *job, uid_t owner, struct e
         /* After 2>&1 the two share one pipe, which keeps their order. */
         bool merged = i == STDERR_FILENO && streams->inner[1] >= 0 &&
                       files[1].st_dev == files[2].st_dev && files[1].st_ino == files[2].st_ino;
-        job->streams[i] = merged ? streams->inner[1] : is_pipe(i) ? i : make_pipe(streams, i);
+        bool direct = i != STDIN_FILENO && is_pipe(i);
+        job->streams[i] = merged ? streams->inner[1] : direct ? i : make_pipe(streams, i);
         if (job->streams[i] < 0) {
             return error_cause(err, job->streams[i], "cannot pass standard %s in", names[i]);
         }
@@ -70,7 +73,9 @@ void streams_start(struct streams *streams, struct event_base *events)
             continue;
         }
         streams->relays[i] = (struct relay){.ended = close_outer, .owner = streams};
-        if (i == STDIN_FILENO) {
+        if (i == STDIN_FILENO && is_pipe(i)) {
+            feed_start(&streams->feed, events, i, take_fd(&streams->outer[i]));
+        } else if (i == STDIN_FILENO) {
             relay_start(&streams->relays[i], events, i, streams->outer[i]);
         } else {
             fd_close(&streams->inner[i]);
@@ -81,10 +86,11 @@ void streams_start(struct streams *streams, struct event_base *events)
 
 int streams_finish(struct streams *streams, struct error *err)
 {
-    /* The next reader of a file goes on from where the command stopped, as it would outside. */
+    /* The next reader goes on from where the command stopped, as it would outside. */
     int unread = 0;
     if (streams->inner[0] >= 0 && ioctl(streams->inner[0], FIONREAD, &unread) == 0) {
         lseek(STDIN_FILENO, -(off_t)((size_t)unread + streams->relays[0].queue.len), SEEK_CUR);
+        feed_finish(&streams->feed, (size_t)unread);
     }
     int r = 0;
     for (int i = 1; i < 3; i++) {
@@ -99,6 +105,7 @@ int streams_finish(struct streams *streams, struct error *err)
 
 void streams_clear(struct streams *streams)
 {
+    feed_clear(&streams->feed);
     for (int i = 0; streams->opened && i < 3; i++) {
         relay_clear(&streams->relays[i]);
         fd_close(&streams->inner[i]);

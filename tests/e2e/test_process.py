@@ -112,6 +112,19 @@ def test_pipes_pass_every_byte(world):
     assert done.stdout == data and done.stderr == data
 
 
+def test_input_pipe_cannot_be_written_from_inside(world):
+    """The host may be reading its script from that pipe."""
+    script = "ringfort run --quiet -- sh -ec 'echo echo leaked > /dev/stdin; echo written'\n"
+    assert world.call(["bash"], input=script).stdout == "written\n"
+
+
+@pytest.mark.parametrize("size", [0, 4, 4096, 70001])
+def test_unread_input_stays_in_its_pipe(world, size):
+    data = "".join(f"{n}\n" for n in range(30000))
+    said = world.host(f"ringfort run --quiet -- head -c {size}; echo cut; cat", input=data)
+    assert said == f"{data[:size]}cut\n{data[size:]}"
+
+
 def test_redirected_files_are_relayed_not_handed_in(world):
     source = write(world.root / "in", "one\ntwo\nthree\n", 0o600)
     target = world.root / "out"
@@ -149,6 +162,13 @@ def test_signal_is_passed_on(world, name):
     process = world.start(f"trap 'exit 42' {name}; echo up; while :; do sleep 0.05 || :; done")
     process.send_signal(getattr(signal, f"SIG{name}"))
     world.finish(process, 42)
+
+
+def test_init_without_descriptors_ends_the_run(world):
+    """It could not pass on a signal, nor `ringfort stop`."""
+    script = "prlimit --pid {} --nofile=0; (sleep 0.01 &); sleep {}"
+    world.run(script.format("$(sleep 9 > /dev/null & echo $!)", 0.03))
+    assert "the sandbox ended" in world.run(script.format(1, 60), status=125, timeout=20).stderr
 
 
 def test_killing_the_supervisor_leaves_no_process(world):
