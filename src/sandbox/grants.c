@@ -155,11 +155,35 @@ static void show_whole_host(struct layout *layout)
 
 void grants_pin_parents(struct layout *layout, const char *real)
 {
+    struct strings folders = {0};
     const char *parent = path_parent(layout->arena, real);
     const struct mount *cover = layout_shown_by(layout, parent);
-    if (cover && cover->kind == MOUNT_WRITE && !str_equal(cover->source, parent)) {
-        grants_pin_parents(layout, parent);
-        layout_show(layout, parent, MOUNT_WRITE, true);
+    while (cover && cover->kind == MOUNT_WRITE && !str_equal(cover->source, parent)) {
+        strings_add(layout->arena, &folders, parent);
+        parent = path_parent(layout->arena, parent);
+    }
+    layout_pin(layout, &folders);
+}
+
+void grants_make_read_only(struct layout *layout, const char *real)
+{
+    const struct mount *cover = layout_shown_by(layout, real);
+    if (cover && cover->kind == MOUNT_WRITE) {
+        grants_pin_parents(layout, real);
+        layout_add(layout, (struct mount){MOUNT_READ, layout_place(layout->arena, real), real,
+                                          .optional = true, .owned = true});
+    }
+}
+
+/* Were a link on the way to a denied path changed, the next run would deny some other place. */
+static void add_links(struct layout *layout, const struct grant *grant)
+{
+    if (grant->access != FILE_DENY) {
+        layout_show_links(layout, &grant->links);
+        return;
+    }
+    list_each (link, grant->links) {
+        grants_make_read_only(layout, *link);
     }
 }
 
@@ -250,9 +274,7 @@ int grants_add(struct layout *layout, const struct policy *policy,
         }
     }
     list_each (grant, grants) {
-        if (grant->access != FILE_DENY) {
-            layout_show_links(layout, &grant->links);
-        }
+        add_links(layout, grant);
     }
     return 0;
 }
@@ -372,7 +394,8 @@ bool grants_hide_sockets(struct layout *layout, size_t first, int abi)
                                    .budget = SOCKET_SEARCH_MAX};
     for (size_t i = first, count = layout->mounts.len; i < count && search.budget > 0; i++) {
         struct mount mount = layout->mounts.items[i];
-        if (mount.kind != MOUNT_READ && mount.kind != MOUNT_WRITE) {
+        if ((mount.kind != MOUNT_READ && mount.kind != MOUNT_WRITE) ||
+            path_is_within(mount.target, SANDBOX_OWN)) {
             continue;
         }
         search.root = mount.source;

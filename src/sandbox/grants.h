@@ -38,6 +38,8 @@ struct strings grants_distrusted(const struct policy *policy, const char *projec
 /* Makes the folders between a writable mount and `real` mount points, which cannot be renamed, so
  * that a protected path cannot be moved from under its rule. */
 void grants_pin_parents(struct layout *layout, const char *real);
+/* If `real` is writable inside, it can then be neither written, removed nor renamed. */
+void grants_make_read_only(struct layout *layout, const char *real);
 
 /* Covers the Unix sockets and FIFOs under the binds numbered from `first`, where Landlock at `abi`
  * would not stop them. Returns false if there was too much to search for sockets. */

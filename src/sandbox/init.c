@@ -193,6 +193,11 @@ static int try_the_walls(struct init *init, struct error *err)
     if (sys_result(access("/", W_OK)) != -EROFS || sys_result(sethostname("", 0)) != -EPERM) {
         return error_set(err, -EPERM, "the root is writable, or capabilities remain");
     }
+    /* The kernel's settings go by the host's uid 0, whatever a user namespace calls it. */
+    if (access("/proc/sys/kernel/panic", W_OK) == 0) {
+        error_fill(err, -EPERM, false, "cannot leave root: this user is root under another id");
+        return error_remedy(err, "run ringfort as an ordinary user, or outside that namespace");
+    }
     return 0;
 }
 

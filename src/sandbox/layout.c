@@ -2,6 +2,7 @@
 #include "sandbox/layout.h"
 
 #include "base/fs.h"
+#include "base/identity.h"
 #include "base/path.h"
 
 #define PINS SANDBOX_OWN "/pins"
@@ -152,15 +153,25 @@ void layout_hide(struct layout *layout, const char *real)
     }
 }
 
+/* With NULL, whether any folder is. */
+static bool is_pinned(const struct layout *layout, const char *real)
+{
+    list_each (mount, layout->mounts) {
+        if (str_equal(mount->target, PINS) && (!real || str_equal(mount->source, real))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The kernel will not rename or remove a folder that is a mount point anywhere in the namespace.
- * So the folders are stacked out of the way, each under the next, and the last under a lid. */
+ * So the folders are stacked out of the way, each under the next. layout_finish adds the lid. */
 void layout_pin(struct layout *layout, const struct strings *folders)
 {
     list_each (real, *folders) {
-        layout_add(layout, (struct mount){MOUNT_READ, PINS, .source = *real});
-    }
-    if (folders->len > 0) {
-        layout_add(layout, (struct mount){MOUNT_HIDDEN_FOLDER, .target = PINS});
+        if (!is_pinned(layout, *real)) {
+            layout_add(layout, (struct mount){MOUNT_READ, PINS, .source = *real});
+        }
     }
 }
 
@@ -193,8 +204,49 @@ static void seal_scaffolding(struct layout *layout)
     }
 }
 
+/* The outermost folder above `target` that a bind shows, and that not every user can enter. */
+static const char *find_closed_folder(const struct layout *layout, const char *target)
+{
+    const char *folder = path_parent(layout->arena, target);
+    const struct mount *cover = layout_cover(layout, folder);
+    const char *closed = NULL;
+    if (!cover || !is_bind(cover) || cover->owned) {
+        return NULL;
+    }
+    for (const char *rest; (rest = path_beneath(folder, cover->target)) && !str_equal(folder, "/");
+         folder = path_parent(layout->arena, folder)) {
+        struct stat st;
+        if (lstat(path_join(layout->arena, cover->source, rest), &st) == 0 &&
+            !(st.st_mode & S_IXOTH)) {
+            closed = folder;
+        }
+    }
+    return closed;
+}
+
+/* Started by root, init is another user, and cannot enter a folder such as /root to mount on what
+ * is there. Nor could the sandbox, so it loses nothing when an empty one takes its place. */
+static void hide_closed_folders(struct layout *layout)
+{
+    for (size_t i = 0, count = layout->mounts.len; i < count; i++) {
+        const struct mount mount = layout->mounts.items[i];
+        const char *closed = mount.kind != MOUNT_READ && is_mounted(&mount)
+                                 ? find_closed_folder(layout, mount.target)
+                                 : NULL;
+        if (closed && identity_find_spare(&(struct identity){0}) > 0) {
+            layout_add(layout, (struct mount){MOUNT_HIDDEN_FOLDER, .target = closed});
+        }
+    }
+}
+
 void layout_finish(struct layout *layout)
 {
+    if (is_pinned(layout, NULL)) {
+        layout_add(layout, (struct mount){MOUNT_HIDDEN_FOLDER, .target = PINS});
+    }
+    if (geteuid() == 0) {
+        hide_closed_folders(layout);
+    }
     seal_scaffolding(layout);
     list_sort(layout->mounts, compare_mounts);
     LIST_OF(const struct mount *) covers = {0};

@@ -177,7 +177,8 @@ static int open_target(struct builder *builder, const struct mount *mount)
                                         : mknodat(parent, name, S_IFREG | 0644, 0));
     }
     /* A protected link is bound over itself, so that it cannot be replaced. */
-    return open_beneath(parent, name, O_PATH | (S_ISLNK(st.st_mode) ? O_NOFOLLOW : 0));
+    bool on_link = S_ISLNK(st.st_mode) || mount->kind == MOUNT_HIDDEN_FILE;
+    return open_beneath(parent, name, O_PATH | (on_link ? O_NOFOLLOW : 0));
 }
 
 static int build_mount(struct builder *builder, struct mount *mount)

@@ -72,32 +72,21 @@ static void add_copy(struct run *run)
                    path_join(workspace->arena, workspace->path, WORK_FOLDER), .owned = true});
 }
 
-/* Mounts pin what they cover: it can be neither written, removed nor renamed. */
-static void make_read_only(struct layout *layout, const char *real)
-{
-    const struct mount *cover = layout_shown_by(layout, real);
-    if (cover && cover->kind == MOUNT_WRITE) {
-        grants_pin_parents(layout, real);
-        layout_add(layout, (struct mount){MOUNT_READ, layout_place(layout->arena, real), real,
-                                          .optional = true, .owned = true});
-    }
-}
-
 static void add_private_repository(struct run *run, const struct mirror *mirror)
 {
     struct layout *layout = &run->layout;
     struct arena *arena = layout->arena;
     const struct repository *real = &mirror->repository;
     if (real->by_pointer) {
-        make_read_only(layout, path_join(arena, real->work_tree, ".git"));
+        grants_make_read_only(layout, path_join(arena, real->work_tree, ".git"));
     }
     if (!str_equal(real->common_dir, real->git_dir)) {
-        make_read_only(layout, real->common_dir);
+        grants_make_read_only(layout, real->common_dir);
     }
     struct strings siblings = repository_siblings(arena, real);
     for (size_t i = 0; i < siblings.len; i += 2) {
         if (!path_is_within(real->work_tree, siblings.items[i])) {
-            make_read_only(layout, siblings.items[i]);
+            grants_make_read_only(layout, siblings.items[i]);
         }
     }
     grants_pin_parents(layout, real->git_dir);
@@ -118,7 +107,7 @@ static void protect_in_place(struct run *run)
     const char *project = run->workspace.project.path;
     run->spec.restorable |= run->place.read_only.len + run->place.hidden.len > 0;
     list_each (path, run->place.read_only) {
-        make_read_only(layout, path_join(layout->arena, project, *path));
+        grants_make_read_only(layout, path_join(layout->arena, project, *path));
     }
     list_each (path, run->place.hidden) {
         const char *real = path_join(layout->arena, project, *path);

@@ -80,6 +80,23 @@ def test_denied_path_cannot_be_moved_with_its_parent(world):
     world.run("mv ~/data/b ~/data/moved", *policy)
 
 
+def test_files_are_renamed_through_the_folders_above_a_denied_path(world):
+    write(world.home / "data/a/b/secret", DECOY)
+    write(world.home / "data/file", "x")
+    policy = world.policy(files={"write": ["~/data"], "deny": ["~/data/a/b/secret"]})
+    world.run("cd ~/data; ln file a/b/link; ln a/b/link a/link; ! mv a/b a/c; ! mv a c; "
+              "! ln a/b/secret link; ! cat /.ringfort/pins/secret", *policy)
+
+
+def test_link_on_the_way_to_a_denied_path_cannot_be_changed(world):
+    """Else the next run would deny some other place."""
+    data = write(world.home / "data/v1/secret", DECOY).parents[1]
+    world.host("mkdir links; ln -s ../v1 links/current; ln -s v1 other", cwd=data)
+    policy = world.policy(files={"write": ["~/data"], "deny": ["~/data/links/current/secret"]})
+    world.run("cd ~/data; ! ln -sfn /usr links/current; ! mv links old; ! cat v1/secret; "
+              "touch links/current/new; ln -sfn /usr other", *policy)
+
+
 def test_denial_that_cannot_be_kept_stops_the_run(world):
     (world.home / "data").mkdir()
     policy = world.policy(files={"write": ["~/data"], "deny": ["~/data/later"]})

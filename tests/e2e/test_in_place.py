@@ -168,6 +168,18 @@ def test_hidden_folder_of_any_size_and_a_hidden_file_that_vanishes(world):
     assert process.first_line == "0\n" and world.finish(process)[0] == "a\n"
 
 
+def test_hidden_path_may_be_a_link(world):
+    (world.project / "token").symlink_to(".env")
+    run(world, "! cat token; ! rm token; cat a.txt", *world.policy(workspace={"hide": ["token"]}))
+    assert run(world, "cat token").stdout == DECOY
+
+
+def test_git_moves_a_file_out_of_a_folder_that_holds_a_protected_path(world):
+    write(world.project / "src/.vscode/tasks.json", "")
+    run(world, "git mv src/lines.txt .; ! mv src lib")
+    assert world.read("lines.txt")
+
+
 def test_protection_returns_after_the_host_replaces_a_file(world):
     write(world.project / ".envrc", "1\n")
     process = world.start(

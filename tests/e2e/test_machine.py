@@ -8,24 +8,13 @@ import shlex
 import pytest
 
 from machine import Machine
+from world import FORKS
 
 pytestmark = [pytest.mark.unsanitized,
               pytest.mark.skipif(platform.machine() != "x86_64", reason="the machine is an x86-64")]
 
 SCOPE = "systemd-run --quiet --user --scope"
 OWN_CGROUP = "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)"
-FORKS = """
-import os, time
-made = 0
-try:
-    while made < 64:
-        if os.fork() == 0:
-            time.sleep(600)
-        made += 1
-except BlockingIOError:
-    pass
-print(made)
-"""
 
 
 @pytest.fixture(scope="module")

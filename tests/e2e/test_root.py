@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from world import DECOY, RINGFORT, descendants, write
+from world import DECOY, FORKS, RINGFORT, descendants, write
 
 pytestmark = pytest.mark.root
 OTHER_USER = 54322
@@ -43,6 +43,21 @@ def test_root_with_no_other_ids_is_refused(world):
     said = world.call(["unshare", "--map-root-user", RINGFORT, "run", "--", "true"],
                       status=125).stderr
     assert "cannot leave root" in said
+
+
+def test_root_under_another_id_is_refused(world):
+    said = world.call(["unshare", "--map-user=5", "--map-group=5", RINGFORT, "run", "--", "true"],
+                      status=125).stderr
+    assert "cannot leave root" in said
+
+
+@pytest.mark.parametrize("flags", [[], ["--in-place"]])
+def test_grant_may_hold_a_home_that_only_root_can_enter(world, flags):
+    write(world.root / "open", "open\n")
+    world.root.chmod(0o755)
+    world.home.chmod(0o700)
+    assert world.inside(f"cat {world.root}/open a.txt; ! cat {world.home}/.npmrc",
+                        "--read", world.root, *flags) == "open\na\n"
 
 
 def memory_of(pid):
@@ -86,20 +101,8 @@ def test_project_and_home_under_opt_are_not_in_sight(world):
 
 
 def test_process_limit(world):
-    code = """
-import os, time
-made = 0
-try:
-    while made < 64:
-        if os.fork() == 0:
-            time.sleep(60)
-        made += 1
-except BlockingIOError:
-    pass
-print(made)
-"""
-    assert world.python(code, *world.policy(limits={"processes": 32})) == "31\n"
-    assert world.python(code) == "64\n"
+    assert world.python(FORKS, *world.policy(limits={"processes": 32})) == "31\n"
+    assert world.python(FORKS) == "64\n"
     assert not list(Path("/sys/fs/cgroup").glob("**/ringfort-*"))
 
 

@@ -13,6 +13,19 @@ PREFIX = Path(os.environ["TRIAL_PREFIX"])
 RINGFORT = str(PREFIX / "bin/ringfort")
 DECOY = "decoy-secret-7f3a"
 TIMEOUT = 60
+# Prints how many processes it could start, of 64.
+FORKS = """
+import os, time
+made = 0
+try:
+    while made < 64:
+        if os.fork() == 0:
+            time.sleep(600)
+        made += 1
+except BlockingIOError:
+    pass
+print(made)
+"""
 
 
 def wait_until(condition, seconds=20):

@@ -184,8 +184,9 @@ static int guard_path(struct guard *guard, const char *path, struct error *err)
         if (step == end || !S_ISDIR(step->type)) {
             make_read_only(commands, place, step->real);
         } else if (!str_equal(layout_cover(commands, place)->target, place)) {
-            /* So that it cannot be renamed. */
-            layout_add(commands, (struct mount){MOUNT_WRITE, place, step->real, .owned = true});
+            struct strings folder = {0};
+            strings_add(commands->arena, &folder, step->real);
+            layout_pin(commands, &folder);
         }
     }
     bool in_project = end->real && path_is_within(end->inside, run->project_inside);
