@@ -61,12 +61,14 @@ def test_caller_that_is_gone_is_refused(world):
     with Listener(lambda peer: heard.append(peer.recv(9))) as server:
         # A descriptor in flight on a Unix socket keeps the connection, and no process has it.
         code = f"""
-import socket, time
+import os, socket, time
 address = socket.gethostbyname("origin.test")
 for hidden in (True, False):
     peer, (left, right) = socket.socket(), socket.socketpair()
     if hidden:
-        print("ready", flush=True); input()
+        print("ready", flush=True)
+        while not os.path.exists("go"):
+            time.sleep(0.01)
     peer.connect((address, {server.port})); peer.send(b"hidden" if hidden else b"open")
     if hidden:
         socket.send_fds(left, [b"x"], [peer.fileno()]); peer.close()
@@ -77,7 +79,7 @@ for hidden in (True, False):
         process = world.start("", *naming(world, server, "/usr/bin/python3", access="tcp"), "--",
                               "python3", "-c", code)
         process.send_signal(signal.SIGSTOP)
-        print(file=process.stdin, flush=True)
+        (world.sandbox() / "work/go").touch()
         assert process.stdout.readline() == "sent\n"
         process.send_signal(signal.SIGCONT)
         world.finish(process)
