@@ -23,6 +23,7 @@ struct examination {
     const char *folder;
     int folder_fd;
     int abi;
+    const char *caller; /* of the probes' request; "" if unknown, NULL if none was judged */
     struct error err;
 };
 
@@ -75,6 +76,25 @@ static void on_job_news(evutil_socket_t fd, short what, void *events)
     event_base_loopbreak(events);
 }
 
+static void note_caller(void *owner, const struct journal *from, const struct journal_entry *entry)
+{
+    (void)from;
+    struct examination *exam = owner;
+    if (entry->method) {
+        exam->caller = arena_strdup(exam->context->arena, entry->program ? entry->program : "");
+    }
+}
+
+static void examine_callers(struct examination *exam)
+{
+    bool known = str_equal(exam->caller, SELF_INSIDE);
+    add(exam, "programs", known,
+        known ? "the program that makes a call is known"
+              : "the calling program is unknown, so a rule with `programs` refuses every call",
+        known ? "" : "let ringfort ask the kernel about sockets; try: sudo modprobe tcp_diag");
+    mark_optional(exam);
+}
+
 /* The sandbox is attended by a monitor, as in a run, until its job has something to say. */
 static int run_probes(struct examination *exam, int output_fd)
 {
@@ -94,8 +114,10 @@ static int run_probes(struct examination *exam, int output_fd)
         abort();
     }
     journal_begin(&journal, arena, exam->folder_fd, "doctor");
-    struct monitor monitor = {&exam->context->places, &exam->trust, &policy,
-                              .sockets = exam->sandbox.network, .journal = &journal};
+    journal.tap = (struct journal_tap){note_caller, .owner = exam};
+    struct monitor monitor = {
+        &exam->context->places,           &exam->trust,        &policy,
+        .sockets = exam->sandbox.network, .journal = &journal, .init = exam->sandbox.init};
     monitor_start(&monitor, events);
     event_base_once(events, exam->sandbox.channel, EV_READ, on_job_news, events, NULL);
     event_base_dispatch(events);
@@ -144,6 +166,9 @@ static void examine_walls(struct examination *exam)
                  : "without nftables, only programs that heed https_proxy reach the allowed hosts",
         captured ? "" : NETWORK_CAPTURE_REMEDY);
     mark_optional(exam);
+    if (exam->caller) {
+        examine_callers(exam);
+    }
     exam->err = limits_err;
     add_result(exam, "limits", limits,
                "a cgroup can be made for limits.memory and limits.processes");

@@ -12,14 +12,16 @@ from world import PREFIX, RINGFORT, write
 
 SECCOMP = ctypes.CDLL("libseccomp.so.2")
 CLONE_NEWUSER = 0x10000000
+NETLINK_SOCK_DIAG = 4
 MASKED = ["--ro-bind", "/dev/null", "/proc/keys", "--ro-bind", "/proc/sys", "/proc/sys"]
 DOCKER = ["--ro-bind", "/dev/null", "/.dockerenv"]
 PODMAN = ["--ro-bind", "/dev/null", "/run/.containerenv"]
 
 
-def refusing(call, code=errno.EPERM, flags=0):
-    """A seccomp program that fails one call, or that call with one of `flags`."""
+def refusing(call, code=errno.EPERM, flags=0, protocol=0):
+    """A seccomp program that fails one call, or that call with one of `flags` or for `protocol`."""
     test = [(0x20, 0, 0, 16), (0x45, 0, 1, flags)] if flags else []
+    test = [(0x20, 0, 0, 32), (0x15, 0, 1, protocol)] if protocol else test
     steps = [(0x20, 0, 0, 0), (0x15, 0, len(test) + 1, SECCOMP.seccomp_syscall_resolve_name(call.encode())),
              *test, (0x06, 0, 0, 0x50000 | code), (0x06, 0, 0, 0x7fff0000)]
     return b"".join(struct.pack("HBBI", *step) for step in steps)
@@ -61,6 +63,13 @@ def test_docker_with_its_default_limits_and_then_without(world):
     assert "systempaths=unconfined" in options(remedy(on(world, *DOCKER, *MASKED)))
     assert on(world, *DOCKER)("run", "--", "echo", "ran").stdout == "ran\n"
     assert "in a Docker container" in on(world, *DOCKER)("doctor").stdout
+
+
+def test_doctor_says_when_the_calling_program_cannot_be_found(world):
+    no_diag = refusing("socket", errno.EPROTONOSUPPORT, protocol=NETLINK_SOCK_DIAG)
+    said = on(world, seccomp=no_diag)("doctor").stdout
+    assert re.search(r"^note +programs .* refuses every call\n.*sudo modprobe tcp_diag$", said, re.MULTILINE)
+    assert re.search(r"^ok +programs ", world.ringfort("doctor").stdout, re.MULTILINE)
 
 
 def test_podman_and_containers_of_no_known_kind(world):
