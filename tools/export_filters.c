@@ -208,6 +208,7 @@ static void unpack_filter(scmp_filter_ctx filter)
         SCMP_SYS(rt_sigreturn), SCMP_SYS(rt_sigprocmask),
         SCMP_SYS(sigaltstack),  SCMP_SYS(restart_syscall),
         SCMP_SYS(exit),         SCMP_SYS(exit_group),
+        SCMP_SYS(statx),
     };
     add_each(filter, SCMP_ACT_ALLOW, allowed, ARRAY_LEN(allowed));
     RULE(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));

@@ -28,7 +28,7 @@ static const char *const own_files[][2] = {
     {"hostname", SANDBOX_HOSTNAME "\n"},
 };
 
-static bool is_own(const char *name)
+bool layout_is_own_etc(const char *name)
 {
     for (size_t i = 0; i < ARRAY_LEN(own_files); i++) {
         if (str_equal(own_files[i][0], name)) {
@@ -86,7 +86,9 @@ static int renew(struct arena *arena, int state_fd)
         }
     }
     for (size_t i = 0; r == 0 && i < host.len; i++) {
-        r = is_own(host.items[i].name) ? 0 : set_link(arena, host_fd, fd, host.items[i].name);
+        r = layout_is_own_etc(host.items[i].name)
+                ? 0
+                : set_link(arena, host_fd, fd, host.items[i].name);
     }
     return r < 0 ? r : layout_keep_own_etc(fd, sandbox_shell());
 }

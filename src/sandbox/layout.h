@@ -92,4 +92,5 @@ void layout_finish(struct layout *layout);
 MUST_CHECK int layout_prepare_etc(int state_fd, struct error *err);
 /* Writes the sandbox's own files, such as resolv.conf, into an /etc where they differ. */
 MUST_CHECK int layout_keep_own_etc(int etc_fd, const char *shell);
+bool layout_is_own_etc(const char *name);
 void layout_add_etc(struct layout *layout, const char *state);

@@ -15,7 +15,7 @@ static int copy_entry(void *context, const struct tree_entry *found)
     struct copy *copy = context;
     AUTO_ARENA struct arena arena = {0};
     struct stat st;
-    if (image_leaves_out(found->path)) {
+    if (image_leaves_out(found->path) || image_is_mounted_on(found)) {
         return TREE_SKIP;
     }
     if (fstatat(found->dir_fd, found->name, &st, AT_SYMLINK_NOFOLLOW) < 0) {

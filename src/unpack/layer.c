@@ -59,7 +59,9 @@ static la_ssize_t read_plain(struct archive *entries, void *context, const void 
 
 static ssize_t read_content(void *entries, void *bytes, size_t len)
 {
-    return archive_read_data(entries, bytes, len);
+    /* libarchive 3.6 reports an end before the hole that a sparse file ends with. */
+    ssize_t got = archive_read_data(entries, bytes, len);
+    return got == 0 ? archive_read_data(entries, bytes, len) : got;
 }
 
 static int damaged(const struct stream *stream, struct error *err)

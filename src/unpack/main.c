@@ -44,8 +44,13 @@ static int confine(int abi, bool from_folder, struct error *err)
 static int apply_layers(struct writer *writer, int parts_fd, const struct recipe *recipe,
                         struct error *err)
 {
+    char of_nothing[DIGEST_TEXT_SIZE];
+    digest_of(span_of(""), of_nothing);
     for (size_t i = 0; i < recipe->layers.len; i++) {
         const struct layer *layer = &recipe->layers.items[i];
+        if (str_equal(layer->digest, of_nothing)) {
+            continue; /* libarchive takes no bytes for no archive */
+        }
         AUTO_CLOSE int fd = open_in_tree(parts_fd, layer->path);
         int r = fd < 0 ? error_cause(err, fd, "cannot read %.200s", layer->path)
                        : layer_apply(writer, fd, layer->digest, err);

@@ -180,14 +180,24 @@ static int read_docker(struct arena *arena, int folder_fd, struct recipe *recipe
     return read_config(arena, folder_fd, json_get_text(image, "Config", ""), &layers, recipe, err);
 }
 
+/* Docker 25.0 saves an image that is named by its id with an empty index (moby issue 47210). */
+static bool has_empty_index(struct arena *arena, int folder_fd)
+{
+    struct error ignored;
+    AUTO_JSON json_t *index = load(arena, folder_fd, "index.json", &ignored);
+    return json_array_size(json_object_get(index, "manifests")) == 0;
+}
+
 int manifest_read(struct arena *arena, int folder_fd, struct recipe *out_recipe, struct error *err)
 {
     struct recipe recipe = {0};
     struct stat st;
     int r = -ENOENT;
-    if (stat_beneath(folder_fd, "oci-layout", &st) == 0) {
+    bool of_docker = stat_beneath(folder_fd, "manifest.json", &st) == 0;
+    if (stat_beneath(folder_fd, "oci-layout", &st) == 0 &&
+        !(of_docker && has_empty_index(arena, folder_fd))) {
         r = read_oci(arena, folder_fd, "index.json", 0, &recipe, err);
-    } else if (stat_beneath(folder_fd, "manifest.json", &st) == 0) {
+    } else if (of_docker) {
         r = read_docker(arena, folder_fd, &recipe, err);
     }
     if (r == 0) {

@@ -150,7 +150,11 @@ static int write_entry(struct writer *writer, struct arena *arena, const char *p
         return parent;
     }
     if (fstatat(parent, name, &st, AT_SYMLINK_NOFOLLOW) == 0) {
-        bool merges = S_ISDIR(st.st_mode) && S_ISDIR(entry->mode);
+        /* GNU tar stores a file that is named twice as a hard link to itself. */
+        const char *other = "";
+        best_effort(S_ISREG(entry->mode) && entry->link &&
+                    locate(arena, writer->root_fd, entry->link, &other));
+        bool merges = (S_ISDIR(st.st_mode) && S_ISDIR(entry->mode)) || str_equal(other, path);
         int r = merges ? 0 : tree_remove(parent, name);
         if (merges || r < 0) {
             return r;

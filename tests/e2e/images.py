@@ -106,14 +106,14 @@ def oci(*layers, **fields):
     return layout.index(layout.image(layers, **fields))
 
 
-def docker_archive(*layers, **fields):
+def docker_archive(*layers, beside=(), **fields):
     text = config(layers, **fields)
     name = digest(text)[7:] + ".json"
     numbers = range(len(layers))
     manifest = [{"Config": name, "Layers": [f"{n}/layer.tar" for n in numbers]}]
     return tar(*(file(f"{n}.tar", layers[n]) for n in numbers),
                *(link(f"{n}/layer.tar", f"../{n}.tar") for n in numbers),
-               file(name, text), file("manifest.json", json.dumps(manifest)))
+               *beside, file(name, text), file("manifest.json", json.dumps(manifest)))
 
 
 def use_own_podman(world):

@@ -15,6 +15,7 @@ from images import (ARCHITECTURE, Layout, config, digest, docker_archive, entry,
                     make_system, oci, tar, use_own_podman)
 from model import DONE, Model
 from test_agent import KEY, PLACEHOLDER, api, fake_agent, real_agent  # noqa: F401
+from test_hosts import on
 from world import DECOY, RINGFORT, snapshot, write
 
 
@@ -130,6 +131,17 @@ def test_layers_and_whiteouts(world, base, abi):
         "was-file", "was-folder", "\udcff")), "ran", "755", "1234567", "755"]
 
 
+def test_oddities_of_ordinary_layers(world, base):
+    with open(write(world.root / "sparse/tail", "start"), "r+") as tail:
+        tail.truncate(1 << 20)
+    with open(world.root / "sparse/hole", "w") as hole:
+        hole.truncate(1 << 20)
+    sparse = subprocess.check_output(["tar", "-cS", "-C", world.root, "sparse"])
+    twice = tar(file("twice", "kept\n"), hard_link("twice", "./twice"))
+    out = sh(world, saved(world, oci(base, b"", tar(), sparse, twice)), "cat /twice; stat -c %s /sparse/*")
+    assert out.stdout.split() == ["kept", "1048576", "1048576"]
+
+
 def test_nothing_of_an_image_reaches_out(world, base):
     outside = write(world.root / "outside/victim", DECOY).parent
     before = snapshot(outside)
@@ -214,6 +226,36 @@ def test_grants_and_in_place_lie_among_the_images_files(world, base):
         assert "with --image" in sh(world, image, "", "--read", path, status=125).stderr
 
 
+def test_no_grant_displaces_the_sandboxs_own_files(world, base):
+    image = saved(world, oci(base, tar(file("sbin/own", "image\n"))))
+    script = "cat /etc/passwd /etc/hosts /sbin/own; readlink /etc/ssl/certs"
+    usual = sh(world, image, script).stdout
+    for paths in (["/etc/passwd", "/etc/hosts", "/etc/ssl", "/sbin/ldconfig"], ["/etc/ssl/certs"]):
+        done = sh(world, image, script, *(f"--read={path}" for path in paths))
+        assert done.stdout == usual and f"{paths[0]} inside is not the host's" in done.stderr
+
+
+def test_what_is_mounted_in_a_folder_is_left_out(world):
+    root = make_system(world.root / "root")
+    private = write(world.root / "private/secret", DECOY)
+    write(root / "etc/bound", "")
+    done = on(world, "--bind", private.parent, root / "home", "--bind", private, root / "etc/bound")(
+        "run", "--image", root, "--", "sh", "-c", "cat /home/secret /etc/bound /etc/os-release", status=1)
+    assert done.stdout == "ID=tiny\n"
+
+
+def test_a_folder_brings_no_login_and_nothing_hidden(world):
+    root = make_system(world.project / "root")
+    write(root / "etc/key.pem", DECOY)
+    for hidden in ("root", "*.pem"):
+        flags = world.policy(workspace={"hide": [hidden]})
+        assert "workspace.hide covers root" in sh(world, root, "", *flags, status=125).stderr
+    sh(world, root, "true", *world.policy(workspace={"hide": ["*.key"]}))
+    write(world.home / ".codex/auth.json", DECOY)
+    said = sh(world, make_system(world.home / ".codex"), "", status=125).stderr
+    assert f"overlaps {world.home}/.codex/auth.json" in said
+
+
 def test_a_folder_is_copied_again_once_it_changes(world):
     root = make_system(world.root / "root")
     with socket.socket(socket.AF_UNIX) as server:
@@ -251,14 +293,14 @@ def test_cache_shell_and_gc(world, base):
     running = world.start("", *command)
     assert world.ringfort("shell", input="cat /etc/os-release").stdout == "ID=tiny\n"
     [first] = cached(world)
+    write(first / "image.json", "damaged")
+    assert "unpacking" in sh(world, image, "true").stderr
     sh(world, saved(world, oci(base, env=["NEW=1"])), "test $NEW")
     world.ringfort("gc")
     assert len(cached(world)) == 2 and world.finish(running)[0] == "ID=tiny\n"
     assert "removed an unused copy of the image" in world.ringfort("gc").stderr
     [second] = cached(world)
     assert second != first
-    write(second / "image.json", "damaged")
-    assert "unpacking" in sh(world, image, "test $NEW").stderr
     os.utime(second, (0, time.time() - 31 * 86400))
     world.ringfort("gc")
     assert cached(world) == []
@@ -271,9 +313,11 @@ def test_dry_run(world, base):
 
 
 def test_a_stand_in_for_docker(world, base):
-    archive = saved(world, docker_archive(base))
+    empty_index = [file("oci-layout", "{}"), file("index.json", '{"manifests": null}')]
+    archive = saved(world, docker_archive(base, beside=empty_index))
     identity = digest(config([base]))
     write(world.root / "engines/docker", f"""#!/bin/sh
+        newuidmap 2>/dev/null
         case "$*" in
         "image inspect --format {{{{.Id}}}} -- tiny:1") echo {identity} ;;
         "image inspect --format {{{{.Id}}}} -- broken") echo sha256:{"0" * 64} ;;
@@ -282,10 +326,12 @@ def test_a_stand_in_for_docker(world, base):
         esac""", 0o755)
     (world.root / "engines/git").symlink_to(shutil.which("git"))
     assert "no podman or docker" in sh(world, "tiny:1", "", status=125, env={"PATH": "/none"}).stderr
-    world.env["PATH"] = str(world.root / "engines")
+    write(world.project / "bin/newuidmap", f"#!/bin/sh\necho >{world.root}/ran", 0o755)
+    world.env["PATH"] = f"{world.project}/bin:{world.root}/engines"
     assert sh(world, "tiny:1", "cat /etc/os-release").stdout == "ID=tiny\n"
     assert "save` failed: Error: no luck" in sh(world, "docker-daemon:broken", "", status=125).stderr
     assert "write ./src" in sh(world, "src", "", status=125).stderr
+    assert not (world.root / "ran").exists()
 
 
 def test_split(world, system, base):

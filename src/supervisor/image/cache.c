@@ -20,6 +20,9 @@ static int hold_entry(int state_fd, const char *path)
         struct stat st;
         int r = make_folder(state_fd, path, 0700);
         AUTO_CLOSE int fd = r < 0 ? r : open_beneath(state_fd, path, O_RDONLY | O_DIRECTORY);
+        if (r == 0 && fd == -ENOENT) {
+            continue; /* collected just now */
+        }
         if (fd < 0 || flock(fd, LOCK_SH) < 0 || fstat(fd, &st) < 0) {
             return fd < 0 ? fd : errno_code();
         }
@@ -52,7 +55,13 @@ static int fill_entry(const struct context *context, const struct image_source *
                       struct error *err)
 {
     struct strings env = {0};
+    struct stat st;
     int r = 0;
+    /* A tree that once had its record may be the system of a running sandbox. */
+    if (stat_beneath(fd, RECORD, &st) == 0 && stat_beneath(fd, IMAGE_ROOT, &st) == 0) {
+        const char *aside = arena_printf(context->arena, "old-%ju", (uintmax_t)st.st_ino);
+        r = sys_result(renameat(fd, IMAGE_ROOT, fd, aside));
+    }
     for (const char *const *name = WORDS(RECORD, IMAGE_ROOT, DRAFT); r == 0 && *name; name++) {
         r = tree_remove(fd, *name);
     }

@@ -3,11 +3,13 @@
  *   STATE/images/KEY/            locked shared by each run that uses it; its time is its last use
  *                    image.json  where it came from, and its variables; written last
  *                    root/       the tree
- *                    lock draft/ while it is unpacked */
+ *                    lock draft/ while it is unpacked
+ *                    old-N/      a tree whose record was damaged; a run may still have it */
 #pragma once
 
 #include "supervisor/context.h"
 #include "supervisor/image/protocol.h"
+#include "supervisor/keys/helper.h"
 
 struct run;
 
@@ -27,10 +29,10 @@ size_t image_collect(const struct context *context, int64_t stale_ns);
 
 /* source.c */
 struct image_source {
-    const char *name;   /* a real path, or the engine's name for it */
-    const char *key;    /* changes with the content */
-    const char *engine; /* its program; NULL for a path */
-    const char *id;
+    const char *name; /* a real path, or the engine's name for it */
+    const char *key;  /* changes with the content */
+    struct helper_program engine;
+    const char *id; /* NULL for a path */
 };
 
 MUST_CHECK int image_find(const struct run *run, struct image_source *out_source,

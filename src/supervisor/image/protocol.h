@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/tree.h"
 #include "sandbox/layout.h"
 
 #define UNPACK_PROGRAM_NAME "ringfort-unpack"
@@ -18,6 +19,14 @@ static inline bool image_leaves_out(const char *path)
     return words_contain(WORDS("proc", "sys", "dev", "run", "tmp", &SANDBOX_HOME[1],
                                &SANDBOX_OWN[1], &SANDBOX_HOST_ETC[1]),
                          path);
+}
+
+/* A chroot often has the host's /home mounted in it, which is no part of the system. */
+static inline bool image_is_mounted_on(const struct tree_entry *entry)
+{
+    struct statx st;
+    return statx(entry->dir_fd, entry->name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, 0, &st) < 0 ||
+           (st.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
 /* For walks of a system's folder, where some parts are root's alone. */

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "base/tree.h"
 #include "policy/judge.h"
+#include "supervisor/keys/login_guard.h"
 #include "supervisor/run.h"
 
 #define ID_DIGITS 64
@@ -52,7 +53,11 @@ static int check_denials(const struct policy *policy, const char *real, struct e
 int image_check_private(const struct run *run, const char *real, struct error *err)
 {
     const struct places *places = &run->context->places;
-    struct strings private = {0};
+    struct login_guard logins = {.context = run->context};
+    if (login_guard_add_catalog(&logins, err) < 0) {
+        return error_code(err);
+    }
+    struct strings private = logins.files;
     strings_extend(run->context->arena, &private,
                    WORDS(places->home, places->state, places->config, run->workspace.project.path));
     strings_extend(run->context->arena, &private, run->keyring.key_files.items);
@@ -92,15 +97,56 @@ static uint64_t hash_of_file(const char *path, const struct stat *st)
     return span_hash(BYTES_OF(facts));
 }
 
-static int add_to_hash(void *hash, const struct tree_entry *entry)
+struct census {
+    struct workspace workspace; /* just for what it hides */
+    const char *in_project;     /* the image's path there, or NULL */
+    const char *hidden;
+    uint64_t hash;
+};
+
+static int census_add(struct census *census, const char *path, const struct stat *st)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const char *name = census->in_project ? path_join(&arena, census->in_project, path) : NULL;
+    if (name && globs_match(&census->workspace.hide, name)) {
+        census->hidden = arena_strdup(census->workspace.arena, name);
+        return -EPERM;
+    }
+    census->hash += hash_of_file(path, st);
+    return TREE_ENTER;
+}
+
+static int census_entry(void *census, const struct tree_entry *entry)
 {
     struct stat st;
-    if (image_leaves_out(entry->path) ||
+    if (image_leaves_out(entry->path) || (entry->type == DT_DIR && image_is_mounted_on(entry)) ||
         fstatat(entry->dir_fd, entry->name, &st, AT_SYMLINK_NOFOLLOW) < 0) {
         return TREE_SKIP;
     }
-    *(uint64_t *)hash += hash_of_file(entry->path, &st);
-    return TREE_ENTER;
+    return census_add(census, entry->path, &st);
+}
+
+/* Looks at the name and times of each file, for the key. */
+static int census_path(const struct run *run, int fd, const struct stat *st,
+                       struct image_source *source, struct error *err)
+{
+    struct arena *arena = run->context->arena;
+    struct census census = {{.arena = arena, .project = run->workspace.project},
+                            .in_project = path_beneath(source->name, run->workspace.project.path)};
+    workspace_configure(&census.workspace, &run->policy);
+    int r = census_add(&census, "", st);
+    if (r >= 0 && S_ISDIR(st->st_mode)) {
+        r = tree_walk(fd, "",
+                      &(struct tree_walker){census_entry, image_pass_over_private, &census});
+    }
+    if (census.hidden) {
+        error_fill(err, r, false, "cannot take %s into the sandbox: workspace.hide covers %s",
+                   source->name, census.hidden);
+        return error_remedy(err, "keep the image outside the project");
+    }
+    source->key = arena_printf(arena, "%016jx-%016jx", (uintmax_t)span_hash(span_of(source->name)),
+                               (uintmax_t)census.hash);
+    return r < 0 ? error_cause(err, r, "cannot read the image %s", source->name) : 0;
 }
 
 static int find_path(const struct run *run, const char *given, struct image_source *source,
@@ -130,21 +176,18 @@ static int find_path(const struct run *run, const char *given, struct image_sour
     if (image_check_private(run, real, err) < 0 || check_boundary(run, real, err) < 0) {
         return error_code(err);
     }
-    uint64_t hash = hash_of_file("", &st);
-    r = S_ISDIR(st.st_mode)
-            ? tree_walk(fd, "", &(struct tree_walker){add_to_hash, image_pass_over_private, &hash})
-            : 0;
-    *source = (struct image_source){real, .key = arena_printf(arena, "%016jx-%016jx",
-                                                              (uintmax_t)span_hash(span_of(real)),
-                                                              (uintmax_t)hash)};
-    return r < 0 ? error_cause(err, r, "cannot read the image %s", given) : 0;
+    *source = (struct image_source){.name = real};
+    return census_path(run, fd, &st, source, err);
 }
 
-static int start_engine(const char *const *argv, int output_fd, int complaints_fd)
+/* An engine starts programs from PATH itself, such as newuidmap and ssh. */
+static int start_engine(const struct helper_program *engine, const char *const *argv, int output_fd,
+                        int complaints_fd)
 {
-    return process_spawn(&(struct process_spec){argv[0], argv, (const char *const *)environ, "/",
-                                                .fds = {-1, output_fd, complaints_fd},
-                                                .fd_count = 3});
+    AUTO_ARENA struct arena arena = {0};
+    struct strings env = helper_environment(&arena, engine);
+    return process_spawn(&(struct process_spec){
+        engine->path, argv, env.items, "/", .fds = {-1, output_fd, complaints_fd}, .fd_count = 3});
 }
 
 static struct span read_back(struct arena *arena, int fd)
@@ -161,13 +204,15 @@ static const char *last_line(struct arena *arena, int fd)
 }
 
 /* Returns the image's id, or adds the engine's words to `refusals`. Nothing is pulled. */
-static const char *ask_engine(struct arena *arena, const char *program, const char *ref,
-                              struct strings *refusals)
+static const char *ask_engine(struct arena *arena, const struct helper_program *engine,
+                              const char *ref, struct strings *refusals)
 {
+    const char *program = engine->path;
     AUTO_CLOSE int output_fd = memory_file(span_of(""));
     AUTO_CLOSE int complaints_fd = memory_file(span_of(""));
-    int pid = start_engine(WORDS(program, "image", "inspect", "--format", "{{.Id}}", "--", ref),
-                           output_fd, complaints_fd);
+    int pid =
+        start_engine(engine, WORDS(program, "image", "inspect", "--format", "{{.Id}}", "--", ref),
+                     output_fd, complaints_fd);
     const char *id = pid > 0 && process_wait(pid) == 0 ? last_line(arena, output_fd) : "";
     id = str_starts(id, "sha256:") ? &id[strlen("sha256:")] : id;
     if (strlen(id) == ID_DIGITS && span_all(span_of(id), is_hex_digit)) {
@@ -194,17 +239,24 @@ int image_find(const struct run *run, struct image_source *out_source, struct er
     struct strings refusals = {0};
     const char *puller = NULL;
     for (size_t i = 0; i < ARRAY_LEN(engines); i++) {
-        const char *program = only && only != &engines[i]
-                                  ? NULL
-                                  : process_find(arena, engines[i].program, getenv("PATH"),
-                                                 &run->workspace.distrusted);
-        const char *id = program ? ask_engine(arena, program, ref, &refusals) : NULL;
+        struct helper_program program;
+        int r = only && only != &engines[i]
+                    ? -ENOENT
+                    : helper_find(arena, WORDS(engines[i].program), run->context->places.home,
+                                  &run->workspace.distrusted, &program, err);
+        if (r == -ENOENT) {
+            continue;
+        }
+        if (r < 0) {
+            return r;
+        }
+        const char *id = ask_engine(arena, &program, ref, &refusals);
         if (id) {
             *out_source = (struct image_source){arena_printf(arena, "%s%s", engines[i].prefix, ref),
                                                 id, program, id};
             return 0;
         }
-        puller = puller || !program ? puller : engines[i].program;
+        puller = puller ? puller : engines[i].program;
     }
     if (puller) {
         error_fill(err, -ENOENT, false, "cannot find the image %s (%s)", ref,
@@ -256,25 +308,26 @@ static int run_unpacker(const struct context *context, int source_fd, int draft_
 int image_unpack(const struct context *context, const struct image_source *source, int draft_fd,
                  struct strings *out_env, struct error *err)
 {
-    if (!source->engine) {
+    if (!source->id) {
         AUTO_CLOSE int fd = open_exact(source->name, O_RDONLY | O_NONBLOCK);
         return fd < 0 ? error_cause(err, fd, "cannot open it")
                       : run_unpacker(context, fd, draft_fd, out_env, err);
     }
+    const char *engine = source->engine.path;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) {
         return error_errno(err, "cannot make a pipe");
     }
     AUTO_CLOSE int complaints_fd = memory_file(span_of(""));
     /* By its id, since the tag may move meanwhile. */
-    int pid =
-        start_engine(WORDS(source->engine, "image", "save", source->id), ends[1], complaints_fd);
+    int pid = start_engine(&source->engine, WORDS(engine, "image", "save", source->id), ends[1],
+                           complaints_fd);
     close(ends[1]);
-    int r = pid < 0 ? error_cause(err, pid, "cannot run %s", source->engine)
+    int r = pid < 0 ? error_cause(err, pid, "cannot run %s", engine)
                     : run_unpacker(context, ends[0], draft_fd, out_env, err);
     close(ends[0]);
     if (pid > 0 && process_wait(pid) != 0 && (r == 0 || r == -EBADMSG || r == -ENOENT)) {
-        r = error_set(err, -EIO, "`%s image save` failed: %.500s", path_name(source->engine),
+        r = error_set(err, -EIO, "`%s image save` failed: %.500s", path_name(engine),
                       last_line(context->arena, complaints_fd));
     }
     return r;

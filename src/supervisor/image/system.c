@@ -99,23 +99,48 @@ static int fill_around(void *context, const struct tree_entry *entry)
     return r < 0 ? r : layout->mounts.len > MOUNTS_MAX ? -E2BIG : TREE_SKIP;
 }
 
+/* Whether a link there would take the place of what image_settle made, or of the image's loader. */
+static bool is_reserved(const struct image *image, const char *place)
+{
+    const char *in_etc = path_beneath(place, "/etc");
+    bool reserved = in_etc ? layout_is_own_etc(in_etc)
+                           : words_contain(WORDS("/bin", "/sbin", "/lib", "/lib64"), place) &&
+                                 image_mode_of(image, place);
+    for (size_t i = 0; in_etc && i < ARRAY_LEN(trust_links); i++) {
+        reserved = reserved || path_is_within(&place[1], trust_links[i][0]) ||
+                   path_is_within(trust_links[i][0], &place[1]);
+    }
+    return reserved;
+}
+
+static void take_place(struct filling *filling, struct mount mount)
+{
+    struct run *run = filling->run;
+    if (mount.kind == MOUNT_LINK && is_reserved(run->image, mount.target)) {
+        notify(run->context->notifier, "with --image, %s inside is not the host's", mount.target);
+    } else {
+        layout_add(&run->layout, mount);
+        strings_add(run->layout.arena, &filling->taken, mount.target);
+    }
+}
+
 int image_add_mounts(struct run *run, struct error *err)
 {
     struct layout *layout = &run->layout;
     struct filling filling = {.run = run};
-    for (size_t i = 0, count = layout->mounts.len; i < count; i++) {
-        const struct mount mount = layout->mounts.items[i];
-        const char *in_etc = path_beneath(mount.target, SANDBOX_HOST_ETC);
-        strings_add(layout->arena, &filling.taken, mount.target);
+    const struct layout given = *layout;
+    *layout = (struct layout){.arena = given.arena};
+    list_each (mount, given.mounts) {
+        const char *in_etc = path_beneath(mount->target, SANDBOX_HOST_ETC);
+        take_place(&filling, *mount);
         if (in_etc && !*in_etc) {
             error_fill(err, -EINVAL, false, "cannot give /etc with --image, which has its own");
             return error_remedy(err, "grant the files in it that are needed");
         }
         /* A grant under /etc is mounted aside, where the usual /etc has its links. */
-        if (in_etc && !layout_cover(layout, path_parent(layout->arena, mount.target))) {
+        if (in_etc && !layout_cover(&given, path_parent(layout->arena, mount->target))) {
             const char *place = path_join(layout->arena, "/etc", in_etc);
-            layout_add(layout, (struct mount){MOUNT_LINK, place, .source = mount.target});
-            strings_add(layout->arena, &filling.taken, place);
+            take_place(&filling, (struct mount){MOUNT_LINK, place, .source = mount->target});
         }
     }
     int r = tree_walk(run->image->root_fd, "", &(struct tree_walker){fill_around, NULL, &filling});

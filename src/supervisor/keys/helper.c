@@ -155,15 +155,20 @@ static const char *inherited(struct arena *arena, const char *variable,
                         : NULL;
 }
 
+struct strings helper_environment(struct arena *arena, const struct helper_program *program)
+{
+    struct strings env = {0};
+    for (char **variable = environ; *variable; variable++) {
+        strings_extend(arena, &env, WORDS(inherited(arena, *variable, program->distrusted)));
+    }
+    strings_add(arena, &env, arena_printf(arena, "PATH=%s", program->search_path));
+    return env;
+}
+
 static int spawn(struct helper *helper)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct strings env = {0};
-    for (char **variable = environ; *variable; variable++) {
-        strings_extend(&arena, &env,
-                       WORDS(inherited(&arena, *variable, helper->program->distrusted)));
-    }
-    strings_add(&arena, &env, arena_printf(&arena, "PATH=%s", helper->program->search_path));
+    struct strings env = helper_environment(&arena, helper->program);
     AUTO_CLOSE int input = memory_file(helper->input);
     AUTO_CLOSE int output = open_pipe(&helper->watched[WATCH_OUTPUT]);
     AUTO_CLOSE int complaints = open_pipe(&helper->watched[WATCH_COMPLAINTS]);

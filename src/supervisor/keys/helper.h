@@ -1,4 +1,4 @@
-/* A program of the person's own that handles a key: a key's command, or secret-tool. */
+/* A program of the person's own: a key's command, secret-tool, or an image's engine. */
 #pragma once
 
 #include "base/arena.h"
@@ -18,6 +18,8 @@ struct helper_program {
 MUST_CHECK int helper_find(struct arena *arena, const char *const *words, const char *home,
                            const struct strings *distrusted, struct helper_program *out_program,
                            struct error *err);
+/* Ours, less the places for code that a sandbox can write. */
+struct strings helper_environment(struct arena *arena, const struct helper_program *program);
 
 enum helper_watch {
     WATCH_OUTPUT,
