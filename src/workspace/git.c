@@ -28,8 +28,12 @@ static const char *const safe_options[] = {
     NULL,
 };
 
-static const char *const writers[] = {"read-tree", "update-index", "update-ref", "symbolic-ref",
-                                      NULL};
+/* `symbolic-ref -q` is how we ask. */
+static bool is_writer(const char *const *args)
+{
+    return words_contain(WORDS("read-tree", "update-index", "update-ref"), args[0]) ||
+           (str_equal(args[0], "symbolic-ref") && !str_equal(args[1], "-q"));
+}
 
 /* Whoever inherits the descriptor holds the lock too. */
 static int lock_writers(struct workspace *workspace)
@@ -90,6 +94,30 @@ static struct strings environment(struct arena *arena, const struct git *git, co
     return env;
 }
 
+/* Since git 2.54 a hook can be a setting, which core.hooksPath does not stop. Each is switched off
+ * by its name, and not with -c, which would cut a name at an "=". Only the writers run hooks. */
+static int disable_named_hooks(struct arena *arena, const struct git *git, struct strings *env,
+                               struct error *err)
+{
+    AUTO_BUF struct buf keys = {0};
+    int status =
+        git_try(git, WORDS("config", "-z", "--name-only", "--get-regexp", "^hook\\..*\\.event$"),
+                (struct git_io){.output = &keys}, err);
+    if (status != 0 && status != 1) {
+        return error_code(err);
+    }
+    struct reader in = reader_of(buf_span(&keys));
+    size_t count = 0;
+    for (const char *key; read_string(&in, &key); count++) {
+        strings_add(arena, env,
+                    arena_printf(arena, "GIT_CONFIG_KEY_%zu=%.*senabled", count,
+                                 (int)(strlen(key) - strlen("event")), key));
+        strings_add(arena, env, arena_printf(arena, "GIT_CONFIG_VALUE_%zu=false", count));
+    }
+    strings_add(arena, env, arena_printf(arena, "GIT_CONFIG_COUNT=%zu", count));
+    return 0;
+}
+
 static int read_back(int fd, struct buf *out)
 {
     return lseek(fd, 0, SEEK_SET) < 0 ? errno_code() : read_all(fd, OUTPUT_BYTES_MAX, out);
@@ -126,12 +154,16 @@ int git_start(const struct git *git, const char *const *args, struct git_io io,
     if ((io.input.len && input_fd < 0) || (io.output && output_fd < 0) || complaints_fd < 0) {
         return error_errno(err, "cannot run git");
     }
-    bool writes = git->persons_config && words_contain(writers, args[0]);
+    bool writes = git->persons_config && is_writer(args);
+    struct strings env = environment(&arena, git, work_tree);
+    if (writes && disable_named_hooks(&arena, git, &env, err) < 0) {
+        return error_code(err);
+    }
     AUTO_CLOSE int lock_fd = writes ? lock_writers(git->workspace) : -EBADF;
     int pid = process_spawn(&(struct process_spec){
         .path = program,
         .argv = argv.items,
-        .env = environment(&arena, git, work_tree).items,
+        .env = env.items,
         .cwd = work_tree,
         .fds = {io.input_fd ? io.input_fd : input_fd, io.output_fd ? io.output_fd : output_fd,
                 complaints_fd, lock_fd},
