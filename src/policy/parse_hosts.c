@@ -50,7 +50,7 @@ static int check_reachable(const char *host, struct error *err)
 {
     struct address address;
     bool bare = address_parse(host, &address);
-    if (hostname_is_local(host) || (bare && (str_starts(host, "127.") || str_equal(host, "::1")))) {
+    if (hostname_is_loopback(host)) {
         error_fill(err, -EINVAL, false, "%s is the sandbox's own loopback, not the host's", host);
         return error_remedy(err, "to reach a service on the host, use --host-port PORT, or "
                                  "ports.host in a policy");

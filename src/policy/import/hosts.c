@@ -46,12 +46,6 @@ bool hosts_overlap(const char *a, const char *b)
     return reaches_into(a, b) || reaches_into(b, a);
 }
 
-bool host_is_loopback(const char *host)
-{
-    return hostname_is_local(host) || str_equal(host, "::1") ||
-           (hostname_is_address(host) && str_starts(host, "127."));
-}
-
 void import_add_host(struct import *import, struct host_rule rule)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -144,10 +138,9 @@ struct key_binding import_new_key(const struct import *import, const char *env, 
     for (size_t i = 0; !header && i < ARRAY_LEN(headers); i++) {
         header = str_equal(env, headers[i][0]) ? headers[i][1] : NULL;
     }
-    return (struct key_binding){arena_strdup(import->arena, env),
-                                arena_printf(import->arena, "ringfort-placeholder-%.200s", env),
-                                arena_strdup(import->arena, header ? header : "Authorization"),
-                                .origin = key};
+    return (struct key_binding){
+        arena_strdup(import->arena, env), usual_placeholder(import->arena, env),
+        arena_strdup(import->arena, header ? header : "Authorization"), .origin = key};
 }
 
 /* etcd, the Kubernetes API and the kubelet, which OpenShell never lets a sandbox reach. */

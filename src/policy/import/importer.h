@@ -55,7 +55,6 @@ const char *host_at_any_depth(const struct import *import, const char *text);
 /* The narrowest pattern of ours that covers a name with wildcards anywhere, or NULL. */
 const char *host_widened(const struct import *import, const char *text);
 bool hosts_overlap(const char *a, const char *b);
-bool host_is_loopback(const char *host);
 /* Adds the rule, whose origin is its key, unless no rule can open its host. */
 void import_add_host(struct import *import, struct host_rule rule);
 void import_deny_host(struct import *import, const char *host, const char *key);

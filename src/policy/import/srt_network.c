@@ -277,7 +277,7 @@ static void add_allowed(struct network *network, const struct domain *allowed, b
  * has to go altogether, since it also holds for the names that resolve to it. */
 static void add_denied(struct network *network, const struct domain *denied)
 {
-    if (str_equal(denied->host, "*") || host_is_loopback(denied->host)) {
+    if (str_equal(denied->host, "*") || hostname_is_loopback(denied->host)) {
         return;
     }
     if (denied->port && !hostname_is_address(denied->host)) {
@@ -363,7 +363,7 @@ static int spare_excluded(struct import *import, const json_t *root, struct erro
     list_each (binding, import->policy.keys) {
         size_t kept = 0;
         list_each (bound, binding->hosts) {
-            bool spared = host_is_loopback(bound->host);
+            bool spared = hostname_is_loopback(bound->host);
             list_each (domain, excluded) {
                 spared |= hosts_overlap(domain->host, bound->host);
             }
@@ -437,7 +437,7 @@ int srt_read_network(struct import *import, const json_t *root, bool only_set, s
     bool inspected = json_is_true(json_at(root, "network.refuseOpaqueTunnels")) ||
                      json_is_true(json_at(root, "network.requireHostMatch"));
     list_each (allowed, network.allowed) {
-        if (host_is_loopback(allowed->host)) {
+        if (hostname_is_loopback(allowed->host)) {
             add_loopback(&network, allowed);
         } else {
             add_allowed(&network, allowed,
