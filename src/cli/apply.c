@@ -230,7 +230,8 @@ static int run_discard(const struct context *context, const struct args *args, s
     AUTO_WORKSPACE struct workspace workspace = {0};
     AUTO_REVIEW struct review review = {0};
     int r = open_for_change(context, args, "discard", &workspace, &review, err);
-    if (r < 0 && r != -EBADMSG) { /* a damaged copy can still be discarded */
+    /* A damaged copy can still be discarded, if we got as far as locking it. */
+    if (r < 0 && (r != -EBADMSG || !workspace.name || workspace.lock_fd < 0)) {
         return r;
     }
     if (r == 0 || review.manifest.work_fd < 0) {

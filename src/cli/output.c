@@ -88,10 +88,10 @@ int ask(const char *choices, const char *format, ...)
     add_escaped(&question, format, args);
     va_end(args);
     for (;;) {
-        char answer[64];
+        AUTO_FREE char *answer = NULL;
         fflush(stdout);
         put_line("", &question, " ");
-        if (!fgets(answer, sizeof answer, stdin)) {
+        if (getline(&answer, &(size_t){0}, stdin) <= 0) {
             fputc('\n', stderr);
             return choices[strlen(choices) - 1];
         }
