@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "workspace/plan.h"
 #include "workspace/refresh.h"
+#include "workspace/unsettled.h"
 
 #define BRANCH_PREFIX "refs/heads/"
 #define SPARE_NAMES_MAX 1000
@@ -315,6 +316,7 @@ static int make_pending_again(struct workspace *workspace, const struct strings 
 {
     AUTO_MANIFEST struct manifest manifest = {0};
     int r = manifest_load(&manifest, workspace, false, err);
+    r = r < 0 ? r : unsettled_recover(&manifest, err);
     r = r < 0 ? r : refresh_paths(&manifest, paths, false, err);
     for (size_t i = 0; r == 0 && i < manifest.repositories.len; i++) {
         struct mirror mirror;

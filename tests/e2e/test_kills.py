@@ -152,3 +152,11 @@ def test_refresh_that_is_cut_short_is_not_taken_for_work(world):
 
 def changed(world):
     return re.findall(r"^diff --git a/(\S+)", world.ringfort("diff").stdout, re.MULTILINE)
+
+
+def test_undo_after_a_refresh_that_was_cut_short_makes_the_work_pending(world):
+    world.run("sed -i 1s/1/work/ src/lines.txt")
+    world.ringfort("apply", "--yes")
+    write(world.sandbox() / "unsettled", '{"version": 1, "copied": ["src/lines.txt"], "withdrawn": []}')
+    world.ringfort("undo")
+    assert world.inside("head -1 src/lines.txt") == "work\n"
