@@ -6,6 +6,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "workspace/apply.h"
+#include "workspace/targets.h"
 #include "workspace/transaction.h"
 
 #define COMPARED_BYTES_MAX (16 * MIB)
@@ -94,12 +95,14 @@ static bool is_on_disk(const struct carrier *carrier, const char *path, const ch
 
 /* A checkout would write such a file, though the sandbox itself could not. One that the person
  * wrote is on the disk, or in HEAD, already. */
-static bool smuggles(const struct carrier *carrier, const char *name, const char *id)
+static bool smuggles(const struct carrier *carrier, const char *name, const char *id, bool is_link)
 {
     const struct mirror *mirror = &carrier->harvest->mirror;
     struct arena *arena = mirror->workspace->arena;
     const char *path = path_join(arena, mirror->repository.prefix, name);
-    if (!protected_reason(arena, &carrier->protected, path, NULL) || id[strspn(id, "0")] == '\0') {
+    /* Only its place counts: on the disk too, a link may lead anywhere. */
+    const char *link = is_link ? "." : NULL;
+    if (!protected_reason(arena, &carrier->protected, path, link) || id[strspn(id, "0")] == '\0') {
         return false;
     }
     const char *committed =
@@ -115,7 +118,8 @@ static int check_commits(struct carrier *carrier)
         return error_code(carrier->err);
     }
     list_each (touch, touches) {
-        if (!carrier->held_back && smuggles(carrier, touch->path, touch->id)) {
+        if (!carrier->held_back &&
+            smuggles(carrier, touch->path, touch->id, str_equal(touch->mode, "120000"))) {
             carrier->held_back = arena_printf(harvest->mirror.workspace->arena,
                                               "they write the protected path %s", touch->path);
         }
@@ -191,13 +195,7 @@ static int carry_head(struct carrier *carrier)
 /* The host's git looks into a submodule's repository unasked, and no sweep has looked there. */
 static bool is_unswept_submodule(const struct index_entry *entry)
 {
-    AUTO_ARENA struct arena arena = {0};
-    bool skipped = false;
-    for (const char *path = entry->path; entry->mode == GIT_MODE_SUBMODULE && *path;
-         path = path_parent(&arena, path)) {
-        skipped |= survey_skips(path);
-    }
-    return skipped;
+    return entry->mode == GIT_MODE_SUBMODULE && survey_skips_above(entry->path);
 }
 
 static int carry_index(struct carrier *carrier)
@@ -205,7 +203,8 @@ static int carry_index(struct carrier *carrier)
     AUTO_BUF struct buf lines = {0};
     list_each (entry, carrier->harvest->staged) {
         if (!is_unswept_submodule(entry) &&
-            !(entry->mode && smuggles(carrier, entry->path, entry->id))) {
+            !(entry->mode &&
+              smuggles(carrier, entry->path, entry->id, entry->mode == GIT_MODE_LINK))) {
             buf_printf(&lines, "%o %s %u\t", entry->mode, entry->id, entry->stage);
             buf_add_string(&lines, entry->path);
         }
@@ -227,6 +226,7 @@ int carry_back(const struct harvest *harvest, bool only_rescue, struct error *er
     }
     carrier.protected = protected_builtin(mirror->workspace->arena);
     protected_add_git_paths(mirror->workspace->arena, &carrier.protected, &mirror->git_paths);
+    protected_add_targets(mirror->workspace, NULL, &carrier.protected);
     if (await_index(&carrier) < 0 || check_commits(&carrier) < 0 ||
         harvest_export(harvest, err) < 0 || host_read_head(&carrier.host, &carrier.now, err) < 0) {
         return error_code(err);

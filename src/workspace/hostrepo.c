@@ -59,24 +59,37 @@ static bool matches_any(const char *key, const char *const *patterns, size_t cou
     return count > 0;
 }
 
-/* A URL keeps its place, but not the token that may be in it. */
+/* A URL keeps its place and an SSH user's name, but not the token that may be in it. Not only a
+ * "url" holds one: `git push -u URL` makes it a branch's "remote". */
+static const char *without_token(struct arena *arena, const char *value)
+{
+    struct reader in = reader_of(span_of(value));
+    struct span scheme;
+    struct url url;
+    if (!read_until_text(&in, span_of("://"), &scheme) ||
+        !url_split(span_of(arena_printf(arena, "http://%.*s", SPAN_ARGS(in.rest))), &url)) {
+        return value;
+    }
+    struct span user =
+        span_contains(scheme, span_of("ssh")) && url.userinfo.len ? url.userinfo : span_of("");
+    struct reader userinfo = reader_of(user);
+    best_effort(read_until(&userinfo, ':', &user));
+    return arena_printf(arena, "%.*s://%.*s%s%.*s%.*s", SPAN_ARGS(scheme), SPAN_ARGS(user),
+                        user.len ? "@" : "", SPAN_ARGS(url.authority),
+                        (int)strcspn(url.rest.data, "?"), url.rest.data);
+}
+
 static void add_setting(struct arena *arena, struct buf *out, const char *key, const char *value)
 {
     const char *first = strchr(key, '.');
     const char *last = strrchr(key, '.');
-    struct url url;
-    if (str_equal(last, ".url") && url_split(span_of(value), &url)) {
-        value =
-            arena_printf(arena, "http%s://%.*s%.*s", url.secure ? "s" : "",
-                         SPAN_ARGS(url.authority), (int)strcspn(url.rest.data, "?"), url.rest.data);
-    }
     buf_printf(out, "[%.*s", (int)(first - key), key);
     if (last != first) {
         buf_add_u8(out, ' ');
         git_add_quoted(out, arena_strndup(arena, first + 1, (size_t)(last - first - 1)));
     }
     buf_printf(out, "]\n\t%s = ", last + 1);
-    git_add_quoted(out, value);
+    git_add_quoted(out, without_token(arena, value));
     buf_add_u8(out, '\n');
 }
 
@@ -97,11 +110,15 @@ static void note_git_path(const struct mirror *mirror, const char *base, const c
                           struct host_facts *facts)
 {
     struct arena *arena = mirror->workspace->arena;
-    const char *inside =
-        path_beneath(path_real(arena, path_clean(arena, base, in_home(arena, value))),
-                     mirror->workspace->project.path);
-    if (inside && *inside && !has_git_component(inside)) {
-        strings_add(arena, &facts->git_paths, inside);
+    const char *real = path_clean(arena, base, in_home(arena, value));
+    struct strings places = {0};
+    best_effort(path_resolve(arena, real, &places, &real));
+    strings_add(arena, &places, real);
+    list_each (place, places) {
+        const char *inside = path_beneath(*place, mirror->workspace->project.path);
+        if (inside && *inside && !has_git_component(inside)) {
+            strings_add(arena, &facts->git_paths, inside);
+        }
     }
 }
 

@@ -109,8 +109,6 @@ static void protect(struct in_place *place, const char *path)
     const char *real = NULL;
     if (path_resolve(arena, path_join(arena, workspace->project.path, path), &places, &real) == 0) {
         strings_add(arena, &places, real);
-    } else if (real && places.len > 0 && path_beneath(real, workspace->project.path)) {
-        strings_add(arena, &place->git_paths, path_beneath(real, workspace->project.path));
     }
     list_each (step, places) {
         const char *inside = path_beneath(*step, workspace->project.path);
@@ -136,10 +134,12 @@ int in_place_prepare(struct workspace *workspace, struct in_place *out_place, st
         }
     }
     strings_extend(arena, &survey.protected, place.git_paths.items);
+    protected_add_git_paths(arena, &place.list, &place.git_paths);
+    strings_extend(arena, &place.git_paths,
+                   survey_add_targets(workspace, &survey, &place.list).items);
     list_each (path, survey.protected) {
         protect(&place, *path);
     }
-    protected_add_git_paths(arena, &place.list, &place.git_paths);
     strings_sort(&place.read_only);
     strings_extend(arena, &place.known, place.read_only.items);
     strings_extend(arena, &place.known, place.hidden.items);

@@ -12,7 +12,7 @@ struct in_place {
     struct strings hidden;
     int64_t started_ns;
     struct protected_paths list;
-    struct strings git_paths; /* the part of `list` that the host's git configuration adds */
+    struct strings git_paths; /* the part of `list` that git's settings and links add */
     struct strings known;     /* sorted: all that the sweep leaves alone */
 };
 

@@ -29,6 +29,7 @@ workspace_sources = files(
   'template.c',
   'tracked.c',
   'transaction.c',
+  'uncover.c',
   'unsettled.c',
   'workspace.c',
 )

@@ -79,6 +79,28 @@ static bool link_leaves(const char *path, const char *link)
     return link[0] == '/';
 }
 
+static bool is_not_dot(uint8_t c)
+{
+    return c != '.';
+}
+
+/* On NTFS and FAT, as under WSL2's /mnt/c, GIT~1 is another name for .git. */
+static bool has_short_name(const char *path)
+{
+    struct reader in = reader_of(span_of(path));
+    for (struct span name; read_piece(&in, '/', &name);) {
+        struct reader rest = reader_of(name);
+        struct reader stem = reader_of(read_while(&rest, is_not_dot));
+        struct span start;
+        if (reader_left(&stem) <= strlen("ABCDEF~1") && reader_left(&rest) <= strlen(".ABC") &&
+            read_until(&stem, '~', &start) && reader_left(&stem) > 0 &&
+            span_all(stem.rest, is_digit)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 const char *protected_reason(struct arena *arena, const struct protected_paths *list,
                              const char *path, const char *link)
 {
@@ -92,6 +114,9 @@ const char *protected_reason(struct arena *arena, const struct protected_paths *
     }
     if (link && (link_leaves(path, link) || has_git_component(link))) {
         return link_leaves(path, link) ? "a link that leaves the project" : "a link into .git";
+    }
+    if (has_short_name(path) || (link && has_short_name(link))) {
+        return "a name that Windows may take for another file's";
     }
     /* git takes any folder with a HEAD, objects and refs for a repository, and obeys its config. */
     return str_equal(path_name(path), "HEAD") ? "part of a bare git repository" : NULL;

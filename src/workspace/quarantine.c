@@ -148,8 +148,13 @@ static int visit(void *context, const struct tree_entry *entry)
         }
         return TREE_SKIP;
     }
-    if (survey_is_git_folder_sign(entry) && entry->path != path_name(entry->path)) {
-        strings_add(arena, &sweeper->git_folders, path_parent(arena, entry->path));
+    if (survey_is_git_folder_sign(entry)) {
+        const char *folder = path_parent(arena, entry->path);
+        if (*folder) {
+            strings_add(arena, &sweeper->git_folders, folder);
+        } else {
+            suspect(sweeper, entry->path); /* the rest of the project may be the person's */
+        }
     }
     return TREE_ENTER;
 }

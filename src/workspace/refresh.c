@@ -219,6 +219,38 @@ static void report(const struct copier *copier, struct scan *host)
     }
 }
 
+/* The private repository has the files too. It is kept, since it may hold work. */
+static int withdraw_repository(const struct manifest *manifest, const struct repository *repository,
+                               struct error *err)
+{
+    struct workspace *workspace = manifest->workspace;
+    const char *path = path_join(workspace->arena, repository->prefix, ".git");
+    const char *place = NULL;
+    int r = workspace_keep(workspace, manifest->work_fd, path, "withdrawn", &place);
+    if (r == 0) {
+        notify(workspace->notifier, "%s is now left out; the sandbox's is kept as %s", path, place);
+    }
+    return r < 0 && r != -ENOENT && r != -ENOTDIR && r != -ELOOP
+               ? error_cause(err, r, "cannot take %s out of the copy", path)
+               : 0;
+}
+
+/* Those that the host now ignores or hides. */
+static int withdraw_repositories(const struct manifest *manifest, const struct repositories *found,
+                                 struct error *err)
+{
+    list_each (repository, manifest->repositories) {
+        bool stays = false;
+        list_each (other, *found) {
+            stays |= str_equal(other->prefix, repository->prefix);
+        }
+        if (!stays && withdraw_repository(manifest, repository, err) < 0) {
+            return error_code(err);
+        }
+    }
+    return 0;
+}
+
 static void take_repositories(struct manifest *manifest, const struct repositories *found)
 {
     bool same = manifest->repositories.len == found->len;
@@ -258,7 +290,8 @@ int refresh_copy(struct manifest *manifest, bool first, struct tracked *tracked,
     struct scan host;
     bool clean = unlinkat(workspace->fd, CLEAN_MARK, 0) == 0;
     if ((!copier.first && !clean && find_pending(manifest, &pending, &pending_paths, err) < 0) ||
-        scan_host(manifest, tracked, &host, err) < 0) {
+        scan_host(manifest, tracked, &host, err) < 0 ||
+        withdraw_repositories(manifest, &host.repositories, err) < 0) {
         return error_code(err);
     }
     take_repositories(manifest, &host.repositories);

@@ -1,10 +1,12 @@
 /* Gathers and flags a sandbox's work. Runs in the supervisor. */
 #include "workspace/review.h"
 
+#include "base/fs.h"
 #include "base/path.h"
 #include "workspace/ignore.h"
 #include "workspace/refresh.h"
 #include "workspace/targets.h"
+#include "workspace/uncover.h"
 
 #include <limits.h>
 
@@ -33,8 +35,24 @@ const char *review_describe(const struct review *review)
     return strings_join(arena, &parts, " and ");
 }
 
+static bool holds_ignore_rules(const char *path)
+{
+    return strcasecmp(path_name(path), UNCOVER_FILE) == 0;
+}
+
+static int flag_changed_rules(struct uncovering *uncovering, struct change *change,
+                              struct error *err)
+{
+    AUTO_CONTENT struct content rules = {0};
+    int r = content_open_own(uncovering->manifest->work_fd, change->path, &rules, NULL);
+    if (r < 0) {
+        return error_cause(err, r, "cannot read %s in the copy", change->path);
+    }
+    return uncover_check(uncovering, change->path, &rules, &change->flag, err);
+}
+
 static int flag_changes(struct review *review, const struct protected_paths *protected,
-                        struct error *err)
+                        struct uncovering *uncovering, struct error *err)
 {
     struct arena *arena = review->manifest.workspace->arena;
     list_each (change, review->changes) {
@@ -50,6 +68,10 @@ static int flag_changes(struct review *review, const struct protected_paths *pro
         if (!S_ISDIR(change->new_mode | change->old_mode)) {
             change->flag = protected_reason(arena, protected, change->path, link);
         }
+        if (!change->flag && holds_ignore_rules(change->path) &&
+            flag_changed_rules(uncovering, change, err) < 0) {
+            return error_code(err);
+        }
         review->flagged_count += change->flag != NULL;
     }
     return 0;
@@ -59,6 +81,7 @@ struct commit_flagger {
     struct review *review;
     const struct harvest *harvest;
     const struct protected_paths *protected;
+    struct uncovering *uncovering;
     struct map flagged;
     struct ignore_queries added;
 };
@@ -72,6 +95,29 @@ static void flag_in_commit(struct commit_flagger *flagger, const char *path, con
         list_add(arena, review->flagged_in_commits, {path, reason});
         review->flagged_count++;
     }
+}
+
+static int flag_committed_rules(struct commit_flagger *flagger, const struct touch *touch,
+                                const char *path, struct error *err)
+{
+    AUTO_CONTENT struct content rules = {0};
+    const char *reason;
+    if (str_starts(touch->mode, "100")) {
+        rules = (struct content){S_IFREG | 0644, .fd = memory_file(span_of("")), .owns_fd = true};
+        if (rules.fd < 0) {
+            return error_cause(err, rules.fd, "cannot run git");
+        }
+        if (git_run(&flagger->harvest->incoming, WORDS("cat-file", "blob", touch->id),
+                    (struct git_io){.output_fd = rules.fd}, err) < 0) {
+            return error_code(err);
+        }
+        rules.size = lseek(rules.fd, 0, SEEK_END);
+    }
+    if (uncover_check(flagger->uncovering, path, &rules, &reason, err) < 0) {
+        return error_code(err);
+    }
+    flag_in_commit(flagger, path, reason);
+    return 0;
 }
 
 static int flag_touch(struct commit_flagger *flagger, const struct touch *touch, struct error *err)
@@ -98,13 +144,14 @@ static int flag_touch(struct commit_flagger *flagger, const struct touch *touch,
     } else if (added) {
         list_add(arena, flagger->added, {.path = path});
     }
-    return 0;
+    return holds_ignore_rules(path) ? flag_committed_rules(flagger, touch, path, err) : 0;
 }
 
 static int flag_commits(struct review *review, const struct harvest *harvest,
-                        const struct protected_paths *protected, struct error *err)
+                        const struct protected_paths *protected, struct uncovering *uncovering,
+                        struct error *err)
 {
-    struct commit_flagger flagger = {review, harvest, .protected = protected};
+    struct commit_flagger flagger = {review, harvest, protected, .uncovering = uncovering};
     struct touches touches;
     if (harvest_list_touches(harvest, true, &touches, err) < 0) {
         return error_code(err);
@@ -197,14 +244,15 @@ int review_gather(struct review *review, struct error *err)
         }
     }
     if (review_has_work(review)) {
-        protected_add_targets(&review->manifest, &protected);
+        protected_add_targets(workspace, &review->manifest.folders, &protected);
     }
+    struct uncovering uncovering = {.manifest = &review->manifest};
     list_each (harvest, review->harvests) {
-        if (flag_commits(review, harvest, &protected, err) < 0) {
+        if (flag_commits(review, harvest, &protected, &uncovering, err) < 0) {
             return error_code(err);
         }
     }
-    return flag_changes(review, &protected, err);
+    return flag_changes(review, &protected, &uncovering, err);
 }
 
 int review_load(struct workspace *workspace, struct review *review, struct error *err)

@@ -3,6 +3,7 @@
 
 #include "base/path.h"
 #include "base/tree.h"
+#include "workspace/targets.h"
 
 struct surveyor {
     struct workspace *workspace;
@@ -14,6 +15,15 @@ bool survey_skips(const char *path)
 {
     const char *name = path_name(path);
     return str_equal(name, "node_modules") || str_equal(name, "site-packages");
+}
+
+bool survey_skips_above(const char *path)
+{
+    AUTO_ARENA struct arena arena = {0};
+    while (*path && !survey_skips(path)) {
+        path = path_parent(&arena, path);
+    }
+    return *path != '\0';
 }
 
 bool survey_is_git_folder_sign(const struct tree_entry *entry)
@@ -41,8 +51,10 @@ static int visit(void *context, const struct tree_entry *entry)
         found = &surveyor->survey.git_entries;
     } else if (protected_find(surveyor->list, span_of(entry->path), entry->type == DT_LNK)) {
         found = &surveyor->survey.protected;
-    } else if (survey_is_git_folder_sign(entry) && entry->path != path_name(entry->path)) {
-        strings_add(arena, &surveyor->survey.protected, path_parent(arena, entry->path));
+    } else if (survey_is_git_folder_sign(entry)) {
+        const char *folder = path_parent(arena, entry->path);
+        strings_extend(arena, &surveyor->survey.protected,
+                       *folder ? WORDS(folder) : WORDS("HEAD", "config", "hooks"));
     }
     if (found) {
         strings_add(arena, found, arena_strdup(arena, entry->path));
@@ -72,4 +84,24 @@ int survey_take(struct workspace *workspace, const struct protected_paths *list,
     }
     *out_survey = surveyor.survey;
     return 0;
+}
+
+struct strings survey_add_targets(const struct workspace *workspace, struct survey *survey,
+                                  struct protected_paths *list)
+{
+    struct arena *arena = workspace->arena;
+    struct map folders = {0};
+    list_each (path, survey->protected) {
+        map_put_parents(arena, &folders, *path);
+    }
+    list_each (path, survey->git_entries) {
+        map_put_parents(arena, &folders, *path);
+    }
+    struct strings targets = protected_add_targets(workspace, &folders, list);
+    list_each (path, targets) {
+        if (!survey_skips_above(*path)) {
+            strings_add(arena, &survey->protected, *path);
+        }
+    }
+    return targets;
 }

@@ -14,8 +14,13 @@ struct survey {
 
 /* Dependency folders are not entered: all that is in them runs on the host anyway. */
 bool survey_skips(const char *path);
+/* Whether the path is such a folder, or lies in one. */
+bool survey_skips_above(const char *path);
 MUST_CHECK int survey_take(struct workspace *workspace, const struct protected_paths *list,
                            struct survey *out_survey, struct error *err);
+/* Adds what the protected paths' and the hooks' links lead to, to both, and returns that. */
+struct strings survey_add_targets(const struct workspace *workspace, struct survey *survey,
+                                  struct protected_paths *list);
 
 /* quarantine.c. `known` is sorted, and holds what the survey found at the start. Moves what has
  * appeared to kept/, and adds a line for each to QUARANTINE_REPORT. With an inotify descriptor in

@@ -4,11 +4,14 @@
 
 #include "base/path.h"
 #include "base/tree.h"
+#include "workspace/survey.h"
 
 struct search {
-    const struct manifest *manifest;
+    const struct workspace *workspace;
+    const struct map *folders;
     struct protected_paths *list;
     struct strings links;
+    struct strings targets;
 };
 
 /* What a link at `path` would stand for, or NULL if no tool follows it unasked. */
@@ -21,21 +24,28 @@ static const char *role_of(struct arena *arena, const struct protected_paths *li
                                      : protected_reason(arena, list, path, NULL);
 }
 
+static bool is_searched(const struct search *search, const struct tree_entry *folder)
+{
+    if (has_git_component(folder->path)) {
+        return is_git_name(folder->name) || str_equal(folder->name, "hooks") ||
+               (strstr(folder->path, ".git/modules") &&
+                !words_contain(WORDS("objects", "refs", "logs", "lfs"), folder->name));
+    }
+    if (search->folders && map_get(search->folders, span_of(folder->path))) {
+        return true;
+    }
+    return !survey_skips(folder->path) &&
+           (!search->folders || role_of(search->workspace->arena, search->list, folder->path));
+}
+
 static int visit(void *context, const struct tree_entry *entry)
 {
     struct search *search = context;
-    struct arena *arena = search->manifest->workspace->arena;
+    struct arena *arena = search->workspace->arena;
     if (entry->type == DT_LNK) {
         strings_add(arena, &search->links, arena_strdup(arena, entry->path));
     }
-    if (entry->type != DT_DIR) {
-        return TREE_SKIP;
-    }
-    bool enter = has_git_component(entry->path)
-                     ? is_git_name(entry->name) || str_equal(entry->name, "hooks")
-                     : map_get(&search->manifest->folders, span_of(entry->path)) ||
-                           role_of(arena, search->list, entry->path);
-    return enter ? TREE_ENTER : TREE_SKIP;
+    return entry->type == DT_DIR && is_searched(search, entry) ? TREE_ENTER : TREE_SKIP;
 }
 
 /* The person's tools cannot read it either. */
@@ -47,37 +57,47 @@ static int pass_over(void *context, const char *path, int code)
     return 0;
 }
 
-static void add_target(const struct search *search, const char *link, const char *role)
+static void find_links(struct search *search, const char *folder)
 {
-    struct arena *arena = search->manifest->workspace->arena;
-    const char *project = search->manifest->workspace->project.path;
+    best_effort(tree_walk(search->workspace->project.fd, folder,
+                          &(struct tree_walker){visit, pass_over, search}));
+}
+
+static void add_target(struct search *search, const char *link, const char *role)
+{
+    struct arena *arena = search->workspace->arena;
+    const char *project = search->workspace->project.path;
     const char *real = path_join(arena, project, link);
     struct strings places = {0};
     best_effort(path_resolve(arena, real, &places, &real));
     strings_add(arena, &places, real);
     list_each (place, places) {
         const char *inside = path_beneath(*place, project);
-        if (inside && *inside && !str_equal(inside, link)) {
+        if (inside && *inside && !str_equal(inside, link) && !has_git_component(inside) &&
+            !protected_reason(arena, search->list, inside, NULL)) {
             list_add(arena, *search->list, {span_of(inside), span_of(role), true});
+            strings_add(arena, &search->targets, inside);
+            find_links(search, inside);
         }
     }
 }
 
-void protected_add_targets(const struct manifest *manifest, struct protected_paths *list)
+struct strings protected_add_targets(const struct workspace *workspace, const struct map *folders,
+                                     struct protected_paths *list)
 {
-    const struct workspace *workspace = manifest->workspace;
-    struct search search = {manifest, .list = list};
-    best_effort(
-        tree_walk(workspace->project.fd, "", &(struct tree_walker){visit, pass_over, &search}));
+    struct search search = {workspace, folders, .list = list};
+    find_links(&search, "");
     /* A target may be a folder that holds further links. */
     for (size_t known = 0; known < list->len;) {
         known = list->len;
-        list_each (link, search.links) {
-            const char *role = *link ? role_of(workspace->arena, list, *link) : NULL;
+        for (size_t i = 0; i < search.links.len; i++) {
+            const char *link = search.links.items[i];
+            const char *role = link ? role_of(workspace->arena, list, link) : NULL;
             if (role) {
-                add_target(&search, *link, role);
-                *link = NULL;
+                search.links.items[i] = NULL;
+                add_target(&search, link, role);
             }
         }
     }
+    return search.targets;
 }

@@ -35,7 +35,7 @@ def test_apply_writes_every_kind_and_undo_takes_it_back(world):
     assert snapshot(world.project) == before
     world.ringfort("apply", status=2)
     patch = world.ringfort("diff").stdout
-    world.ringfort("apply", "--yes")
+    world.ringfort("apply", "--yes", "--allow-flagged")
     assert snapshot(world.project) == {**snapshot(world.sandbox() / "work"), ".env": before[".env"]}
     assert world.ringfort("diff").stdout == ""
     world.ringfort("undo")
@@ -108,6 +108,7 @@ def test_undo_refuses_to_lose_a_later_edit(world):
     "echo x > .envrc; git add .; git commit -qm in; git rm -q .envrc; git commit -qm out",
     "ln -s /etc l; git add .; git commit -qm in; git rm -q l; git commit -qm out",
     "echo x > .env; git add -f .env; git commit -qm ignored",
+    "mkdir -p GIT~1/hooks; echo x > GIT~1/hooks/pre-commit",
 ])
 def test_flagged_work_needs_the_persons_word(world, script):
     world.host("git config core.hooksPath own-hooks")
@@ -121,8 +122,27 @@ def test_flagged_work_needs_the_persons_word(world, script):
     assert world.read(".env") == DECOY
 
 
+def test_link_on_the_way_to_the_hooks_is_flagged(world):
+    world.host("mkdir tools; touch tools/x; ln -s tools hooks; git config core.hooksPath hooks")
+    assert "M hooks  <- flagged" in world.run("ln -sfn src hooks").stderr
+
+
+def test_ignore_rule_that_would_uncover_a_file_is_flagged(world):
+    """Once it is applied, the next run would copy that file in."""
+    write(world.project / "src/.env", DECOY)
+    uncovering = ["sed -i /env/d .gitignore", "echo '!.e*' >> .gitignore", "rm .gitignore",
+                  "ln -sf a.txt .gitignore", r"printf '\xef\xbb\xbf!/.env\r\n' > src/.gitignore"]
+    harmless = ["printf '*.log\\n!.env.example\\n' >> .gitignore", "sed -i '/build/d; 1i # x' .gitignore"]
+    for script in uncovering + harmless:
+        said = world.run(f"rm -f .gitignore src/.gitignore; git checkout -q .; {script}").stderr
+        assert ("flagged: it may uncover the ignored" in said) == (script in uncovering), script
+    world.run("sed -i /env/d .gitignore; git commit -qam x; git checkout -q @^ .gitignore")
+    assert "flagged in a commit: .gitignore" in world.ringfort("apply", "--yes", status=1).stderr
+
+
 def test_ordinary_work_is_not_flagged(world):
-    world.run("ln -s ../a.txt src/link; touch vscode my.bashrc.txt; mkdir .claude; touch .claude/notes")
+    world.run("ln -s ../a.txt src/link; touch a.txt~ a.txt.~1~ long-name~1 vscode my.bashrc.txt;"
+              "mkdir .claude; touch .claude/notes")
     world.ringfort("apply", "--yes")
 
 

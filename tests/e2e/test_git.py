@@ -96,6 +96,24 @@ def test_how_much_history(world, git, log, mode):
                         *world.policy(workspace={"git": git})).split() == log.split()
 
 
+def test_no_address_brings_its_token_in(world):
+    world.host(f"git config branch.main.remote https://{DECOY}@origin.test/r?t={DECOY};"
+               f"git remote add a ssh://git:{DECOY}@origin.test/a; git remote add b git@origin.test:b;"
+               f"git remote add c git+https://{DECOY}@origin.test/c@d")
+    assert world.inside("git config --get-regexp 'url$|remote$' | cut -d' ' -f2", "--in-place").split() == [
+        "https://origin.test/r", "ssh://git@origin.test/a", "git@origin.test:b",
+        "git+https://origin.test/c@d"]
+
+
+def test_repository_that_comes_to_be_hidden_leaves_the_copy(world):
+    world.host(f"git init -q lib; cd lib; echo {DECOY} > key; git add .; git commit -qm key")
+    assert DECOY in world.inside("git -C lib show; git -C lib commit -q --allow-empty -m work")
+    said = world.run("! test -e lib", *world.policy(workspace={"hide": ["lib"]})).stderr
+    kept = world.sandbox() / "kept/withdrawn/lib/.git"
+    assert str(kept) in said and world.host(f"git --git-dir {kept} log -1 --format=%s") == "work\n"
+    assert DECOY in world.inside("git -C lib show")
+
+
 def test_hosts_configuration_and_hooks_stay_outside(world):
     write(world.project / ".git/hooks/pre-commit", f"#!/bin/sh\n#{DECOY}\nexit 1", 0o755)
     world.host(f"git remote add origin https://u:{DECOY}@origin.test/r; "
@@ -109,7 +127,8 @@ def test_no_configured_program_runs_outside(world, mode):
     trap = write(world.root / "trap", f"#!/bin/sh\ntouch {world.root}/ran; cat\n", 0o755)
     plant = (f"for k in core.fsmonitor filter.x.clean filter.x.smudge diff.external; do "
              f"git config $k {trap}; done; echo '* filter=x' > .git/info/attributes; "
-             f"for h in reference-transaction post-index-change; do ln -sf {trap} .git/hooks/$h; done")
+             f"for h in reference-transaction post-index-change; do ln -sf {trap} .git/hooks/$h; "
+             f"git config --add hook.a=b.event $h; done; git config hook.a=b.command {trap}")
     world.host(plant)
     config = world.read(".git/config")
     world.run(f"echo b > a.txt; git commit -qam work; {plant}; git config core.pager evil", *mode)

@@ -215,3 +215,30 @@ def test_persons_own_protected_files_can_be_committed(world):
     world.host("echo more >> .npmrc")
     run(world, "git commit -q --amend -m reworded")
     assert world.host("git log --format=%s; git branch") == "reworded\nfirst\n* main\n"
+
+
+def test_what_a_hook_or_a_protected_folder_links_to_is_protected(world):
+    world.host("mkdir -p tools/more .vscode .git/hooks; touch tools/{hook,tasks,far,plain};"
+               "ln -s ../../tools/hook .git/hooks/pre-push; ln -s ../../tools/new .git/hooks/post-merge;"
+               "ln -s ../tools/tasks .vscode/tasks.json; ln -s ../tools/more .vscode/more;"
+               "ln -s ../far tools/more/far; ln -s tools/plain ordinary")
+    said = run(world, "for name in hook tasks far plain; do echo x > tools/$name || :; done;"
+                      "git update-index --add --cacheinfo 100755,$(git hash-object -w a.txt),tools/hook;"
+                      "git commit -qm x; echo x > tools/new").stderr
+    assert world.host("grep -rl x tools") == "tools/plain\n"
+    assert "protected path tools/hook" in said and quarantined(world) == {"tools/new"}
+
+
+def test_link_in_place_of_a_protected_folder_is_not_carried(world):
+    add = "git update-index --add --cacheinfo 120000,$(printf src | git hash-object -w --stdin),"
+    assert "protected path .claude" in run(world, add + ".claude; git commit -qm x").stderr
+    run(world, f"{add}.cargo; {add}ordinary")
+    assert world.host("git ls-files .claude .cargo ordinary") == "ordinary\n"
+
+
+def test_project_itself_cannot_be_made_a_bare_repository(world):
+    world.host("rm -rf .git; echo own > config")
+    run(world, "mkdir objects refs; echo own >> config")
+    assert not quarantined(world)
+    run(world, "echo 'ref: refs/heads/main' > HEAD")
+    assert quarantined(world) == {"HEAD"} and world.read("config") == "own\nown\n"

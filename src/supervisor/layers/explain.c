@@ -196,7 +196,9 @@ static int find_protection(struct inquiry *inquiry, const char *inside, const ch
             return error_code(inquiry->err);
         }
         strings_extend(arena, &survey.protected, facts.git_paths.items);
+        protected_add_git_paths(arena, &list, &facts.git_paths);
     }
+    survey_add_targets(workspace, &survey, &list);
     *out_reason = NULL;
     for (const char *path = inside; *path; path = path_parent(arena, path)) {
         const struct protected_path *entry = protected_find(&list, span_of(path), false);
