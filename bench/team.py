@@ -18,6 +18,8 @@ RECORDS_A_SECOND = 20  # from each, in one call
 SYNC_SECONDS = 10
 DAY = 86400
 HISTORY_DAYS = 30
+PARTS = 8  # of the history: the first is sent, and the others are copies of it
+BLOCK = 8192  # records, as the server indexes them
 
 
 def show(title: str, value: float, unit: str = "", digits: int = 0) -> None:
@@ -36,15 +38,16 @@ def stored(machines: list[Machine]) -> int:
 
 
 async def fill(machines: list[Machine], count: int) -> None:
-    """Over 30 days. One call in twenty is up to a week late, as from a laptop that was offline, so
-    that no block's times are close together."""
+    """The history's first part. One call in twenty is up to a week late, as from a laptop that was
+    offline, so that no block's times are close together."""
     batch, senders, now = 100, 20, time.time()
-    calls = iter(range(count // batch))
+    calls = iter(range(0, count, batch))
 
     async def send(own: list[Machine]) -> None:
-        for machine, call in zip(itertools.cycle(own), calls):
-            late = random.uniform(0, 7 * DAY) if call % 20 == 0 else 0
-            await machine.forward(batch, now - HISTORY_DAYS * DAY * (1 - call * batch / count) - late)
+        for machine, first in zip(itertools.cycle(own), calls):
+            late = random.uniform(0, 7 * DAY) if first // batch % 20 == 0 else 0
+            await machine.forward(min(batch, count - first),
+                                  now - HISTORY_DAYS * DAY * (1 - first / count / PARTS) - late)
 
     began = time.perf_counter()
     await asyncio.gather(*(send(machines[n::senders]) for n in range(senders)))
@@ -55,6 +58,25 @@ async def fill(machines: list[Machine], count: int) -> None:
          sum(file.stat().st_size for file in machines[0].server.data.iterdir()) / count)
     for machine in machines:
         machine.close()
+
+
+def repeat(server: Server, blocks: int) -> None:
+    """Copies whole blocks to later numbers and times, with their index, which is relative to both."""
+    server.kill()
+    with contextlib.closing(sqlite3.connect(server.data / "team.db")) as database:
+        database.execute("PRAGMA journal_mode = OFF")
+        for part in range(1, PARTS):
+            ms, ids = part * HISTORY_DAYS * DAY * 1000 // PARTS, part * blocks * BLOCK
+            shifts = {"id": ids, "first_id": ids, "block": part * blocks,
+                      "time_ms": ms, "earliest_ms": ms, "latest_ms": ms}
+            for table, key, end in [("decisions", "id", blocks * BLOCK), ("decision_blocks", "block", blocks),
+                                    ("decision_terms", "block", blocks)]:
+                columns = ", ".join(f"{name} + {shifts[name]}" if name in shifts else name
+                                    for _, name, *_ in database.execute(f"PRAGMA table_info({table})"))
+                database.execute(f"INSERT INTO {table} SELECT {columns} FROM {table} WHERE {key} < {end}")
+        database.execute("UPDATE decision_counter SET next_id = ?", [PARTS * blocks * BLOCK])
+        database.commit()
+    server.start()
 
 
 async def keep_pace(machine: Machine, began: float, seconds: int, waits: list[float]) -> None:
@@ -126,12 +148,12 @@ def compare_with_sql(server: Server, answer: dict[str, list[dict[str, int]]]) ->
     assert counts == tuple(sum(bucket[key] for bucket in answer["buckets"]) for key in ("allow", "deny"))
 
 
-async def queries(admin: Client, machines: list[Machine]) -> None:
+async def queries(admin: Client, machines: list[Machine], copied: int) -> None:
     now = time.time()
     ranges = [{"since": "1h"}, {"since": "40d"},
               {"since": stamp(now - 29.5 * DAY), "until": stamp(now - 20 * DAY)}]
     mixes = [urlencode({**fields, **times}) for fields in filters(machines[0]) for times in ranges]
-    print(f"The console's queries on {stored(machines):,} records (each the median of 3)")
+    print(f"The console's queries on {copied + stored(machines):,} records (each the median of 3)")
     await time_queries(admin, "a page of 100", [f"/v1/decisions?{mix}" for mix in mixes])
     await time_queries(admin, "a chart", [f"/v1/decisions/series?{mix}" for mix in mixes])
     await time_queries(admin, "the other lists",
@@ -142,6 +164,7 @@ async def queries(admin: Client, machines: list[Machine]) -> None:
 
 async def crash(machines: list[Machine]) -> None:
     server, before, began = machines[0].server, stored(machines), time.perf_counter()
+    newest, = (await Client(server, server.admin).call("/v1/decisions?limit=1"))["records"]
     for machine in machines:
         machine.close()
     load = asyncio.gather(*(keep_pace(machine, began, 60, []) for machine in machines),
@@ -152,38 +175,39 @@ async def crash(machines: list[Machine]) -> None:
     assert all(isinstance(end, (OSError, EOFError)) for end in await load)
     server.start()
     with contextlib.closing(sqlite3.connect(server.data / "team.db")) as database:
-        kept = dict(database.execute("SELECT machine, COUNT(*) FROM decisions WHERE id > ? GROUP BY machine",
-                                     [before]))
+        kept, = database.execute("SELECT COUNT(*) FROM decisions WHERE id > ?", [newest["id"]]).fetchone()
         streams = dict(database.execute("SELECT machine, next FROM streams"))
     lost = sum(max(machine.acknowledged - streams[machine.id], 0) for machine in machines)
     print("kill -9 under that load")
     show("records acknowledged just before it", stored(machines) - before)
     show("of those, lost", lost)
-    assert lost == 0 and before + sum(kept.values()) == sum(streams.values())
+    assert lost == 0 and before + kept == sum(streams.values())
 
 
-async def measure(history: int, seconds: int) -> None:
+async def measure(blocks: int, seconds: int) -> None:
     server = Server()
     try:
         admin = Client(server, server.admin)
         machines = await enrol(server, admin)
-        await fill(machines, history)
+        sent = blocks * BLOCK - 1  # numbers start at 1
+        await fill(machines, sent)
+        repeat(server, blocks)
         await steady(machines, seconds, None)
         await steady(machines, seconds // 2, Client(server, server.admin))
-        await queries(Client(server, server.admin), machines)
+        await queries(Client(server, server.admin), machines, (PARTS - 1) * sent)
         await crash(machines)
     finally:
         server.kill()
         shutil.rmtree(server.data)
 
 
-def sized(history: int, seconds: int) -> Callable[[], None]:
+def sized(blocks: int, seconds: int) -> Callable[[], None]:
     def run() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-        asyncio.run(measure(history, seconds))
+        asyncio.run(measure(blocks, seconds))
 
     return run
 
 
-team = sized(10_000_000, 20)
-team_small = sized(600_000, 6)
+team = sized(153, 20)  # 10 million records
+team_small = sized(10, 6)
