@@ -76,7 +76,9 @@ struct block_index {
 };
 
 int64_t index_next_id(struct db *db);
-struct block_index index_build(struct arena *arena, struct db *db, int64_t block);
+/* With a `filter`, it has only the terms that a search with that one can ask for. */
+struct block_index index_build(struct arena *arena, struct db *db, int64_t block,
+                               const struct filter *filter);
 void index_seal(struct db *db, int64_t block);
 /* Returns whether it was sealed. */
 bool index_drop(struct db *db, int64_t block);

@@ -19,6 +19,7 @@ struct postings {
 
 struct builder {
     struct arena *arena;
+    const struct filter *filter;
     struct block block;
     struct postings fields[FILTER_FIELDS];
     struct postings refusals;
@@ -56,11 +57,14 @@ static void take_record(void *context, const struct db_row *row)
     int64_t id = row->values[FILTER_FIELDS].integer;
     int64_t time_ms = row->values[FILTER_FIELDS + 1].integer;
     uint16_t place = (uint16_t)((uint64_t)id % BLOCK_RECORDS);
-    for (size_t i = 0; i < FILTER_FIELDS; i++) {
-        post(builder->arena, &builder->fields[i],
-             i == FILTER_ACTION ? span_of(allowed ? "allow" : "deny") : row->values[i].bytes,
-             place);
+    const struct filter *filter = builder->filter;
+    for (size_t i = 0; i < FILTER_ACTION; i++) {
+        if (!filter || (filter->values[i] && span_is(row->values[i].bytes, filter->values[i]))) {
+            post(builder->arena, &builder->fields[i], row->values[i].bytes, place);
+        }
     }
+    post(builder->arena, &builder->fields[FILTER_ACTION], span_of(allowed ? "allow" : "deny"),
+         place);
     if (!allowed) {
         post(builder->arena, &builder->refusals, row->values[FILTER_HOST].bytes, place);
     }
@@ -153,12 +157,14 @@ static void add_term(struct arena *arena, struct block_index *index, const char 
     buf_truncate(data, 0);
 }
 
-struct block_index index_build(struct arena *arena, struct db *db, int64_t block)
+struct block_index index_build(struct arena *arena, struct db *db, int64_t block,
+                               const struct filter *filter)
 {
     AUTO_ARENA struct arena scratch = {0};
     AUTO_BUF struct buf data = {0};
     struct builder *builder = arena_alloc(&scratch, sizeof *builder);
     builder->arena = &scratch;
+    builder->filter = filter;
     builder->block = (struct block){block, .earliest_ms = INT64_MAX};
     db_each(db, "SELECT " COLUMNS " FROM decisions WHERE id >= $1 AND id < $2 ORDER BY id",
             ARGS(INT(block * BLOCK_RECORDS), INT((block + 1) * BLOCK_RECORDS)), take_record,
@@ -185,7 +191,7 @@ struct block_index index_build(struct arena *arena, struct db *db, int64_t block
 void index_seal(struct db *db, int64_t block)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct block_index index = index_build(&arena, db, block);
+    struct block_index index = index_build(&arena, db, block, NULL);
     LIST_OF(struct db_value) values = {0};
     strings_sort(&index.names);
     list_each (name, index.names) {

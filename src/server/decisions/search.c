@@ -145,7 +145,7 @@ static bool search_unsealed(struct search *search, int64_t block)
     if (search->filter->end_id <= block * BLOCK_RECORDS) {
         return true;
     }
-    struct block_index index = index_build(&arena, search->chunk.db, block);
+    struct block_index index = index_build(&arena, search->chunk.db, block, search->filter);
     search->chunk.unsealed = &index.terms;
     search->chunk.blocks[0] = index.block;
     search->chunk.len = index.block.first_id ? 1 : 0;
