@@ -10,7 +10,9 @@ from selenium.webdriver.common.action_chains import ActionChains
 from world import wait_until
 
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-         "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage",
+         "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--disable-extensions",
+         "--force-prefers-reduced-motion", "--disable-smooth-scrolling",
+         "--disable-features=SpareRendererForSitePerProcess,BackForwardCache,WebUIOmniboxPopup",
          *(["--no-sandbox"] if os.geteuid() == 0 else [])]
 
 
@@ -70,12 +72,18 @@ class Browser:
     def press(self, keys):
         ActionChains(self.driver, duration=0).send_keys(keys).perform()
 
+    def paste(self, selector, text):
+        """And presses Enter. Typing would have the page drawn anew for each letter."""
+        field = self.find(selector)
+        self.driver.execute_script("arguments[0].value = arguments[1]", field, text)
+        field.send_keys("\n")
+
     def go(self, page):
         self.value(f"location.hash = {json.dumps('#/' + page)}")
 
     def sign_in(self, client):
         self.driver.get(client.server.url)
-        self.find("#token").send_keys(client.token + "\n")
+        self.paste("#token", client.token)
         self.wait("#page h1")
 
     def complaints(self):

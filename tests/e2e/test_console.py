@@ -88,7 +88,7 @@ def test_signing_in_and_being_signed_out(team, browser):
     browser.driver.get(team.url)
     for token, words in ("wrong", "unknown or revoked"), (team.new_token("machine").token,
                                                           "a machine's token"):
-        browser.find("#token").send_keys(token + "\n")
+        browser.paste("#token", token)
         browser.wait("#sign-in-error", words)
     browser.sign_in(approver)
     browser.driver.refresh()

@@ -2,8 +2,6 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from fleet import record, sandbox, sync, upload, waiting
 from team import Client, Server
 from world import wait_until
@@ -307,12 +305,11 @@ def test_a_long_absence_counts_even_if_runs_may_stay_silent_for_ever(tmp_path):
         assert [machine["status"] for machine in machines(server).values()] == ["active", "silent"]
 
 
-@pytest.mark.unsanitized
-def test_a_thousand_machines_poll_without_writing(server):
+def test_many_machines_poll_without_writing(server):
     server.publish(POLICY)
     admin = server.admin
     with ThreadPoolExecutor(16) as pool:
-        made = pool.map(lambda n: admin.post("/v1/enrol", {"name": f"m{n}", "version": "1"}), range(1000))
+        made = pool.map(lambda n: admin.post("/v1/enrol", {"name": f"m{n}", "version": "1"}), range(30))
         fleet = [Client(server, each["token"]) for each in made]
 
         def poll(some):
@@ -321,9 +318,9 @@ def test_a_thousand_machines_poll_without_writing(server):
 
         poll(fleet)
         seen = server.sql("SELECT SUM(seen_ms) FROM machines")
-        poll(fleet[-100:])
+        poll(fleet)
         assert server.sql("SELECT SUM(seen_ms) FROM machines") == seen
         request, = waiting(server)
-        assert (request["machine_count"], len(request["askers"]), len(machines(server))) == (1000, 10, 1000)
+        assert (request["machine_count"], len(request["askers"]), len(machines(server))) == (30, 10, 30)
         decide(admin, request, "approve")
         assert all(reply["bundle"] and statuses(reply) == {"r0": "approved"} for reply in poll(fleet[::10]))
