@@ -9,6 +9,8 @@ from selenium.webdriver.common.action_chains import ActionChains
 
 from world import wait_until
 
+# The first has no windows, tabs or menus to draw, and so is the quickest.
+PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser"]
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
          "--disable-component-update", "--disable-sync", "--disable-dev-shm-usage", "--disable-extensions",
          "--force-prefers-reduced-motion", "--disable-smooth-scrolling",
@@ -19,7 +21,7 @@ FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
 class Browser:
     def __init__(self):
         options = webdriver.ChromeOptions()
-        options.binary_location = shutil.which("chromium") or shutil.which("chromium-browser")
+        options.binary_location = next(filter(None, map(shutil.which, PROGRAMS)))
         options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
         for flag in FLAGS:
             options.add_argument(flag)
