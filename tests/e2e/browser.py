@@ -2,8 +2,10 @@
 import json
 import os
 import shutil
+from contextlib import suppress
 
 from selenium import webdriver
+from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.action_chains import ActionChains
 
@@ -69,7 +71,12 @@ class Browser:
         ActionChains(self.driver, duration=0).move_to_element(self.find(selector, text)).perform()
 
     def click(self, selector, text=""):
-        self.find(selector, text).click()
+        def clicked():
+            with suppress(StaleElementReferenceException):  # the page has just drawn it anew
+                self.find(selector, text).click()
+                return True
+
+        wait_until(clicked)
 
     def press(self, keys):
         ActionChains(self.driver, duration=0).send_keys(keys).perform()

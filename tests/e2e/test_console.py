@@ -187,6 +187,7 @@ def test_refusals_are_charted_and_filtered(team, browser):
     browser.wait(".chip", count=0)
     browser.find(".plot").send_keys(Keys.HOME, Keys.ENTER)
     browser.click(".empty a", "Remove the filters")
+    browser.wait(".records tbody tr", count=50)
     browser.click(".tabs a", "7 days")
     browser.wait(".total", "62")
     browser.press("/API.example.com\n")
