@@ -74,7 +74,11 @@ int home_seed_agent(int home_fd, const struct agent *agent, const char *project_
         }
         int r = seed_json(home_fd, file, project_inside);
         if (r < 0) {
-            return error_cause(err, r, "cannot write %s in the agent's home", file->name);
+            error_fill(err, r, true, "cannot write %s in the agent's home", file->name);
+            return *err->remedy
+                       ? r
+                       : error_remedy(err, "an earlier run left something in its way; use "
+                                           "another --name, or `ringfort rm` this sandbox");
         }
     }
     return 0;
