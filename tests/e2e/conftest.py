@@ -17,10 +17,6 @@ from team import cluster, database, server  # noqa: E402, F401
 from world import World  # noqa: E402
 
 
-def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="run the tests of faults at their full size")
-
-
 @pytest.fixture
 def long(request):
     return request.config.getoption("--long")

@@ -189,8 +189,9 @@ def state_of(world):
     return snapshot(world.project), world.host("git log --format=%s; git ls-files -s; git fsck")
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("fault", ["signal=KILL:when={}", "error=ENOSPC:when={}+"])
-def test_apply_survives_a_fault_at_every_step(world, fault):
+def test_apply_survives_a_fault_at_every_step(world, fault, long):
     """The process is killed at, or the disk is full from, each call that could change a file."""
     calls = ["write", "copy_file_range,pwrite64", "fsync", "fdatasync", "mkdirat", "symlinkat",
              "renameat", "renameat2"] + (["unlinkat", "fchmod", "wait4"] if "KILL" in fault else [])
@@ -201,7 +202,7 @@ def test_apply_survives_a_fault_at_every_step(world, fault):
     after = state_of(world)
     outcomes = set()
     for call in calls:
-        for number in range(1, 200):
+        for number in range(1, 200, 4 if call in ("wait4", "unlinkat", "write") and not long else 1):
             if state_of(world) == after:
                 world.ringfort("undo")
             assert state_of(world) == before

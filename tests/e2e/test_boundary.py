@@ -95,6 +95,7 @@ def test_bad_boundary_is_never_passed_over(world):
     assert "boundary" in world.run("true", status=125).stderr
 
 
+@pytest.mark.unsanitized
 def test_past_the_budget_nothing_runs(world):
     def routes(count, *ends):
         return rule(allow=[f"GET /**/a{n}/**/b{n}{end}" for n in range(count) for end in ends])

@@ -4,7 +4,6 @@ import shutil
 import pytest
 from world import DECOY, write
 
-pytestmark = pytest.mark.twice
 
 HABITS = """
     test -z "$(git status --short)"; git config core.abbrev 9

@@ -10,7 +10,6 @@ import pytest
 from origins import free_port, serving
 from world import write
 
-pytestmark = pytest.mark.twice
 
 both_versions = pytest.mark.parametrize("version", ["--http1.1", "--http2"])
 

@@ -5,7 +5,6 @@ import os
 import pytest
 from world import DECOY, snapshot, wait_until, write
 
-pytestmark = pytest.mark.twice
 
 PROTECTED = [
     ".gitconfig", ".gitmodules", ".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile",

@@ -37,6 +37,9 @@ def fetch(machine, authority):
 
 
 def verdict(machine, flags=""):
+    """Its programs are read first, since verify's time limits run while a busy host serves files."""
+    machine.call("""cat /opt/ringfort/libexec/ringfort/ringfort-probe /usr/bin/git >/dev/null
+        git init -q /tmp/warm; rm -r /tmp/warm""")
     done = machine.call(f"ringfort verify {flags} --json /tmp/report >&2; cat /tmp/report")
     return json.loads(done.stdout)["verdict"]
 

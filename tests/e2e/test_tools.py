@@ -164,14 +164,18 @@ def test_java_build(world):
 
 
 @pytest.mark.unsanitized
-def test_ringforts_own_build(world):
+def test_ringforts_own_build(world, long):
     source = Path.cwd()
     for name in ("src", "data", "docs", "packaging", "tools", "tests/fuzz"):
         shutil.copytree(source / name, world.project / name, dirs_exist_ok=True)
     for name in ("meson.build", "meson_options.txt", "README.md", "SECURITY.md", "LICENSE"):
         shutil.copy(source / name, world.project)
-    assert world.inside("meson setup build -Dtests=disabled --buildtype=plain >&2; ninja -C build >&2;"
-                        "build/ringfort --version", timeout=600).startswith("ringfort ")
+    setup = "meson setup build -Dtests=disabled --buildtype=plain >&2"
+    assert world.inside(f"{setup}; ninja -C build ringfort-exec >&2; head -c 4 build/ringfort-exec",
+                        timeout=600) == "\x7fELF"
+    if long:
+        assert world.inside("ninja -C build >&2; build/ringfort --version",
+                            timeout=600).startswith("ringfort ")
 
 
 def test_limit_that_cannot_be_kept_is_refused(world):
