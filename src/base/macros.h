@@ -18,6 +18,18 @@
 #define KIB ((size_t)1024)
 #define MIB (KIB * KIB)
 
+/* Those of <sys/param.h> evaluate the winning argument twice. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)
+#define PICK(a, beats, b, unique) PICK_AS(a, beats, b, unique)
+#define PICK_AS(a, beats, b, n)                                      \
+    ({                                                               \
+        __typeof__(1 ? (a) : (b)) first_##n = (a), second_##n = (b); \
+        first_##n beats second_##n ? first_##n : second_##n;         \
+    })
+
 /* Closes *fd if it is open, marks it closed, and leaves errno alone. */
 static inline void fd_close(int *fd)
 {
