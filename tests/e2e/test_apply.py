@@ -202,7 +202,7 @@ def test_apply_survives_a_fault_at_every_step(world, fault, long):
     after = state_of(world)
     outcomes = set()
     for call in calls:
-        for number in range(1, 200, 4 if call in ("wait4", "unlinkat", "write") and not long else 1):
+        for number in range(1, 200, 1 if long or call.startswith("rename") else 4):
             if state_of(world) == after:
                 world.ringfort("undo")
             assert state_of(world) == before

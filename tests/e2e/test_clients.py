@@ -124,6 +124,7 @@ def certificates(text):
     return {block.split("-----END")[0] for block in text.split("-----BEGIN CERTIFICATE-----")[1:]}
 
 
+@pytest.mark.unsanitized  # the other build's tests have few roots
 def test_bundles_hold_the_systems_roots_and_the_persons_but_no_key(world, authority):
     system = certificates(Path(ssl.get_default_verify_paths().openssl_cafile).read_text())
     own = authority.certificate.read_text()

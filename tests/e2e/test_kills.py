@@ -78,6 +78,7 @@ def strike(argv, world, victim, delay):
     return hit, run.returncode, out.split(), said
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize("mode", ["copy", "in-place"])
 def test_random_kills(world, origin, adopted, long, mode):
     chance = random.Random(f"{mode} {long}")
