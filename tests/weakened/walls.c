@@ -79,7 +79,8 @@ pid_t weak_setsid(void)
 int weak_landlock_allow(const struct landlock *ruleset, int path_fd, enum file_rights rights)
 {
     struct stat st;
-    return is_off("mounts") && fstat(path_fd, &st) == 0 && st.st_dev == exposed.st_dev && st.st_ino == exposed.st_ino
+    return is_off("mounts") && fstat(path_fd, &st) == 0 && st.st_dev == exposed.st_dev &&
+                   st.st_ino == exposed.st_ino
                ? 0
                : real_landlock_allow(ruleset, path_fd, rights);
 }
