@@ -40,8 +40,8 @@ def world(authority):
 
 @pytest.fixture
 def origin(authority):
-    with Origin("192.0.2.1", tls=authority.context()) as server:
-        yield server
+    with Origin("192.0.2.1", tls=authority.context()) as made:
+        yield made
 
 
 @pytest.fixture
