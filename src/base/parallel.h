@@ -1,7 +1,9 @@
-/* Spreads file work over the processors. */
+/* Spreads work over the processors. */
 #pragma once
 
 #include "base/macros.h"
+
+#include <sys/types.h>
 
 #define PARALLEL_FILES ((size_t)256) /* a good run length for work on single files */
 
@@ -11,3 +13,7 @@
 MUST_CHECK int parallel_for(size_t count, size_t run_length,
                             int (*work)(void *context, size_t first, size_t end),
                             void (*between)(void *context, size_t done), void *context);
+
+/* Has a new child begin on another processor than ours. It stays free to run on any, provided that
+ * it starts nothing until this returns. */
+void parallel_send_away(pid_t child);

@@ -3,6 +3,7 @@
 
 #include "base/fs.h"
 #include "base/message.h"
+#include "base/parallel.h"
 #include "base/process.h"
 #include "sandbox/host.h"
 #include "sandbox/mounts.h"
@@ -81,6 +82,7 @@ static int start_init(struct sandbox *sandbox, const struct sandbox_spec *spec, 
         return host_explain(err);
     }
     sandbox->init = r;
+    parallel_send_away(sandbox->init);
     struct identity outside = {geteuid(), getegid()};
     sandbox->user = init_user(spec);
     r = idmap_write(sandbox->init, sandbox->user, sandbox->stands_in ? sandbox->stand_in : outside,

@@ -213,3 +213,10 @@ def test_doctor_tries_each_layer(world):
         assert re.search(rf"^ok +{layer} ", report, re.MULTILINE)
     older = world.ringfort("doctor", env={"RINGFORT_LANDLOCK_ABI": "2"}).stdout
     assert re.search(r"^note +host sockets", older, re.MULTILINE)
+
+
+def test_command_has_the_processors_that_we_have(world):
+    show = "grep Cpus_allowed_list /proc/self/status"
+    assert world.inside(show) == world.host(show)
+    one = min(os.sched_getaffinity(0))
+    assert world.host(f"taskset -c {one} ringfort run -- {show}").split()[-1] == str(one)
