@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #ifdef __SANITIZE_ADDRESS__
 /* One allocation for each object, so that the sanitizer sees every edge. */
@@ -10,6 +11,7 @@
 #else
 #define BLOCK_BYTES (16 * KIB)
 #endif
+#define LARGE_BYTES (256 * KIB)
 
 struct arena_block {
     struct arena_block *next;
@@ -72,9 +74,21 @@ static char *arena_take(struct arena *arena, size_t size, size_t alignment)
     return block->bytes + at;
 }
 
+/* Fresh pages are zero already, and cost less when they are asked for at once than one by one. */
+static void *alloc_large(struct arena *arena, size_t size)
+{
+    struct arena_block *block = mem_zeroed(sizeof *block + size);
+    size_t into_page = (uintptr_t)block % (size_t)getpagesize();
+    best_effort(madvise((char *)block - into_page, size + into_page, MADV_POPULATE_WRITE));
+    *block = (struct arena_block){.next = arena->head, .used = size, .size = size};
+    arena->head = block;
+    return block->bytes;
+}
+
 void *arena_alloc(struct arena *arena, size_t size)
 {
-    return memset(arena_take(arena, size, _Alignof(max_align_t)), 0, size);
+    return size >= LARGE_BYTES ? alloc_large(arena, size)
+                               : memset(arena_take(arena, size, _Alignof(max_align_t)), 0, size);
 }
 
 char *arena_strndup(struct arena *arena, const char *text, size_t len)

@@ -75,3 +75,10 @@ void map_put_parents(struct arena *arena, struct map *map, const char *path)
         map_put(arena, map, parent, path);
     }
 }
+
+void map_prefetch(const struct map *map, struct span key)
+{
+    if (map->cap > 0) {
+        __builtin_prefetch(&map->slots[hash_of(key) & (map->cap - 1)], 1);
+    }
+}

@@ -17,3 +17,5 @@ void map_put(struct arena *arena, struct map *map, struct span key, const void *
 void *map_get(const struct map *map, struct span key);
 /* Adds every folder above the relative `path`, with `path` as the value. */
 void map_put_parents(struct arena *arena, struct map *map, const char *path);
+/* A hint that `key` is put a few keys from now. A large table is mostly waiting for memory. */
+void map_prefetch(const struct map *map, struct span key);

@@ -7,6 +7,7 @@ base_sources = files(
   'json.c',
   'lockdown.c',
   'map.c',
+  'mapping.c',
   'message.c',
   'parallel.c',
   'path.c',

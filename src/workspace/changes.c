@@ -118,21 +118,16 @@ int changes_find(struct manifest *manifest, struct changes *out_changes,
             return error_cause(err, r, "cannot read %s in the copy", file->path);
         }
         bool known = file->entry && !file->entry->facts.included;
-        if (known) {
-            file->entry->seen = true;
-        }
         if (r > 0) {
             list_add(arena, changes,
                      {file->path, known ? file->entry->facts.mode : 0, .new_mode = file->mode});
         }
     }
-    list_each (item, manifest->entries) {
-        struct entry *entry = *item;
-        if (entry->facts.mode && !entry->facts.included && !entry->seen &&
-            is_gone(manifest, entry)) {
+    list_each (item, scan.missing) {
+        const struct entry *entry = *item;
+        if (!entry->facts.included && is_gone(manifest, entry)) {
             list_add(arena, changes, {entry->path, .old_mode = entry->facts.mode});
         }
-        entry->seen = false;
     }
     list_sort(changes, compare_changes);
     if (drop_unsettled(manifest->workspace, &changes, err) < 0 ||

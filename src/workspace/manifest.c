@@ -6,6 +6,7 @@
 #include "workspace/manifest.h"
 
 #include "base/clock.h"
+#include "base/mapping.h"
 #include "base/path.h"
 
 #include <inttypes.h>
@@ -53,7 +54,7 @@ void manifest_clear(struct manifest *manifest)
     if (manifest->workspace) {
         fd_close(&manifest->work_fd);
         fd_close(&manifest->baseline_fd);
-        buf_clear(&manifest->file);
+        mapping_clear(&manifest->file);
     }
 }
 
@@ -71,24 +72,25 @@ struct entry *manifest_find_after(const struct manifest *manifest, const struct 
                                                                    : manifest_find(manifest, path);
 }
 
-static struct entry *add_entry(struct manifest *manifest, const char *path)
+static void append_entry(struct manifest *manifest, struct entry *entry, const char *path)
 {
-    struct arena *arena = manifest->workspace->arena;
-    struct entry *entry = arena_alloc(arena, sizeof *entry);
     entry->path = path;
     if (manifest->entries.len > 0) {
         manifest->entries.items[manifest->entries.len - 1]->next = entry;
     }
-    list_add(arena, manifest->entries, entry);
-    map_put(arena, &manifest->by_path, span_of(path), entry);
-    return entry;
+    list_add(manifest->workspace->arena, manifest->entries, entry);
 }
 
 struct entry *manifest_entry(struct manifest *manifest, const char *path)
 {
     struct entry *entry = map_get(&manifest->by_path, span_of(path));
     manifest->dirty = true;
-    return entry ? entry : add_entry(manifest, path);
+    if (!entry) {
+        entry = arena_alloc(manifest->workspace->arena, sizeof *entry);
+        append_entry(manifest, entry, path);
+        map_put(manifest->workspace->arena, &manifest->by_path, span_of(path), entry);
+    }
+    return entry;
 }
 
 struct content manifest_content(const struct manifest *manifest, const struct entry *entry)
@@ -155,13 +157,27 @@ int manifest_start(struct manifest *manifest, struct workspace *workspace, const
     return r < 0 ? error_cause(err, r, "cannot write to %s", workspace->path) : 0;
 }
 
+static void index_entries(struct manifest *manifest)
+{
+    const size_t ahead = 16;
+    struct arena *arena = manifest->workspace->arena;
+    struct entry *const *entries = manifest->entries.items;
+    map_reserve(arena, &manifest->by_path, manifest->entries.len);
+    for (size_t i = 0; i < manifest->entries.len; i++) {
+        if (i + ahead < manifest->entries.len) {
+            map_prefetch(&manifest->by_path, span_of(entries[i + ahead]->path));
+        }
+        map_put(arena, &manifest->by_path, span_of(entries[i]->path), entries[i]);
+    }
+}
+
 static int read_entries(struct manifest *manifest, struct reader *in, json_int_t count)
 {
     struct arena *arena = manifest->workspace->arena;
     size_t most = MIN((size_t)count, reader_left(in) / sizeof(struct entry_facts));
     struct span last_folder = {"", 0};
-    map_reserve(arena, &manifest->by_path, most);
     list_reserve(arena, manifest->entries, most);
+    struct entry *unused = arena_alloc(arena, most * sizeof *unused);
     for (; count > 0; count--) {
         struct entry_facts facts;
         const char *path;
@@ -171,13 +187,15 @@ static int read_entries(struct manifest *manifest, struct reader *in, json_int_t
              facts.size > manifest->baseline_end - facts.offset)) {
             return -EBADMSG;
         }
-        add_entry(manifest, path)->facts = facts;
+        unused->facts = facts;
+        append_entry(manifest, unused++, path);
         struct span folder = {path, (size_t)(path_name(path) - path)};
         if (!facts.included && !span_equal(folder, last_folder)) {
             map_put_parents(arena, &manifest->folders, path);
             last_folder = folder;
         }
     }
+    index_entries(manifest);
     return reader_left(in) > 0 ? -EBADMSG : 0;
 }
 
@@ -185,8 +203,8 @@ static int read_manifest(struct manifest *manifest, bool configured)
 {
     struct workspace *workspace = manifest->workspace;
     struct arena *arena = workspace->arena;
-    int r = read_file_beneath(workspace->fd, MANIFEST_FILE, MANIFEST_BYTES_MAX, &manifest->file);
-    struct reader in = reader_of(buf_span(&manifest->file));
+    int r = mapping_open(workspace->fd, MANIFEST_FILE, MANIFEST_BYTES_MAX, &manifest->file);
+    struct reader in = reader_of(manifest->file);
     struct span line = {0};
     AUTO_JSON json_t *header = NULL;
     if (r == 0) {

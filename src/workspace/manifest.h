@@ -33,12 +33,12 @@ struct entry {
     struct entry_facts facts;
     struct entry *next;  /* in the order in which they were first found */
     uint32_t copy_inode; /* if this process copied the file, and the host's held still meanwhile */
-    bool seen;           /* a mark for whoever goes through a scan; false in between */
+    bool seen;           /* a mark of a scan; false in between */
 };
 
 struct manifest {
     struct workspace *workspace;
-    struct buf file; /* the paths point into it */
+    struct span file; /* mapped; the paths point into it */
     LIST_OF(struct entry *) entries;
     struct map by_path;
     struct map folders; /* those that hold an entry that is not `included` */

@@ -10,6 +10,7 @@ workspace_sources = files(
   'hostrepo.c',
   'ignore.c',
   'index.c',
+  'index_names.c',
   'inplace.c',
   'manifest.c',
   'mirror.c',

@@ -147,15 +147,11 @@ static void plan(struct copier *copier, const struct scan *host, const struct ma
                  bool clean, struct unsettled *out_paths)
 {
     struct manifest *manifest = copier->manifest;
-    size_t known = manifest->entries.len;
     if (copier->first) {
         map_reserve(manifest->workspace->arena, &manifest->by_path, host->files.len);
         list_reserve(manifest->workspace->arena, copier->tasks, host->files.len);
     }
     list_each (file, host->files) {
-        if (file->entry && S_ISDIR(file->entry->facts.mode) == S_ISDIR(file->mode)) {
-            file->entry->seen = true;
-        }
         if (!map_get(pending, span_of(file->path)) && needs_copying(manifest, file) &&
             !(clean && was_edited_by_hand(manifest, file))) {
             copier_add(copier, file->path, file->included);
@@ -164,12 +160,10 @@ static void plan(struct copier *copier, const struct scan *host, const struct ma
             }
         }
     }
-    for (size_t i = 0; i < known; i++) {
-        struct entry *entry = manifest->entries.items[i];
-        if (entry->facts.mode && !entry->seen && !map_get(pending, span_of(entry->path))) {
-            strings_add(manifest->workspace->arena, &out_paths->withdrawn, entry->path);
+    list_each (entry, host->missing) {
+        if (!map_get(pending, span_of((*entry)->path))) {
+            strings_add(manifest->workspace->arena, &out_paths->withdrawn, (*entry)->path);
         }
-        entry->seen = false;
     }
 }
 
@@ -280,8 +274,8 @@ void refresh_mark_clean(const struct workspace *workspace)
     best_effort(mknodat(workspace->fd, CLEAN_MARK, S_IFREG | 0600, 0));
 }
 
-int refresh_copy(struct manifest *manifest, bool first, struct tracked *tracked,
-                 struct changes *out_pending, struct error *err)
+int refresh_copy(struct manifest *manifest, bool first, struct changes *out_pending,
+                 struct error *err)
 {
     struct workspace *workspace = manifest->workspace;
     struct copier copier = {.manifest = manifest, .first = first, .into_copy = true};
@@ -290,7 +284,7 @@ int refresh_copy(struct manifest *manifest, bool first, struct tracked *tracked,
     struct scan host;
     bool clean = unlinkat(workspace->fd, CLEAN_MARK, 0) == 0;
     if ((!copier.first && !clean && find_pending(manifest, &pending, &pending_paths, err) < 0) ||
-        scan_host(manifest, tracked, &host, err) < 0 ||
+        scan_host(manifest, &host, err) < 0 ||
         withdraw_repositories(manifest, &host.repositories, err) < 0) {
         return error_code(err);
     }

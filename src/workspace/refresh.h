@@ -2,16 +2,15 @@
 #pragma once
 
 #include "workspace/changes.h"
-#include "workspace/tracked.h"
 
 /* Opens `manifest`, or starts one and returns 1 if there is no copy yet. The workspace is
  * configured and locked. */
 MUST_CHECK int refresh_open(struct workspace *workspace, struct manifest *manifest,
                             struct error *err);
 /* Makes the copy if it is the `first`. `manifest` is saved, and `out_pending` gets the work that is
- * still unapplied. `tracked` is as scan_host takes it. */
-MUST_CHECK int refresh_copy(struct manifest *manifest, bool first, struct tracked *tracked,
-                            struct changes *out_pending, struct error *err);
+ * still unapplied. */
+MUST_CHECK int refresh_copy(struct manifest *manifest, bool first, struct changes *out_pending,
+                            struct error *err);
 
 /* Notes that a run has ended with no change, which spares the next refresh looking again. */
 void refresh_mark_clean(const struct workspace *workspace);

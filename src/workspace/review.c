@@ -310,12 +310,8 @@ static int prepare_repository(struct review *review, const struct repository *re
 
 int review_prepare_copy(struct workspace *workspace, struct review *review, struct error *err)
 {
-    AUTO_TRACKED struct tracked tracked = {0};
     struct repository top;
     bool has_top = repository_locate(workspace->arena, &workspace->project, "", &top) == 0;
-    if (has_top) {
-        tracked_start(&tracked, workspace, &top);
-    }
     int first = refresh_open(workspace, &review->manifest, err);
     if (first < 0) {
         return first;
@@ -326,7 +322,7 @@ int review_prepare_copy(struct workspace *workspace, struct review *review, stru
     bool early = first && workspace->git != GIT_NONE && has_top;
     if ((early && (mirror_open(workspace, &top, false, &mirror, err) < 0 ||
                    mirror_start(&mirror, &draft, err) < 0)) ||
-        refresh_copy(&review->manifest, first, &tracked, &review->changes, err) < 0) {
+        refresh_copy(&review->manifest, first, &review->changes, err) < 0) {
         return error_code(err);
     }
     mirror.manifest = &review->manifest;

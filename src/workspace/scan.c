@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/path.h"
 #include "workspace/ignore.h"
+#include "workspace/tracked.h"
 
 #include <limits.h>
 
@@ -15,7 +16,7 @@ enum region {
     REGION_INCLUDED,
 };
 
-#define FOLDERS_PER_RUN 16
+#define FOLDERS_PER_RUN 8
 
 struct item {
     struct found found;
@@ -30,6 +31,7 @@ struct folder {
     int result;
     bool is_empty;
     bool has_git;
+    size_t untouched_count;
     LIST_OF(struct item) items; /* in `brief` */
     struct arena lasting;       /* of the first in a run: the new paths of the whole run */
     struct arena brief;
@@ -53,6 +55,7 @@ struct scanner {
     struct folders next;
     struct ignore_queries waiting;
     LIST_OF(struct item) waiting_items; /* one for each query */
+    size_t untouched_count;
     struct scan scan;
 };
 
@@ -70,6 +73,13 @@ static bool is_known(const struct scanner *scanner, const struct tracked *tracke
     }
     return (item->found.entry && !item->found.entry->facts.included) ||
            (item->is_folder && map_get(&scanner->manifest->folders, span_of(item->found.path)));
+}
+
+static bool is_untouched(const struct scanner *scanner, const struct found *file)
+{
+    const struct entry_facts *facts = file->entry ? &file->entry->facts : NULL;
+    return facts && !facts->included && facts->mode == file->mode && !S_ISDIR(file->mode) &&
+           stamp_equal(scanner->on_host ? facts->host : facts->copy, file->stamp);
 }
 
 static bool leads_to_included(const struct scanner *scanner, const char *folder)
@@ -119,7 +129,9 @@ static int read_folder(const struct scanner *scanner, struct folder *folder, str
     const struct entry *previous = NULL;
     struct tracked tracked = tracked_within(&arena, scanner->tracked, folder->path);
     folder->is_empty = listing.len == 0;
-    list_reserve(&keeper->brief, folder->items, listing.len);
+    if (!scanner->compares) {
+        list_reserve(&keeper->brief, folder->items, listing.len);
+    }
     AUTO_BUF struct buf name = {0};
     buf_add_text(&name, folder->path);
     buf_add_text(&name, name.len ? "/" : "");
@@ -148,7 +160,12 @@ static int read_folder(const struct scanner *scanner, struct folder *folder, str
             item.found.entry ? item.found.entry->path : arena_strdup(&keeper->lasting, path);
         previous = item.found.entry ? item.found.entry : previous;
         item.known = is_known(scanner, &tracked, &item);
-        list_add(&keeper->brief, folder->items, item);
+        if (item.known && folder->region == REGION_JUDGED && is_untouched(scanner, &item.found)) {
+            item.found.entry->seen = true;
+            folder->untouched_count++;
+        } else {
+            list_add(&keeper->brief, folder->items, item);
+        }
     }
     return r;
 }
@@ -168,8 +185,13 @@ static void add_file(struct scanner *scanner, struct found file, enum region reg
     file.included = region == REGION_INCLUDED;
     if (!S_ISREG(file.mode) && !S_ISLNK(file.mode) && !S_ISDIR(file.mode)) {
         skip(scanner, file.path, "a socket, FIFO or device");
-    } else {
-        list_add(scanner->workspace->arena, scanner->scan.files, file);
+        return;
+    }
+    list_add(scanner->workspace->arena, scanner->scan.files, file);
+    /* Where the host has a folder for a file, or the reverse, the old one has to go first. */
+    if (file.entry &&
+        (!scanner->on_host || S_ISDIR(file.entry->facts.mode) == S_ISDIR(file.mode))) {
+        file.entry->seen = true;
     }
 }
 
@@ -200,7 +222,9 @@ static int take_folder(struct scanner *scanner, const struct folder *folder)
                    ? 0
                    : error_cause(scanner->err, r, "cannot read the folder ./%s", path);
     }
-    if (scanner->scan.files.len + scanner->waiting.len + folder->items.len > SCAN_FILES_MAX) {
+    scanner->untouched_count += folder->untouched_count;
+    size_t taken = scanner->untouched_count + scanner->scan.files.len;
+    if (taken + scanner->waiting.len + folder->items.len > SCAN_FILES_MAX) {
         error_fill(scanner->err, -E2BIG, false, "more than %zu files are not ignored",
                    SCAN_FILES_MAX);
         return error_remedy(scanner->err, "add the largest folders to the project's .gitignore");
@@ -266,37 +290,44 @@ static int judge_waiting(struct scanner *scanner)
     return 0;
 }
 
-static int run(const struct manifest *manifest, bool on_host, struct tracked *tracked,
-               struct scan *out_scan, struct error *err)
+static int run(const struct manifest *manifest, bool on_host, struct scan *out_scan,
+               struct error *err)
 {
     struct arena *arena = manifest->workspace->arena;
+    AUTO_TRACKED struct tracked tracked = {0};
     struct scanner scanner = {
         .manifest = manifest,
         .workspace = manifest->workspace,
         .err = err,
         .root_fd = on_host ? manifest->workspace->project.fd : manifest->work_fd,
         .on_host = on_host,
-        .tracked = tracked,
+        .tracked = &tracked,
         .compares = !on_host || manifest->entries.len > 0,
     };
-    list_reserve(arena, scanner.scan.files, manifest->entries.len + manifest->entries.len / 16);
     list_add(arena, scanner.next, {"", .region = REGION_JUDGED});
-    while (scanner.next.len + scanner.waiting.len > 0) {
-        if ((scanner.next.len > 0 ? walk_level(&scanner) : judge_waiting(&scanner)) < 0) {
-            return error_code(err);
+    int r = 0;
+    while (r >= 0 && scanner.next.len + scanner.waiting.len > 0) {
+        r = scanner.next.len > 0 ? walk_level(&scanner) : judge_waiting(&scanner);
+    }
+    list_each (entry, manifest->entries) {
+        if ((*entry)->facts.mode && !(*entry)->seen) {
+            list_add(arena, scanner.scan.missing, *entry);
         }
+        (*entry)->seen = false;
+    }
+    if (r < 0) {
+        return error_code(err);
     }
     *out_scan = scanner.scan;
     return 0;
 }
 
-int scan_host(const struct manifest *manifest, struct tracked *tracked, struct scan *out_scan,
-              struct error *err)
+int scan_host(const struct manifest *manifest, struct scan *out_scan, struct error *err)
 {
-    return run(manifest, true, tracked, out_scan, err);
+    return run(manifest, true, out_scan, err);
 }
 
 int scan_copy(const struct manifest *manifest, struct scan *out_scan, struct error *err)
 {
-    return run(manifest, false, &(struct tracked){0}, out_scan, err);
+    return run(manifest, false, out_scan, err);
 }

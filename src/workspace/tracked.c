@@ -1,22 +1,39 @@
-/* Searches git's own sorted listing, which costs less than making a table of it would. Runs in the
- * supervisor. */
+/* Searches the index's own sorted names, which costs less than making a table of it would. Runs in
+ * the supervisor. */
 #include "workspace/tracked.h"
 
+#include "base/fs.h"
+#include "base/mapping.h"
 #include "base/path.h"
+#include "workspace/index_names.h"
 
-static int start_listing(struct workspace *workspace, const struct repository *repository,
-                         struct git_job *out_job, struct error *err)
+#define INDEX_BYTES_MAX (4096 * MIB)
+
+static bool read_index(struct tracked *tracked, struct arena *arena, const char *git_dir,
+                       struct strings *out_names)
 {
-    struct git git = git_of_host(workspace, repository);
-    return git_start(&git, WORDS("ls-files", "-z"), (struct git_io){.output = &(struct buf){0}},
-                     out_job, err);
+    AUTO_CLOSE int fd = open_exact(git_dir, O_PATH | O_DIRECTORY);
+    struct span index;
+    if (fd < 0 || mapping_open(fd, "index", INDEX_BYTES_MAX, &index) < 0) {
+        return false;
+    }
+    list_add(arena, tracked->indexes, index);
+    return index_read_names(arena, index, out_names);
 }
 
-void tracked_start(struct tracked *tracked, struct workspace *workspace,
-                   const struct repository *top)
+static int ask_git(struct workspace *workspace, const struct repository *repository,
+                   struct strings *names, struct error *err)
 {
-    /* If this fails, tracked_add tries again, and says why. */
-    best_effort(start_listing(workspace, top, &tracked->ahead, &(struct error){0}));
+    struct git git = git_of_host(workspace, repository);
+    AUTO_BUF struct buf listing = {0};
+    if (git_run(&git, WORDS("ls-files", "-z"), (struct git_io){.output = &listing}, err) < 0) {
+        return error_code(err);
+    }
+    struct reader in = reader_of(buf_span(&listing));
+    for (const char *name; read_string(&in, &name);) {
+        strings_add(workspace->arena, names, arena_strdup(workspace->arena, name));
+    }
+    return 0;
 }
 
 int tracked_add(struct tracked *tracked, struct workspace *workspace,
@@ -24,18 +41,13 @@ int tracked_add(struct tracked *tracked, struct workspace *workspace,
 {
     struct arena *arena = workspace->arena;
     const char *prefix = repository->prefix;
-    struct git_job own = {0};
-    struct git_job *job = *prefix ? &own : &tracked->ahead;
-    AUTO_BUF struct buf listing = {0};
-    if ((job->pid == 0 && start_listing(workspace, repository, job, err) < 0) ||
-        git_finish(job, &listing, err) != 0) {
+    struct strings paths = {0};
+    if (!read_index(tracked, arena, repository->git_dir, &paths) &&
+        ask_git(workspace, repository, &paths, err) < 0) {
         return error_code(err);
     }
-    struct reader in = reader_of(
-        (struct span){arena_strndup(arena, buf_span(&listing).data, listing.len), listing.len});
-    struct strings paths = {0};
-    for (const char *name; read_string(&in, &name);) {
-        strings_add(arena, &paths, *prefix ? path_join(arena, prefix, name) : name);
+    for (size_t i = 0; *prefix && i < paths.len; i++) {
+        paths.items[i] = path_join(arena, prefix, paths.items[i]);
     }
     if (paths.len > 0) {
         list_add(arena, tracked->runs, {prefix, paths.items, paths.len});
@@ -45,7 +57,9 @@ int tracked_add(struct tracked *tracked, struct workspace *workspace,
 
 void tracked_clear(struct tracked *tracked)
 {
-    git_job_clear(&tracked->ahead);
+    list_each (index, tracked->indexes) {
+        mapping_clear(index);
+    }
 }
 
 /* The place of the first path that does not sort before `stem` followed by `last`. */

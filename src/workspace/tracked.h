@@ -12,12 +12,9 @@ struct tracked_run {
 
 struct tracked {
     LIST_OF(struct tracked_run) runs;
-    struct git_job ahead;
+    LIST_OF(struct span) indexes; /* mapped; paths point into them */
 };
 
-/* Lets git list the project's own repository while we do something else. */
-void tracked_start(struct tracked *tracked, struct workspace *workspace,
-                   const struct repository *top);
 MUST_CHECK int tracked_add(struct tracked *tracked, struct workspace *workspace,
                            const struct repository *repository, struct error *err);
 void tracked_clear(struct tracked *tracked);

@@ -65,9 +65,8 @@ static void add_loosened(struct buf *out, const struct strings *old, const struc
 
 static int list_ignored(struct uncovering *uncovering, struct error *err)
 {
-    AUTO_TRACKED struct tracked tracked = {0};
     struct scan scan;
-    if (scan_host(uncovering->manifest, &tracked, &scan, err) < 0) {
+    if (scan_host(uncovering->manifest, &scan, err) < 0) {
         return error_code(err);
     }
     uncovering->ignored = scan.ignored;

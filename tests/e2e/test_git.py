@@ -294,3 +294,21 @@ def test_work_tree_made_inside_lasts(world):
 
 def test_repository_made_inside_has_the_persons_name(world):
     assert world.inside("git init -q ~/r; git -C ~/r config user.name") == "Test\n"
+
+
+@pytest.mark.parametrize("change, asks_git", [
+    ("true", False), ("git add -N new", False), ("git update-index --index-version 4", False),
+    ("sha256", False), ("git update-index --split-index", True),
+    ("git sparse-checkout set --sparse-index build", True)])
+def test_every_form_of_index_tells_what_is_tracked(world, change, asks_git):
+    long_name = "build/" + "n" * 200
+    if change == "sha256":
+        move_to(world, change)
+        change = "echo build/ > .gitignore"
+    world.host(f"mkdir build; touch new {long_name} build/z build/untracked;"
+               f"git add -f {long_name} build/z; git commit -qm forced; {change}")
+    calls = world.root / "calls"
+    write(world.root / "bin/git", f'#!/bin/sh\necho "$*" >> {calls}\nexec /usr/bin/git "$@"\n', 0o755)
+    env = {"PATH": f"{world.root}/bin:{world.env['PATH']}"}
+    assert world.inside("ls -d build/*", env=env).split() == [long_name, "build/z"]
+    assert ("ls-files -z\n" in calls.read_text()) == asks_git
