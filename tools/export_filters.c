@@ -19,14 +19,16 @@
 
 /* libseccomp cannot translate a call that is newer than itself, so the rules for these are written
  * out, ahead of its program. Numbers from 424 are the same on every architecture. */
+#define NR_QUOTACTL_FD 443
 #define NR_FCHMODAT2 452
 #define NR_OPEN_TREE_ATTR 467
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
 
-static const struct sock_filter no_open_tree_attr[] = {
+static const struct sock_filter no_newer_calls[] = {
     LOAD(nr),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_QUOTACTL_FD, 1, 0),
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_OPEN_TREE_ATTR, 0, 1),
     REFUSE,
 };
@@ -233,7 +235,7 @@ int main(int argc, char **argv)
         const struct sock_filter *ahead;
         size_t ahead_bytes;
     } filters[] = {
-        {"sandbox", SCMP_ACT_ALLOW, sandbox_filter, no_open_tree_attr, sizeof no_open_tree_attr},
+        {"sandbox", SCMP_ACT_ALLOW, sandbox_filter, no_newer_calls, sizeof no_newer_calls},
         {"no-setuid", SCMP_ACT_ALLOW, no_setuid_filter, no_setuid_by_fchmodat2,
          sizeof no_setuid_by_fchmodat2},
         {"no-unix-sockets", SCMP_ACT_ALLOW, no_unix_sockets_filter, NULL, 0},

@@ -20,6 +20,7 @@ NUMBERS = {name: {"x86_64": x86, "aarch64": arm} for name, x86, arm in [
     ("renameat", 264, 38), ("fchmodat", 268, 53), ("unshare", 272, 97), ("utimensat", 280, 88),
     ("epoll_pwait", 281, 22), ("setns", 308, 268), ("bpf", 321, 280), ("io_uring_setup", 425, 425),
     ("clone3", 435, 435), ("openat2", 437, 437), ("fchmodat2", 452, 452), ("open_tree_attr", 467, 467),
+    ("quotactl", 179, 60), ("quotactl_fd", 443, 443),
 ]}
 JUMPS = {0x15: int.__eq__, 0x25: int.__gt__, 0x35: int.__ge__, 0x45: int.__and__}
 
@@ -58,6 +59,7 @@ def expectations(architecture):
     return {
         "sandbox": [
             *((EPERM, name) for name in ("mount", "keyctl", "setns", "bpf", "open_tree_attr")),
+            (EPERM, "quotactl"), (EPERM, "quotactl_fd"),
             (ENOSYS, "clone3"), (ENOSYS, "io_uring_setup"), (ALLOW, "execve"), (ALLOW, "fchmodat2"),
             (EPERM, "clone", 0x10000011), (ALLOW, "clone", 0x11), (EPERM, "unshare", 0x10000000),
             (EPERM, "ioctl", 0, 0x5412), (EPERM, "ioctl", 0, 1 << 32 | 0x5412), (ALLOW, "ioctl", 0, 0x5401),
