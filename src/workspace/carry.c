@@ -224,8 +224,12 @@ int carry_back(const struct harvest *harvest, bool only_rescue, struct error *er
     if (!harvest->incoming.git_dir && str_equal(harvest->head_ref, mirror->head_ref)) {
         return 0;
     }
+    struct mirror updated = *mirror;
+    if (mirror_update_git_paths(&updated, err) < 0) {
+        return error_code(err);
+    }
     carrier.protected = protected_builtin(mirror->workspace->arena);
-    protected_add_git_paths(mirror->workspace->arena, &carrier.protected, &mirror->git_paths);
+    protected_add_git_paths(mirror->workspace->arena, &carrier.protected, &updated.git_paths);
     protected_add_targets(mirror->workspace, NULL, &carrier.protected);
     if (await_index(&carrier) < 0 || check_commits(&carrier) < 0 ||
         harvest_export(harvest, err) < 0 || host_read_head(&carrier.host, &carrier.now, err) < 0) {

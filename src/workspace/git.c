@@ -11,12 +11,21 @@
 #define OUTPUT_BYTES_MAX (2048 * MIB)
 #define EMPTY_FOLDER "empty.git"
 
+const char *const git_config_variables[] = {
+    "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM",
+    NULL,
+};
+
 static const char *const safe_options[] = {
     "git",
     "--no-pager",
     "--no-replace-objects",
     "-c",
-    "core.fsmonitor=false",
+    "core.fsmonitor=", /* git 2.34 takes "false" for a program, and notes that in the index */
+    /* A git without GIT_NO_LAZY_FETCH starts `git fetch` for a missing object. No list of protocols
+     * is empty, and an alias can stand for the one that is left. This setting ends it at once. */
+    "-c",
+    "fetch.parallel=-1",
     "-c",
     "core.hooksPath=/dev/null",
     "-c",
@@ -69,9 +78,6 @@ static const char *find_program(struct workspace *workspace, struct error *err)
 
 static struct strings environment(struct arena *arena, const struct git *git, const char *work_tree)
 {
-    static const char *const inherited[] = {
-        "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM",
-    };
     struct strings env = {0};
     strings_extend(arena, &env,
                    WORDS("PATH=/usr/bin:/bin", "LC_ALL=C", "GIT_ALLOW_PROTOCOL=none", "GIT_FLUSH=0",
@@ -85,23 +91,24 @@ static struct strings environment(struct arena *arena, const struct git *git, co
     if (!git->persons_config) {
         strings_extend(arena, &env, WORDS("GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"));
     }
-    for (size_t i = 0; git->persons_config && i < ARRAY_LEN(inherited); i++) {
-        const char *value = getenv(inherited[i]);
+    for (size_t i = 0; git->persons_config && git_config_variables[i]; i++) {
+        const char *value = getenv(git_config_variables[i]);
         if (value) {
-            strings_add(arena, &env, arena_printf(arena, "%s=%s", inherited[i], value));
+            strings_add(arena, &env, arena_printf(arena, "%s=%s", git_config_variables[i], value));
         }
     }
     return env;
 }
 
 /* Since git 2.54 a hook can be a setting, which core.hooksPath does not stop. Each is switched off
- * by its name, and not with -c, which would cut a name at an "=". Only the writers run hooks. */
+ * by its name, if it has one, and not with -c, which would cut a name at an "=". Only the writers
+ * run hooks. */
 static int disable_named_hooks(struct arena *arena, const struct git *git, struct strings *env,
                                struct error *err)
 {
     AUTO_BUF struct buf keys = {0};
     int status =
-        git_try(git, WORDS("config", "-z", "--name-only", "--get-regexp", "^hook\\..*\\.event$"),
+        git_try(git, WORDS("config", "-z", "--name-only", "--get-regexp", "^hook\\.(.*\\.)?event$"),
                 (struct git_io){.output = &keys}, err);
     if (status != 0 && status != 1) {
         return error_code(err);

@@ -14,6 +14,9 @@ struct git {
     bool persons_config;   /* also read the person's and the system's configuration */
 };
 
+/* The variables of ours that tell git where that configuration is, and then NULL. */
+extern const char *const git_config_variables[];
+
 struct git_io {
     struct span input;
     int input_fd;       /* if not zero, in place of `input` */

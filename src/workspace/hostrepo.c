@@ -2,6 +2,7 @@
  * repository's configuration came with the project: only listed, harmless settings carry over. */
 #include "workspace/mirror.h"
 
+#include "base/clock.h"
 #include "base/path.h"
 #include "base/tree.h"
 #include "policy/hostname.h"
@@ -106,13 +107,53 @@ static const char *persons_git_file(struct arena *arena, const char *name)
     return arena_printf(arena, "%s/git/%s", folder, name);
 }
 
-static void note_git_path(const struct mirror *mirror, const char *base, const char *value,
-                          struct host_facts *facts)
+struct stamping {
+    uint64_t sum;
+    bool unsettled;
+    int64_t newest_ns;
+};
+
+static void add_stamp(struct stamping *stamping, int dir_fd, const char *name)
+{
+    struct stat st;
+    if (fstatat(dir_fd, name, &st, 0) == 0) {
+        struct stamp stamp = stamp_if_settled(&st);
+        stamping->unsettled |= stamp.changed_ns == 0;
+        stamping->newest_ns = MAX(stamping->newest_ns, stamp.changed_ns);
+        stamping->sum += span_hash(BYTES_OF(stamp));
+    }
+}
+
+/* Which files count is known only once they have been read, so one that has changed since
+ * `read_ns` gives zero. */
+static int64_t settings_stamp(const struct strings *paths, int64_t read_ns)
+{
+    struct stamping stamping = {0};
+    for (const char *const *name = git_config_variables; *name; name++) {
+        const char *value = getenv(*name);
+        stamping.sum = stamping.sum * 31 + (value ? span_hash(span_of(value)) : 1);
+    }
+    list_each (path, *paths) {
+        add_stamp(&stamping, AT_FDCWD, *path);
+    }
+    return stamping.unsettled || stamping.newest_ns >= read_ns ? 0 : (int64_t)(stamping.sum >> 1);
+}
+
+/* Not cleaned: after a link, ".." goes wherever the link leads. */
+static const char *configured_path(struct arena *arena, const char *base, const char *value)
+{
+    static const char optional[] = ":(optional)";
+    const char *path =
+        in_home(arena, str_starts(value, optional) ? &value[strlen(optional)] : value);
+    return path[0] == '/' ? arena_strdup(arena, path) : path_join(arena, base, path);
+}
+
+static void note_git_path(const struct mirror *mirror, const char *path, struct host_facts *facts)
 {
     struct arena *arena = mirror->workspace->arena;
-    const char *real = path_clean(arena, base, in_home(arena, value));
+    const char *real = path;
     struct strings places = {0};
-    best_effort(path_resolve(arena, real, &places, &real));
+    best_effort(path_resolve(arena, path, &places, &real));
     strings_add(arena, &places, real);
     list_each (place, places) {
         const char *inside = path_beneath(*place, mirror->workspace->project.path);
@@ -122,7 +163,29 @@ static void note_git_path(const struct mirror *mirror, const char *base, const c
     }
 }
 
+static void note_settings_file(const struct mirror *mirror, const char *path,
+                               struct host_facts *facts)
+{
+    if (path && path[0] == '/' && !strings_contain(&facts->settings.paths, path)) {
+        struct arena *arena = mirror->workspace->arena;
+        strings_add(arena, &facts->settings.paths, arena_strdup(arena, path));
+        note_git_path(mirror, path, facts);
+    }
+}
+
+/* Git lists no file that is empty or missing. */
+static void note_usual_settings_files(const struct mirror *mirror, struct host_facts *facts)
+{
+    struct arena *arena = mirror->workspace->arena;
+    const char *system = getenv("GIT_CONFIG_SYSTEM");
+    note_settings_file(mirror, system ? system : "/etc/gitconfig", facts);
+    note_settings_file(mirror, getenv("GIT_CONFIG_GLOBAL"), facts);
+    note_settings_file(mirror, in_home(arena, "~/.gitconfig"), facts);
+    note_settings_file(mirror, persons_git_file(arena, "config"), facts);
+}
+
 struct settings {
+    const char *origin; /* the file of the setting at hand */
     struct buf file;
     const char *excludes_file;
     bool uses_lfs;
@@ -138,11 +201,12 @@ static void take_setting(const struct mirror *mirror, bool own, const char *key,
     } else if (str_equal(key, "extensions.objectformat")) {
         facts->sha256 = str_equal(value, "sha256");
     } else if (str_equal(key, "core.excludesfile") && own) {
-        settings->excludes_file = in_home(arena, arena_strdup(arena, value));
+        settings->excludes_file = configured_path(arena, "", value);
     } else if (str_equal(key, "core.hookspath") || str_equal(key, "core.fsmonitor")) {
-        note_git_path(mirror, mirror->repository.work_tree, value, facts);
+        note_git_path(mirror, configured_path(arena, mirror->repository.work_tree, value), facts);
     } else if (fnmatch("include*.path", key, 0) == 0) {
-        note_git_path(mirror, mirror->repository.common_dir, value, facts);
+        const char *base = path_parent(arena, settings->origin);
+        note_settings_file(mirror, configured_path(arena, base, value), facts);
     }
     settings->uses_lfs |= str_equal(key, "filter.lfs.clean");
 }
@@ -152,19 +216,28 @@ static int read_settings(const struct mirror *mirror, const struct git *host,
 {
     struct arena *arena = mirror->workspace->arena;
     AUTO_BUF struct buf listing = {0};
-    if (git_run(host, WORDS("config", "--list", "-z", "--show-scope"),
+    int64_t read_ns = clock_ns(CLOCK_REALTIME_COARSE);
+    if (git_run(host, WORDS("config", "--list", "-z", "--show-scope", "--show-origin"),
                 (struct git_io){.output = &listing}, err) < 0) {
         return error_code(err);
     }
     struct settings settings = {.excludes_file = persons_git_file(arena, "ignore")};
     struct reader in = reader_of(buf_span(&listing));
-    for (const char *scope, *pair; read_string(&in, &scope) && read_string(&in, &pair);) {
+    const char *own_file = path_join(arena, mirror->repository.common_dir, "config");
+    note_usual_settings_files(mirror, facts);
+    for (const char *scope, *origin, *pair;
+         read_string(&in, &scope) && read_string(&in, &origin) && read_string(&in, &pair);) {
         const char *end = strchrnul(pair, '\n');
-        if (!str_equal(scope, "command")) {
-            take_setting(mirror, words_contain(WORDS("global", "system"), scope),
-                         arena_strndup(arena, pair, (size_t)(end - pair)), *end ? end + 1 : "true",
-                         &settings, facts);
+        if (!str_starts(origin, "file:")) {
+            continue;
         }
+        settings.origin = &origin[strlen("file:")];
+        if (!str_equal(settings.origin, own_file)) {
+            note_settings_file(mirror, settings.origin, facts);
+        }
+        take_setting(mirror, words_contain(WORDS("global", "system"), scope),
+                     arena_strndup(arena, pair, (size_t)(end - pair)), *end ? end + 1 : "true",
+                     &settings, facts);
     }
     buf_add_text(&settings.file, settings.uses_lfs ? lfs_settings : "");
     facts->config = arena_strdup(arena, buf_string(&settings.file));
@@ -176,6 +249,8 @@ static int read_settings(const struct mirror *mirror, const struct git *host,
     buf_add_u8(&excludes, '\n');
     best_effort(read_file_beneath(common_fd, "info/exclude", EXCLUDES_BYTES_MAX, &excludes));
     facts->excludes = arena_strdup(arena, buf_string(&excludes));
+    strings_add(arena, &facts->settings.paths, settings.excludes_file);
+    facts->settings.stamp = settings_stamp(&facts->settings.paths, read_ns);
     return 0;
 }
 
@@ -219,21 +294,6 @@ int host_read_facts(const struct mirror *mirror, struct host_facts *out_facts, s
     return 0;
 }
 
-struct stamping {
-    uint64_t sum;
-    bool unsettled;
-};
-
-static void add_stamp(struct stamping *stamping, int dir_fd, const char *name)
-{
-    struct stat st;
-    if (fstatat(dir_fd, name, &st, 0) == 0) {
-        struct stamp stamp = stamp_if_settled(&st);
-        stamping->unsettled |= stamp.changed_ns == 0;
-        stamping->sum += span_hash(BYTES_OF(stamp));
-    }
-}
-
 /* git changes a ref by renaming, which its folder's stamp shows. */
 static int stamp_folder(void *context, const struct tree_entry *entry)
 {
@@ -263,9 +323,13 @@ int64_t host_stamp(const struct mirror *mirror)
     if (mirror->in_place) {
         add_stamp(&stamping, own_fd, "index");
     }
-    add_stamp(&stamping, AT_FDCWD, in_home(&arena, "~/.gitconfig"));
-    add_stamp(&stamping, AT_FDCWD, persons_git_file(&arena, "config"));
-    add_stamp(&stamping, AT_FDCWD, persons_git_file(&arena, "ignore"));
     int r = tree_walk(common_fd, "refs", &(struct tree_walker){stamp_folder, .context = &stamping});
     return r < 0 || stamping.unsettled ? 0 : (int64_t)(stamping.sum >> 1);
+}
+
+bool host_is_as_recorded(const struct mirror *mirror, int64_t stamp)
+{
+    return mirror->built && stamp != 0 && stamp == mirror->host_stamp &&
+           mirror->settings.stamp != 0 &&
+           mirror->settings.stamp == settings_stamp(&mirror->settings.paths, INT64_MAX);
 }

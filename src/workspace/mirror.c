@@ -29,6 +29,8 @@ static void read_record(struct mirror *mirror, const json_t *record)
     mirror->git_paths = json_get_names(arena, json_object_get(record, "git_paths"));
     mirror->carried = json_get_names(arena, json_object_get(record, "carried"));
     mirror->host_stamp = json_integer_value(json_object_get(record, "host_stamp"));
+    mirror->settings.paths = json_get_names(arena, json_object_get(record, "settings_files"));
+    mirror->settings.stamp = json_integer_value(json_object_get(record, "settings_stamp"));
     mirror->given.all = json_integer_value(json_object_get(record, "given_all"));
     mirror->given.refs = json_integer_value(json_object_get(record, "given_refs"));
     mirror->harvested = json_integer_value(json_object_get(record, "harvested"));
@@ -79,6 +81,8 @@ int mirror_save(const struct mirror *mirror, struct error *err)
                   json_names(&mirror->carried), "host_stamp", (json_int_t)mirror->host_stamp,
                   "given_all", (json_int_t)mirror->given.all, "given_refs",
                   (json_int_t)mirror->given.refs, "harvested", (json_int_t)mirror->harvested);
+    json_object_set_new(record, "settings_files", json_names(&mirror->settings.paths));
+    json_object_set_new(record, "settings_stamp", json_integer(mirror->settings.stamp));
     int r = stored_save(workspace->fd, path_join(workspace->arena, mirror->folder, RECORD_FILE),
                         record, false);
     return r < 0 ? error_cause(err, r, "cannot write to %s", workspace->path) : 0;
@@ -226,7 +230,22 @@ static void take_record(struct mirror *mirror, const struct template_draft *draf
 {
     mirror->key = draft->key;
     mirror->host_stamp = draft->host_stamp;
+    mirror->settings = draft->facts.settings;
     mirror->git_paths = draft->facts.git_paths;
+}
+
+int mirror_update_git_paths(struct mirror *mirror, struct error *err)
+{
+    struct host_facts facts = {0};
+    if (!host_is_as_recorded(mirror, host_stamp(mirror)) &&
+        host_read_facts(mirror, &facts, err) < 0) {
+        return error_code(err);
+    }
+    list_each (path, mirror->git_paths) {
+        strings_add(mirror->workspace->arena, &facts.git_paths, *path);
+    }
+    mirror->git_paths = facts.git_paths;
+    return 0;
 }
 
 int mirror_start(struct mirror *mirror, struct template_draft *draft, struct error *err)
@@ -249,13 +268,13 @@ int mirror_renew(struct mirror *mirror, enum renewal when, const struct map *pen
                  struct error *err)
 {
     AUTO_TEMPLATE_DRAFT struct template_draft draft = {host_stamp(mirror), .key = mirror->key};
-    bool restamp =
-        !mirror->built || draft.host_stamp == 0 || draft.host_stamp != mirror->host_stamp;
+    bool restamp = !host_is_as_recorded(mirror, draft.host_stamp);
     if (restamp && read_host(mirror, &draft, err) < 0) {
         return error_code(err);
     }
     bool changed = !str_equal(draft.key, mirror->key);
     if (when == RENEW_NEVER) {
+        mirror->git_paths = restamp ? draft.facts.git_paths : mirror->git_paths;
         return changed;
     }
     int64_t live = mirror_live_stamps(mirror).all;

@@ -22,6 +22,12 @@ struct live_stamps {
     int64_t refs;
 };
 
+/* Where the host's git looks for settings, whether or not a file is there. */
+struct settings_files {
+    struct strings paths;
+    int64_t stamp; /* as they were read; zero matches nothing */
+};
+
 struct mirror {
     struct workspace *workspace;
     struct repository repository;
@@ -45,6 +51,7 @@ struct mirror {
         git_paths;          /* hooks and settings that the host's configuration puts in the tree */
     struct strings carried; /* commits made inside that have reached the host */
     int64_t host_stamp;
+    struct settings_files settings;
     struct live_stamps given;
     int64_t harvested; /* the `all` stamp when its work was last carried back */
 };
@@ -76,6 +83,9 @@ enum renewal {
 MUST_CHECK int mirror_renew(struct mirror *mirror, enum renewal when, const struct map *pending,
                             struct error *err);
 
+/* Adds to `git_paths` what the host's settings have come to name since the record was made. */
+MUST_CHECK int mirror_update_git_paths(struct mirror *mirror, struct error *err);
+
 /* For "git: none". Leaves only the record of where the host keeps its hooks. */
 MUST_CHECK int mirror_withdraw(struct mirror *mirror, struct error *err);
 
@@ -89,14 +99,17 @@ struct host_facts {
     const char *config;   /* the settings that carry over, as a file */
     const char *excludes; /* the person's own ignore file */
     struct strings git_paths;
+    struct settings_files settings;
 };
 
 /* Only head_ref and head_id. */
 MUST_CHECK int host_read_head(const struct git *host, struct host_facts *facts, struct error *err);
 MUST_CHECK int host_read_facts(const struct mirror *mirror, struct host_facts *out_facts,
                                struct error *err);
-/* Changes whenever the facts may have, at the price of a few stat calls. Zero matches nothing. */
+/* Of the git directory, at the price of a few stat calls. Zero matches nothing. */
 int64_t host_stamp(const struct mirror *mirror);
+/* Whether the facts are still those of the record, given a fresh host_stamp. */
+bool host_is_as_recorded(const struct mirror *mirror, int64_t stamp);
 bool git_dir_in_progress(int root_fd, const char *git_dir);
 
 /* A template in the making, while git packs for it. */

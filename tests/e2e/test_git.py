@@ -1,5 +1,6 @@
 """Git inside is ordinary git, and its commits come back."""
 import shutil
+import time
 
 import pytest
 from world import DECOY, write
@@ -127,7 +128,8 @@ def test_no_configured_program_runs_outside(world, mode):
     plant = (f"for k in core.fsmonitor filter.x.clean filter.x.smudge diff.external; do "
              f"git config $k {trap}; done; echo '* filter=x' > .git/info/attributes; "
              f"for h in reference-transaction post-index-change; do ln -sf {trap} .git/hooks/$h; "
-             f"git config --add hook.a=b.event $h; done; git config hook.a=b.command {trap}")
+             f"git config --add hook.a=b.event $h; git config --add hook.event $h; done; "
+             f"git config hook.a=b.command {trap}; git config hook.command {trap}")
     world.host(plant)
     config = world.read(".git/config")
     world.run(f"echo b > a.txt; git commit -qam work; {plant}; git config core.pager evil", *mode)
@@ -137,6 +139,41 @@ def test_no_configured_program_runs_outside(world, mode):
     assert subjects(world)[0] == "work"
     world.host("git status")
     assert (world.root / "ran").exists()
+
+
+def test_missing_object_is_not_fetched_by_an_old_git(world):
+    """Before GIT_NO_LAZY_FETCH, git starts `git fetch`, and an alias can stand for a transport."""
+    old = write(world.root / "old/git", '#!/bin/sh\nunset GIT_NO_LAZY_FETCH; exec /usr/bin/git "$@"', 0o755)
+    world.host("git config remote.origin.url none::x; git config remote.origin.promisor true;"
+               f"git config alias.remote-none '!touch {world.root}/ran; false'")
+    write(world.project / ".git/refs/heads/main", "1" * 40 + "\n")
+    world.run("true", env={"PATH": f"{old.parent}:{world.env['PATH']}"}, status=None)
+    assert not (world.root / "ran").exists()
+    world.host(f"! {old} rev-parse 'HEAD^{{commit}}'")
+    assert (world.root / "ran").exists()
+
+
+def test_change_to_an_included_file_counts_in_the_next_run(world):
+    world.host(f"git config --global 'includeIf.gitdir:{world.project}/.path' work/first")
+    write(world.home / "work/first", "[include]\npath = second\n")
+    for name in "Test", "Made", "Changed":
+        if name != "Test":
+            write(world.home / "work/second", f"[user]\nname = {name}\n")
+        time.sleep(0.02)  # a file that has only just changed is read again in any case
+        assert world.inside("git config --local user.name") == name + "\n"
+    spy = write(world.root / "spy/git", '#!/bin/sh\necho "$*" >> $0.log; exec /usr/bin/git "$@"', 0o755)
+    world.run("true", env={"PATH": f"{spy.parent}:{world.env['PATH']}"})
+    asked = spy.with_suffix(".log").read_text()
+    assert "check-ignore" in asked and "config --list" not in asked
+
+
+def test_settings_that_lie_in_the_project_are_flagged(world):
+    write(world.project / "conf/first", "[include]\npath = second\n")
+    write(world.project / "dotfiles/git", world.host("cat ~/.gitconfig"))
+    world.host("git config include.path ../conf/first; ln -sf $PWD/dotfiles/git ~/.gitconfig")
+    said = world.run("echo '#' | tee -a conf/second conf/other dotfiles/git").stderr
+    assert [line.split()[1] for line in said.splitlines() if "<- flagged" in line] == [
+        "conf/second", "dotfiles/git"], said
 
 
 def test_git_file_that_names_someone_elses_repository_is_not_followed(world):
