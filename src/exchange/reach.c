@@ -30,10 +30,10 @@ static int look_up(const char *host, struct addresses *addresses, struct error *
     return 0;
 }
 
-/* False once the time is up. */
+/* False once the time is up, which libevent would forget in another turn. */
 static bool turn(struct event_base *events)
 {
-    return event_base_loop(events, EVLOOP_ONCE) == 0 && !event_base_got_exit(events);
+    return !event_base_got_exit(events) && event_base_loop(events, EVLOOP_ONCE) == 0;
 }
 
 static int dial(struct event_base *events, struct endpoint to, struct error *err)

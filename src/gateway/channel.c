@@ -85,7 +85,8 @@ static BIO *bio_new(struct channel *channel)
     return bio;
 }
 
-/* After a TLS call that did not succeed. */
+/* After a TLS call that did not succeed. OpenSSL's error queue, which all connections share, must
+ * have been empty before that call, or a wait for input would read as a failure. */
 static void note_tls_outcome(struct channel *channel, int result)
 {
     int error = SSL_get_error(channel->tls, result);
@@ -101,6 +102,7 @@ static void decrypt(struct channel *channel, struct span arrived)
 {
     channel->arrived = arrived;
     if (!channel->secured) {
+        ERR_clear_error();
         int result = SSL_do_handshake(channel->tls);
         channel->secured = result == 1;
         if (result != 1) {
@@ -109,6 +111,7 @@ static void decrypt(struct channel *channel, struct span arrived)
     }
     if (channel->arrived.len > 0) {
         buf_room(&channel->in, channel->arrived.len + 2 * RECORD_BYTES);
+        ERR_clear_error();
     }
     while (channel->arrived.len > 0 && !channel->ended) {
         int got = SSL_read(channel->tls, buf_room(&channel->in, RECORD_BYTES), (int)RECORD_BYTES);
@@ -137,6 +140,7 @@ static void encrypt(struct channel *channel)
     if (channel->out.len > 0) {
         size_t records = channel->out.len / RECORD_BYTES + 1;
         buf_room(&channel->wire, channel->out.len + records * RECORD_OVERHEAD);
+        ERR_clear_error();
         int wrote = SSL_write(channel->tls, buf_span(&channel->out).data, (int)channel->out.len);
         if (wrote <= 0) {
             note_tls_outcome(channel, wrote);
@@ -192,7 +196,8 @@ bool channel_fill(struct channel *channel)
         return false;
     }
     if (got <= 0) {
-        /* Many peers leave close_notify out. HTTP's own framing shows a cut message. */
+        /* Many peers leave close_notify out, so only a cut within a record counts. HTTP's own
+         * framing shows any other, unless the body has neither a length nor chunks. */
         channel->ended = true;
         channel->cut = got < 0 || (channel->tls && SSL_has_pending(channel->tls));
     } else if (channel->tls) {

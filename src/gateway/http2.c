@@ -7,6 +7,9 @@
 #define WINDOW_MAX (4 * MIB)
 #define WINDOWS_IN_ALL (64 * MIB)
 #define CONNECTION_WINDOW (1 << 30)
+#define FIELD_OVERHEAD 32 /* RFC 9113 section 6.5.2 */
+#define DECODED_HEAD_MAX (4 * HTTP_HEAD_MAX)
+#define UNSENT_FRAMES_MAX ((size_t)16 * HTTP2_STREAMS_MAX)
 
 struct leg *leg_new(struct http2 *http2)
 {
@@ -24,6 +27,7 @@ static void forget_head(struct leg *leg)
     }
     buf_clear(&leg->fields);
     buf_clear(&leg->cookies);
+    leg->head_bytes = 0;
 }
 
 void leg_free(struct leg *leg)
@@ -55,14 +59,35 @@ void http2_add_lines(struct buf *list, struct span lines)
     }
 }
 
-static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *http2)
+static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
-    if (frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
-        struct leg *leg = leg_new(http2);
-        leg->id = frame->hd.stream_id;
-        nghttp2_session_set_stream_user_data(session, leg->id, leg);
+    struct http2 *http2 = context;
+    if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST) {
+        return 0;
     }
+    /* A stream past the limit lasts until its 503 is read, which a client can put off for ever. */
+    if (http2->gateway->stream_count >= http2->gateway->limit + HTTP2_STREAMS_MAX) {
+        nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, frame->hd.stream_id,
+                                  NGHTTP2_REFUSED_STREAM);
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    }
+    struct leg *leg = leg_new(http2);
+    leg->id = frame->hd.stream_id;
+    nghttp2_session_set_stream_user_data(session, leg->id, leg);
     return 0;
+}
+
+/* One byte can stand for a field of 4 KiB (RFC 7541 section 7.3), and nghttp2 limits only what a
+ * head takes on the wire. */
+static bool count_field(struct leg *leg, size_t len)
+{
+    len += FIELD_OVERHEAD;
+    if (len > leg->http2->head_bytes_left || leg->head_bytes + len > DECODED_HEAD_MAX) {
+        return false;
+    }
+    leg->http2->head_bytes_left -= len;
+    leg->head_bytes += len;
+    return true;
 }
 
 static void take_field(struct leg *leg, struct http_field field)
@@ -94,6 +119,9 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     (void)flags;
     (void)http2;
     struct leg *leg = nghttp2_session_get_stream_user_data(session, frame->hd.stream_id);
+    if (leg && !count_field(leg, name_len + value_len)) {
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
+    }
     struct http_field field = {{(const char *)name, name_len}, {(const char *)value, value_len}};
     bool is_text = span_all(field.value, http_is_text_byte);
     field.value = span_trim(field.value);
@@ -295,7 +323,7 @@ struct http2 *http2_new(struct gateway *gateway, const struct http2_side *side, 
                         struct channel *channel)
 {
     struct http2 *http2 = mem_zeroed(sizeof *http2);
-    *http2 = (struct http2){gateway, side, owner, .channel = channel};
+    *http2 = (struct http2){gateway, side, owner, .channel = channel, .head_bytes_left = SIZE_MAX};
     http2->session = session_new(http2);
     nghttp2_settings_entry setting = {NGHTTP2_SETTINGS_ENABLE_PUSH, 0};
     if (side->is_server) {
@@ -382,7 +410,10 @@ bool http2_advance(struct http2 *http2)
         len = nghttp2_session_mem_send(http2->session, &frame);
         buf_add_bytes(&channel->out, frame, (size_t)MAX(len, 0));
     }
+    /* nghttp2 limits the acknowledgements that wait for a peer who never reads, but not the resets.
+     */
     return len >= 0 && !channel->ended &&
+           nghttp2_session_get_outbound_queue_size(http2->session) <= UNSENT_FRAMES_MAX &&
            (nghttp2_session_want_read(http2->session) ||
             nghttp2_session_want_write(http2->session));
 }

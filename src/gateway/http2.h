@@ -31,6 +31,7 @@ struct leg {
     struct buf pseudo[PSEUDO_COUNT];
     struct buf fields;
     struct buf cookies;
+    size_t head_bytes; /* decoded, with what was too much to keep */
     bool malformed;
     bool headed; /* the final head has come, so another one is trailers */
 
@@ -63,6 +64,7 @@ struct http2 {
     nghttp2_session *session;
     LIST_HEAD(, leg) legs;
     size_t leg_count;
+    size_t head_bytes_left; /* for all heads to come, decoded; the owner may set it */
     bool going_away;
 };
 

@@ -121,5 +121,5 @@ int roots_verify(X509_STORE_CTX *chain, void *roots)
         store_matching(roots, store, span_of(""));
     }
     ERR_clear_error();
-    return X509_verify_cert(chain);
+    return X509_verify_cert(chain) > 0;
 }

@@ -7,6 +7,8 @@ import json
 import os
 import shutil
 import signal
+import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -208,6 +210,35 @@ def test_a_connection_to_a_host_serves_one_machine_and_ends_after_a_doubtful_bod
         assert peer(one, method, path, "maybe not read") != peer(one)
 
 
+def test_a_strangers_http2_heads_are_limited_and_a_machines_are_not(team, host):
+    team.publish(**rules(host))
+    context = ssl.create_default_context(cafile=team.gateway.identity.certificate)
+    context.set_alpn_protocols(["h2"])
+
+    def answered(**more):
+        fields = {":method": "GET", ":scheme": "https", ":authority": host.name, ":path": "/open/a",
+                  "authorization": f"Bearer {PLACEHOLDER}"}
+        fields.update({name.replace("_", "-"): value for name, value in more.items()})
+        block = b"".join(bytes([0, len(name)]) + name.encode() + bytes([len(value)]) + value.encode()
+                         for name, value in fields.items())
+        block += b"\x40\x01x\x7f\x80\x1d" + b"v" * 3839 + b"\xbe" * 14  # one field, and 14 references to it
+        with context.wrap_socket(socket.create_connection(("192.0.2.1", team.gateway.port), 30),
+                                 server_hostname="192.0.2.1") as peer, peer.makefile("rb") as frames:
+            peer.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0")
+            for count in range(25):
+                peer.sendall(len(block).to_bytes(3, "big") + bytes([1, 5, 0, 0, 0, 2 * count + 1]) + block)
+                while header := frames.read(9):
+                    frames.read(int.from_bytes(header[:3], "big"))
+                    if header[3] == 1:
+                        break
+                else:
+                    return count
+        return 25
+
+    assert answered() == 17
+    assert answered(proxy_authorization=f"Bearer {team.server.enrol().token}") == 25
+
+
 def test_agents_that_the_boundary_leaves_out_bring_no_route(team, authority):
     token = team.server.enrol().token
     with Origin("192.0.2.3", 443, authority.context()) as api:
@@ -358,6 +389,18 @@ def test_machine_sends_its_token_only_to_the_gateway_that_the_policy_names(world
             assert words in gateway.ringfort(*gateway.words(**changed), status=2).stderr
         gateway.ringfort("team", "logout")
         assert "ringfort team login" in gateway.ringfort(*gateway.words(), status=2).stderr
+
+
+@pytest.mark.parametrize("name, reached", [("*.wild.test", True), ("a*.wild.test", False)])
+def test_a_token_goes_to_no_server_with_a_partial_wildcard(world, tmp_path, monkeypatch, name, reached):
+    monkeypatch.setattr("origins.NAMES", [name])
+    authority = Authority(tmp_path)
+    with Origin("192.0.2.1", tls=authority.context()) as server:
+        done = subprocess.run([RINGFORT, "team", "login", f"https://a.wild.test:{server.port}", "--ca",
+                               authority.certificate, "--token-file",
+                               write(tmp_path / "token", "made-up", 0o600)],
+                              env=world.env, capture_output=True, text=True, timeout=30)
+        assert (bool(server.seen), "hostname mismatch" in done.stderr) == (reached, not reached), done.stderr
 
 
 def test_only_a_team_may_name_a_gateway(world, team):

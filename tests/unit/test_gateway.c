@@ -2,10 +2,12 @@
 #include "unit.h"
 
 #include "gateway/channel.h"
+#include "gateway/http2.h"
 #include "gateway/protocol.h"
 #include "gateway/wire/body.h"
 #include "gateway/wire/dns.h"
 
+#include <openssl/err.h>
 #include <sys/socket.h>
 
 #define POST "POST / HTTP/1.1\r\n"
@@ -176,4 +178,140 @@ TEST(test_a_channel_that_closes_on_a_gone_peer_wakes_no_task)
     channel_close(&channel, false);
     assert_true(channel.write_failed && !task.queued);
     loop_clear(&loop);
+}
+
+/* Two channels, back to back. */
+struct pair {
+    struct gateway gateway;
+    struct task task;
+    struct channel near;
+    struct channel far;
+};
+
+static void pair_init(struct pair *pair)
+{
+    int fds[2];
+    *pair = (struct pair){.gateway.limit = 1, .task.loop = &pair->gateway.loop};
+    assert_true(loop_init(&pair->gateway.loop));
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, fds), 0);
+    channel_open(&pair->near, &pair->task, fds[0]);
+    channel_open(&pair->far, &pair->task, fds[1]);
+}
+
+static void pair_clear(struct pair *pair)
+{
+    channel_close(&pair->near, true);
+    channel_close(&pair->far, true);
+    loop_clear(&pair->gateway.loop);
+}
+
+static void pass(struct channel *from, struct channel *to)
+{
+    channel_settle(from, true);
+    to->may_read = true;
+    channel_fill(to);
+}
+
+TEST(test_an_error_left_in_openssl_ends_no_connection)
+{
+    struct pair pair;
+    pair_init(&pair);
+    SSL_CTX *context = SSL_CTX_new(TLS_method());
+    assert_true(SSL_CTX_set_max_proto_version(context, TLS1_2_VERSION) &&
+                SSL_CTX_set_cipher_list(context, "AECDH:@SECLEVEL=0")); /* needs no certificate */
+    SSL *client = SSL_new(context);
+    SSL *server = SSL_new(context);
+    SSL_CTX_free(context);
+    SSL_set_connect_state(client);
+    SSL_set_accept_state(server);
+    channel_secure(&pair.near, client);
+    channel_secure(&pair.far, server);
+    for (int i = 0; i < 2; i++) {
+        pass(&pair.near, &pair.far);
+        pass(&pair.far, &pair.near);
+    }
+    assert_true(pair.near.secured && pair.far.secured);
+
+    ERR_raise(ERR_LIB_X509, ERR_R_INTERNAL_ERROR);
+    assert_int_equal(write(pair.near.fd, "\x17\x03", 2), 2); /* the start of a record */
+    pass(&pair.near, &pair.far);
+    assert_false(pair.far.ended);
+    assert_int_equal(write(pair.near.fd, "\x03\x00\x01x", 4), 4); /* and a bad end to it */
+    pass(&pair.near, &pair.far);
+    assert_true(pair.far.ended && pair.far.cut);
+    pair_clear(&pair);
+}
+
+static void count_head(struct leg *leg, struct http_head *head, int code, const char *problem,
+                       bool last)
+{
+    (void)head;
+    (void)code;
+    (void)problem;
+    (void)last;
+    ++*(size_t *)leg->http2->owner;
+}
+
+static void ignore_close(struct leg *leg, uint32_t code)
+{
+    (void)leg;
+    (void)code;
+}
+
+/* In HPACK: GET https://a/, and a field of 3,839 bytes that goes into the table. */
+#define GET_A "\x82\x87\x84\x01\x01\x61"
+#define LONG_FIELD "\x40\x01x\x7f\x80\x1d"
+#define LONG_VALUE_BYTES 3839
+#define LONG_FIELD_AGAIN 0xbe
+
+static void add_request(struct buf *out, uint32_t id, size_t long_fields)
+{
+    AUTO_BUF struct buf block = {0};
+    buf_add_text(&block, long_fields > 0 ? GET_A LONG_FIELD : GET_A);
+    for (size_t i = 0; long_fields > 0 && i < LONG_VALUE_BYTES; i++) {
+        buf_add_u8(&block, 'v');
+    }
+    for (size_t i = 1; i < long_fields; i++) {
+        buf_add_u8(&block, LONG_FIELD_AGAIN);
+    }
+    buf_add_be32(out, (uint32_t)block.len << 8 | NGHTTP2_HEADERS);
+    buf_add_u8(out, NGHTTP2_FLAG_END_HEADERS | NGHTTP2_FLAG_END_STREAM);
+    buf_add_be32(out, id);
+    buf_add(out, buf_span(&block));
+}
+
+TEST(test_what_an_http2_peer_can_make_the_gateway_hold)
+{
+    static const struct {
+        const char *name;
+        uint32_t requests;
+        size_t long_fields;
+        size_t streams_elsewhere;
+        size_t heads;
+        bool goes_on;
+    } cases[] = {
+        {"a head that gets a 431", 1, 60, 0, 1, true},
+        {"a head that decodes to far more", 1, 70, 0, 0, false},
+        {"some resets that are not read", 1000, 0, 0, HTTP2_STREAMS_MAX, true},
+        {"a stream that gets a 503", 1, 0, HTTP2_STREAMS_MAX, 1, true},
+        {"a stream past those", 1, 0, HTTP2_STREAMS_MAX + 1, 0, true},
+        {"very many resets that are not read", 5000, 0, 0, HTTP2_STREAMS_MAX, false},
+    };
+    static const struct http2_side side = {true, count_head, .closed = ignore_close};
+    each_case(c, cases)
+    {
+        struct pair pair;
+        size_t heads = 0;
+        pair_init(&pair);
+        pair.gateway.stream_count = c->streams_elsewhere;
+        pair.near.blocked = true;
+        struct http2 *http2 = http2_new(&pair.gateway, &side, &heads, &pair.near);
+        buf_add(&pair.near.in, (struct span)BYTES(NGHTTP2_CLIENT_MAGIC "\0\0\0\4\0\0\0\0\0"));
+        for (uint32_t i = 0; i < c->requests; i++) {
+            add_request(&pair.near.in, 2 * i + 1, c->long_fields);
+        }
+        check(http2_advance(http2) == c->goes_on && heads == c->heads, c->name);
+        http2_free(http2);
+        pair_clear(&pair);
+    }
 }

@@ -22,6 +22,8 @@
 /* At a managed gateway: to show a good token, and to stay idle after that. */
 #define STRANGER_SECONDS 15
 #define VISITOR_IDLE_SECONDS 120
+/* Until then, what the heads of its HTTP/2 requests may decode to. */
+#define STRANGER_HEAD_BYTES MIB
 
 enum session_state {
     SESSION_AT_DOOR,
@@ -246,6 +248,9 @@ static enum session_state start(struct session *session)
         http1_inner_tunnel(&session->http1, client);
     } else if (client->speaks_http2) {
         session->http2 = http2_new(client->gateway, &http2_inner_side, client, &session->channel);
+        if (client->gateway->managed) {
+            session->http2->head_bytes_left = STRANGER_HEAD_BYTES;
+        }
     }
     return SESSION_SERVING;
 }
@@ -270,6 +275,9 @@ static enum session_state serve(struct session *session)
     }
     if (session->client.gateway->managed && !session->visited) {
         session->visited = serves_machine(session);
+    }
+    if (session->visited && session->http2) {
+        session->http2->head_bytes_left = SIZE_MAX;
     }
     enum outcome outcome = !session->http2
                                ? http1_inner_advance(&session->http1, &session->client, channel)
