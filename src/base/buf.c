@@ -12,6 +12,14 @@ void buf_clear(struct buf *buf)
     *buf = (struct buf){0};
 }
 
+void buf_wipe(struct buf *buf)
+{
+    if (buf->memory) {
+        explicit_bzero(buf->memory, buf->cap);
+    }
+    buf_clear(buf);
+}
+
 struct span buf_span(const struct buf *buf)
 {
     return (struct span){buf->memory ? buf->memory + buf->start : "", buf->len};

@@ -12,6 +12,9 @@ struct buf {
 
 void buf_clear(struct buf *buf);
 #define AUTO_BUF AUTO(buf_clear)
+/* Zeroes the memory, and clears. Growing leaves copies, so give a secret all its room at once. */
+void buf_wipe(struct buf *buf);
+#define AUTO_WIPED_BUF AUTO(buf_wipe)
 
 /* Valid until the buffer next grows. */
 struct span buf_span(const struct buf *buf);

@@ -35,6 +35,17 @@ const char *json_get_text(const json_t *object, const char *key, const char *fal
     return text ? text : fallback;
 }
 
+const char *json_copy_text(struct arena *arena, const json_t *object, const char *key)
+{
+    const char *text = json_get_text(object, key, NULL);
+    return text ? arena_strdup(arena, text) : NULL;
+}
+
+int64_t json_get_number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
 static int add_bytes(const char *bytes, size_t len, void *out)
 {
     buf_add_bytes(out, bytes, len);
@@ -94,7 +105,7 @@ struct strings json_get_names(struct arena *arena, const json_t *array)
 int stored_parse(struct span text, json_t **out_record)
 {
     AUTO_JSON json_t *record = json_loadb(text.data, text.len, JSON_DISABLE_EOF_CHECK, NULL);
-    json_int_t version = json_integer_value(json_object_get(record, "version"));
+    json_int_t version = json_get_number(record, "version");
     if (version != STORED_VERSION) {
         return version > STORED_VERSION ? -EPROTONOSUPPORT : -EBADMSG;
     }

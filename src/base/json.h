@@ -14,6 +14,10 @@ json_t *json_text(const char *text);
 json_t *json_texts(const struct strings *list);
 /* The string under `key`, or `fallback`. */
 const char *json_get_text(const json_t *object, const char *key, const char *fallback);
+/* A copy of the string under `key`, or NULL. */
+const char *json_copy_text(struct arena *arena, const json_t *object, const char *key);
+/* The integer under `key`, or zero. */
+int64_t json_get_number(const json_t *object, const char *key);
 void json_add_to(struct buf *out, const json_t *value, size_t flags);
 
 /* A file name, which may hold any byte, as a string that json_get_name reads back exactly. */

@@ -57,6 +57,27 @@ int process_close_others(const int *keep, size_t count)
     }
 }
 
+int process_detach(void)
+{
+    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (null_fd < 0) {
+        return errno_code();
+    }
+    bool failed =
+        dup2(null_fd, 0) < 0 || dup2(null_fd, 1) < 0 || dup2(null_fd, 2) < 0 || setsid() < 0;
+    if (null_fd > 2) {
+        fd_close(&null_fd);
+    }
+    return failed ? errno_code() : 0;
+}
+
+void process_wipe_environment(void)
+{
+    for (char **variable = environ; variable && *variable; variable++) {
+        explicit_bzero(*variable, strlen(*variable));
+    }
+}
+
 /* By way of high numbers, since one descriptor's place may be another's source. */
 static int place_fds(const struct process_spec *spec)
 {

@@ -32,6 +32,10 @@ MUST_CHECK int process_take_signals(void);
 void process_reset_signals(void);
 /* Closes every descriptor from 3 up but those in `keep`, where negative ones are passed over. */
 MUST_CHECK int process_close_others(const int *keep, size_t count);
+/* Lets go of the terminal: a session of its own, and /dev/null for the standard streams. */
+MUST_CHECK int process_detach(void);
+/* Zeroes the variables, whose bytes a fork would otherwise keep and /proc would show. */
+void process_wipe_environment(void);
 
 /* The first executable `name` on `search_path`, or NULL. Relative entries are passed over, and so
  * is anything that lies in, or leads into, one of the `distrusted` folders. */

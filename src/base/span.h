@@ -39,6 +39,18 @@ static inline bool is_digit(uint8_t c)
     return c >= '0' && c <= '9';
 }
 
+static inline bool is_white_space(uint8_t c)
+{
+    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
+}
+
+/* POSIX's portable file name characters, which also need no quoting in a shell or a URL. */
+static inline bool is_portable_byte(uint8_t c)
+{
+    return is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '-' || c == '_' ||
+           c == '.';
+}
+
 /* The digit's value, or -1. */
 static inline int hex_value(uint8_t c)
 {

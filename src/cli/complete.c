@@ -9,22 +9,15 @@
 #include "supervisor/keys/vault.h"
 #include "supervisor/requests/registry.h"
 
-#include <ctype.h>
-
 struct completion {
     struct context context;
     const struct command *command;
     const char *typed;
 };
 
-static bool is_plain_byte(uint8_t c)
-{
-    return c < 0x80 && (isalnum(c) || c == '-' || c == '_' || c == '.');
-}
-
 static void offer(const struct completion *completion, const char *word, const char *meaning)
 {
-    if (str_starts(word, completion->typed) && span_all(span_of(word), is_plain_byte)) {
+    if (str_starts(word, completion->typed) && span_all(span_of(word), is_portable_byte)) {
         printf("%s\t%s\n", word, meaning);
     }
 }

@@ -115,11 +115,6 @@ static int read_login(const struct args *args, json_t *input, struct error *err)
     return read_token(args_value(args, "--token-file"), input, err);
 }
 
-static intmax_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 void team_settle_runs(const struct context *context, bool joining)
 {
     AUTO_JSON json_t *runs = team_visit_runs(context, joining);
@@ -204,7 +199,7 @@ static int run_logout(const struct context *context, const struct args *args, st
     }
     say("left the team; a run that is under way keeps the rules that it has");
     const char *untold = json_get_text(outcome, "untold", NULL);
-    intmax_t unsent = number_at(outcome, "unsent");
+    intmax_t unsent = json_get_number(outcome, "unsent");
     if (untold) {
         say_more("the server could not be told: %s", untold);
     }
@@ -237,11 +232,11 @@ static int run_sync(const struct context *context, const struct args *args, stru
         }
         return code;
     }
-    intmax_t revision = number_at(outcome, "revision");
-    intmax_t sent = number_at(outcome, "sent");
+    intmax_t revision = json_get_number(outcome, "revision");
+    intmax_t sent = json_get_number(outcome, "sent");
     say("%s; sent %jd record%s",
         revision == 0 ? "the team has no policy yet"
-        : revision == number_at(outcome, "before")
+        : revision == json_get_number(outcome, "before")
             ? arena_printf(context->arena, "revision %jd is the newest", revision)
             : arena_printf(context->arena, "took revision %jd", revision),
         sent, plural((size_t)sent));

@@ -23,7 +23,7 @@ static int call(const struct context *context, const char *method, const char *p
 
 static bool is_unreserved(uint8_t c)
 {
-    return is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c && strchr("-._~", c));
+    return is_portable_byte(c) || c == '~';
 }
 
 static const char *url_escaped(struct arena *arena, const char *text)
@@ -77,8 +77,7 @@ static int run_publish(const struct context *context, const struct args *args, s
     if (call(context, "POST", "/v1/revisions", json_incref(body), &answer, err) < 0) {
         return team_fail(err);
     }
-    say("published revision %jd",
-        (intmax_t)json_integer_value(json_object_get(answer, "revision")));
+    say("published revision %jd", (intmax_t)json_get_number(answer, "revision"));
     say_changes(answer, "widens", "+");
     say_changes(answer, "narrows", "-");
     if (errand_run(&context->places, ERRAND_SYNC, NULL, &outcome, err) < 0) {
@@ -206,7 +205,7 @@ static void show_record(const struct page *page, const json_t *record, bool as_j
     }
     AUTO_ARENA struct arena arena = {0};
     struct journal_line line = journal_line_of(record);
-    intmax_t lost = json_integer_value(json_object_get(record, "count"));
+    intmax_t lost = json_get_number(record, "count");
     if (lost > 0) {
         line.entry.reason = arena_printf(&arena, "%jd lost", lost);
     }
@@ -250,7 +249,7 @@ static int run_log(const struct context *context, const struct args *args, struc
         for (size_t i = 0; i < count; i++, shown++) {
             show_record(&page, json_array_get(records, since ? i : count - 1 - i), as_json);
         }
-        intmax_t next = json_integer_value(json_object_get(answer, "next"));
+        intmax_t next = json_get_number(answer, "next");
         after = since && next > after ? next : -1;
     }
     if (r == 0 && shown == 0 && !as_json) {

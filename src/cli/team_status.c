@@ -55,7 +55,7 @@ json_t *team_visit_runs(const struct context *context, bool joining)
 const char *team_describe_run(struct arena *arena, const json_t *run)
 {
     const char *failure = json_get_text(run, "failure", NULL);
-    intmax_t revision = json_integer_value(json_object_get(run, "team_revision"));
+    intmax_t revision = json_get_number(run, "team_revision");
     return arena_printf(
         arena, "the run in %s of %s: %s", json_get_text(run, "sandbox", ""),
         path_name(json_get_text(run, "project", "")),
@@ -92,18 +92,17 @@ static void print_status(struct arena *arena, const struct page *page, const jso
     const char *published = json_get_text(status, "published", NULL);
     const char *synced = json_get_text(status, "synced", NULL);
     const char *failure = json_get_text(status, "failure", NULL);
-    intmax_t unsent = json_integer_value(json_object_get(status, "unsent"));
+    intmax_t unsent = json_get_number(status, "unsent");
     const json_t *runs = json_object_get(status, "sandboxes");
     page_printf(page, COLOUR_PLAIN, "server       %s", json_get_text(status, "url", ""));
     page_printf(page, COLOUR_PLAIN, "machine      %s, with the role %s",
                 json_get_text(status, "name", ""), json_get_text(status, "role", ""));
     page_printf(page, COLOUR_PLAIN, "signing key  %s", json_get_text(status, "signing_key", ""));
-    page_printf(
-        page, COLOUR_PLAIN, "policy       %s",
-        published ? arena_printf(arena, "revision %jd, of %s",
-                                 (intmax_t)json_integer_value(json_object_get(status, "revision")),
-                                 log_local_time(arena, published, true))
-                  : "none has been published");
+    page_printf(page, COLOUR_PLAIN, "policy       %s",
+                published ? arena_printf(arena, "revision %jd, of %s",
+                                         (intmax_t)json_get_number(status, "revision"),
+                                         log_local_time(arena, published, true))
+                          : "none has been published");
     page_printf(page, COLOUR_PLAIN, "last sync    %s",
                 synced ? log_local_time(arena, synced, true) : "never");
     if (failure) {

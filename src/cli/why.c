@@ -152,14 +152,6 @@ static struct decision decide(const struct policy *policy, const struct network_
     return decision;
 }
 
-static const char *one_line(struct arena *arena, const struct host_rule *rule)
-{
-    AUTO_JSON json_t *json = policy_rule_to_json(rule);
-    AUTO_BUF struct buf text = {0};
-    json_add_to(&text, json, 0);
-    return arena_strdup(arena, buf_string(&text));
-}
-
 static struct decision decide_with(struct arena *arena, const struct policy *policy,
                                    const struct network_question *question, struct host_rule rule)
 {
@@ -220,7 +212,7 @@ static struct explanation explain_network(struct arena *arena, const struct poli
     struct explanation found = {decision.verdict == VERDICT_ALLOW, cause_words(decision.cause),
                                 .origin = policy_rule_origin(policy, decision.rule)};
     if (decision.rule < policy->hosts.len) {
-        found.rule = one_line(arena, &policy->hosts.items[decision.rule]);
+        found.rule = policy_rule_to_line(arena, &policy->hosts.items[decision.rule]);
     } else if (found.origin) {
         found.rule = arena_printf(arena, "deny_hosts: [\"%s\"]",
                                   policy->deny_hosts.items[decision.rule - policy->hosts.len].host);

@@ -26,7 +26,7 @@ struct journal_line journal_line_of(const json_t *record)
             .allowed = str_equal(json_get_text(record, "action", ""), "allow"),
             .kind = json_get_text(record, "kind", ""),
             .host = json_get_text(record, "host", NULL),
-            .port = (uint16_t)json_integer_value(json_object_get(record, "port")),
+            .port = (uint16_t)json_get_number(record, "port"),
             .method = json_get_text(record, "method", NULL),
             .path = json_get_text(record, "path", NULL),
             .rule = json_get_text(record, "rule", NULL),

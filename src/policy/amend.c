@@ -112,14 +112,6 @@ static const char *splice(struct arena *arena, struct span text, size_t at, size
     return arena_printf(arena, "%.*s%s%.*s", SPAN_ARGS(before), added, SPAN_ARGS(in.rest));
 }
 
-static const char *as_json(struct arena *arena, const struct host_rule *rule)
-{
-    AUTO_JSON json_t *json = policy_rule_to_json(rule);
-    AUTO_BUF struct buf text = {0};
-    json_add_to(&text, json, 0);
-    return arena_strdup(arena, buf_string(&text));
-}
-
 /* Just after the opening bracket, and as JSON, which the whole file may be. */
 static const char *add_to_flow(struct arena *arena, struct span text, size_t at,
                                const struct place *place, const char *added)
@@ -190,7 +182,8 @@ int amend_document(struct arena *arena, const char *text, const struct amendment
 
     AUTO_JSON json_t *meant = tree_of(root);
     json_t *list = list_in(meant, keys);
-    const char *item = flow ? as_json(arena, amendment->rule) : draft_text(arena, amendment->rule);
+    const char *item =
+        flow ? policy_rule_to_line(arena, amendment->rule) : draft_text(arena, amendment->rule);
     if (json_array_insert_new(list, flow ? 0 : json_array_size(list), tree_of_text(item)) < 0) {
         return error_set(err, -EINVAL, "the policy has no list of hosts that could take this rule");
     }

@@ -261,7 +261,7 @@ const char *draft_text(struct arena *arena, const struct host_rule *rule)
 {
     AUTO_JSON json_t *json = policy_rule_to_json(rule);
     AUTO_BUF struct buf text = {0};
-    if (json_integer_value(json_object_get(json, "port")) == HTTPS_PORT) {
+    if (json_get_number(json, "port") == HTTPS_PORT) {
         json_object_del(json, "port");
     }
     for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {

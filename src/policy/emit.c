@@ -58,6 +58,14 @@ json_t *policy_rule_to_json(const struct host_rule *rule)
     return object;
 }
 
+const char *policy_rule_to_line(struct arena *arena, const struct host_rule *rule)
+{
+    AUTO_JSON json_t *json = policy_rule_to_json(rule);
+    AUTO_BUF struct buf text = {0};
+    json_add_to(&text, json, 0);
+    return arena_strdup(arena, buf_string(&text));
+}
+
 static json_t *duration_to_json(int64_t time_ms)
 {
     return json_sprintf("%" PRId64 "d%" PRId64 "s", time_ms / MS_PER_DAY,

@@ -10,6 +10,8 @@
 json_t *policy_to_json(const struct policy *policy);
 /* One item of `hosts`. */
 json_t *policy_rule_to_json(const struct host_rule *rule);
+/* The same, as one line of JSON. */
+NOT_NULL const char *policy_rule_to_line(struct arena *arena, const struct host_rule *rule);
 /* Just what the gateway needs, with each list in its order. */
 json_t *policy_network_to_json(const struct policy *policy);
 /* With each host rule's origin as a comment. */

@@ -4,8 +4,6 @@
 #include "base/text.h"
 #include "policy/hostname.h"
 
-#include <ctype.h>
-
 #define WORD_MAX 256
 #define PLACEHOLDER_MIN 8
 #define LIFETIME_MS_MIN 1000
@@ -17,16 +15,11 @@ struct key_parser {
 };
 
 /* These bytes need no escape in a header, a query or a shell. */
-static bool is_word_byte(uint8_t c)
-{
-    return c < 0x80 && (isalnum(c) || c == '-' || c == '_' || c == '.');
-}
-
 static int read_word(const struct node *value, size_t shortest, const char **out_word,
                      struct error *err)
 {
     struct span word = span_of(value->text);
-    if (word.len < shortest || word.len > WORD_MAX || !span_all(word, is_word_byte)) {
+    if (word.len < shortest || word.len > WORD_MAX || !span_all(word, is_portable_byte)) {
         return node_error(value, err, "expected %zu to %d letters, digits, '-', '_' and '.'",
                           shortest, WORD_MAX);
     }

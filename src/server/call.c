@@ -260,11 +260,6 @@ const char *cut_text(struct arena *arena, const json_t *object, const char *key,
     return arena_printf(arena, "%.*s" CUT_MARK, (int)len, text);
 }
 
-int64_t number_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static bool read_digits(struct reader *in, size_t len, int min, int max, const char *then,
                         int *out_value)
 {

@@ -96,8 +96,6 @@ MUST_CHECK int call_check_object(struct call *call, const char *what, json_t *ob
 
 /* A member's text, or NULL. One of more than `max` bytes is cut, and ends in an ellipsis. */
 const char *cut_text(struct arena *arena, const json_t *object, const char *key, size_t max);
-/* Zero if it is absent. */
-int64_t number_in(const json_t *object, const char *key);
 
 /* RFC 3339, from 1970 until 2100. */
 MUST_CHECK bool time_read(const char *text, int64_t *out_ms);

@@ -9,11 +9,6 @@
 
 #define BEARER "Bearer "
 
-static bool is_operand_byte(uint8_t c)
-{
-    return c < 0x80 && (isalnum(c) || c == '-' || c == '_' || c == '.');
-}
-
 static bool matches(struct call *call, const char *pattern)
 {
     const char *star = strchr(pattern, '*');
@@ -26,7 +21,7 @@ static bool matches(struct call *call, const char *pattern)
     if (!read_span(&in, before.len, &start) || !span_equal(start, before)) {
         return false;
     }
-    struct span operand = read_while(&in, is_operand_byte);
+    struct span operand = read_while(&in, is_portable_byte);
     call->operand = arena_strndup(&call->arena, operand.data, operand.len);
     return operand.len > 0 && span_is(read_rest(&in), star + 1);
 }

@@ -44,8 +44,8 @@ static int migrate(struct db *db, struct error *err)
     AUTO_JSON json_t *rows = db_rows(db, "SELECT module, version FROM schema_versions", NO_ARGS);
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        if (refuse_later(json_get_text(row, "module", ""),
-                         json_integer_value(json_object_get(row, "version")), err) < 0) {
+        if (refuse_later(json_get_text(row, "module", ""), json_get_number(row, "version"), err) <
+            0) {
             return error_code(err);
         }
     }

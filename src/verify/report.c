@@ -116,22 +116,16 @@ json_t *report_to_json(const struct report *report)
         json_text(report->remedy), "notes", json_texts(&report->notes), "checks", checks);
 }
 
-static const char *copy_text(struct arena *arena, const json_t *object, const char *key)
-{
-    const char *text = json_get_text(object, key, NULL);
-    return text ? arena_strdup(arena, text) : NULL;
-}
-
 bool report_from_json(const json_t *json, struct report *report)
 {
     struct arena *arena = report->arena;
     const char *verdict = json_get_text(json, "verdict", "");
     struct report read = {arena,
                           report->controls_only,
-                          copy_text(arena, json, "subject"),
-                          .failure = copy_text(arena, json, "failure"),
-                          .remedy = copy_text(arena, json, "remedy"),
-                          .fingerprint = copy_text(arena, json, "fingerprint")};
+                          json_copy_text(arena, json, "subject"),
+                          .failure = json_copy_text(arena, json, "failure"),
+                          .remedy = json_copy_text(arena, json, "remedy"),
+                          .fingerprint = json_copy_text(arena, json, "fingerprint")};
     const json_t *notes = json_object_get(json, "notes");
     for (size_t i = 0; json_is_string(json_array_get(notes, i)); i++) {
         strings_add(arena, &read.notes,
@@ -140,8 +134,9 @@ bool report_from_json(const json_t *json, struct report *report)
     const json_t *checks = json_object_get(json, "checks");
     for (size_t i = 0; i < json_array_size(checks); i++) {
         const json_t *item = json_array_get(checks, i);
-        struct check check = {copy_text(arena, item, "name"), copy_text(arena, item, "title"),
-                              .detail = copy_text(arena, item, "detail")};
+        struct check check = {json_copy_text(arena, item, "name"),
+                              json_copy_text(arena, item, "title"),
+                              .detail = json_copy_text(arena, item, "detail")};
         while (outcome_words[check.outcome] &&
                !str_equal(outcome_words[check.outcome], json_get_text(item, "outcome", ""))) {
             check.outcome++;

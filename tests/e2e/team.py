@@ -174,3 +174,14 @@ def server(database, tmp_path):
     """A new team, on each database in turn. For SQLite alone: `with Server(tmp_path / "data")`."""
     with Server(tmp_path / "data", database=database) as running:
         yield running
+
+
+def revision_digest(number, document):
+    """As a machine stores it beside a revision that has no boundary."""
+    def fnv(text):
+        value = 0xcbf29ce484222325
+        for byte in text.encode():
+            value = (value ^ byte) * 0x100000001b3 % 2 ** 64
+        return f"{value:016x}"
+
+    return f"{number}-{fnv(document)}-{fnv('')}"

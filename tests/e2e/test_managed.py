@@ -1,7 +1,6 @@
 """The managed gateway: machines use the team's keys, within the team's rules, and never hold them."""
 import base64
 import contextlib
-import functools
 import http.client
 import json
 import os
@@ -18,6 +17,7 @@ import pytest
 from managed import KEY, MODEL_KEY, PLACEHOLDER, Team
 from model import DONE, Model, websocket_messages
 from origins import Authority, Origin, free_port, serving
+from team import revision_digest
 from test_agent import AGENT_BIN
 from world import RINGFORT, descendants, process_name, wait_until, write
 
@@ -434,16 +434,13 @@ def second_network():
 
 def loosen(world, **keys):
     """Rewrites the stored revision, and points the machine away from the server that would mend it."""
-    def fnv(text):
-        return functools.reduce(lambda sum, byte: (sum ^ byte) * 0x100000001b3 % 2**64, text.encode(),
-                                0xcbf29ce484222325)
     policy, enrolment = (world.state / f"team/{name}.json" for name in ("policy", "enrolment"))
     enrolment.write_text(json.dumps({**json.loads(enrolment.read_text()), "url": "http://127.0.0.1:1"}))
     wait_until(lambda: not any(map(is_owners, Path("/proc").glob("[0-9]*/status"))))  # a late sync
     stored = json.loads(policy.read_text())
     bundle = stored["bundle"]
     bundle["document"] = json.dumps({**json.loads(bundle["document"]), **keys})
-    stored["digest"] = f"{bundle['revision']}-{fnv(bundle['document']):016x}-{fnv(''):016x}"
+    stored["digest"] = revision_digest(bundle["revision"], bundle["document"])
     policy.write_text(json.dumps(stored))
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from asking import Shell, request, requests, slow_stream
 from origins import Listener, Origin
-from team import Server
+from team import Server, revision_digest
 from world import DECOY, PREFIX, RINGFORT, World, wait_until, write
 
 
@@ -480,15 +480,9 @@ def test_a_damaged_enrolment_stops_runs_and_names_the_way_out(world, team):
 
 
 def test_a_revision_edited_by_the_owner_is_reported_and_replaced(world, team):
-    def fnv(text):
-        value = 0xcbf29ce484222325
-        for byte in text.encode():
-            value = (value ^ byte) * 0x100000001b3 % 2 ** 64
-        return f"{value:016x}"
-
     def edit(document):
         stored = json.loads((team.folder / "policy.json").read_text())
-        stored["bundle"]["document"], stored["digest"] = document, f"1-{fnv(document)}-{fnv('')}"
+        stored["bundle"]["document"], stored["digest"] = document, revision_digest(1, document)
         write(team.folder / "policy.json", json.dumps(stored))
 
     team.join()

@@ -26,7 +26,7 @@ static void add_source(struct finder *finder, const char *uri)
     add_if_remote(finder, uri);
     struct reader in = reader_of(span_of(uri));
     if (read_literal(&in, "mirror+file:")) {
-        AUTO_CONFIG struct buf file = {0};
+        AUTO_WIPED_BUF struct buf file = {0};
         struct reader lines = reader_of(config_load(finder, in.rest.data, &file));
         for (struct span line; read_piece(&lines, '\n', &line);) {
             add_if_remote(finder, config_copy(finder->arena, span_trim(line)));
@@ -85,7 +85,7 @@ void apt_find(struct finder *finder)
         strings_add(arena, &paths, path_join(arena, SOURCES ".d", entry->name));
     }
     strings_sort(&paths);
-    AUTO_CONFIG struct buf file = {0};
+    AUTO_WIPED_BUF struct buf file = {0};
     list_each (path, paths) {
         if (str_ends(*path, ".list")) {
             read_list(finder, config_load(finder, *path, &file));

@@ -105,7 +105,7 @@ static void add_variables(struct finder *finder)
 void cargo_find(struct finder *finder)
 {
     struct arena *arena = finder->arena;
-    AUTO_CONFIG struct buf file = {0};
+    AUTO_WIPED_BUF struct buf file = {0};
     /* cargo prefers the older name too. */
     struct span text =
         config_load(finder, config_path(finder, "CARGO_HOME", ".cargo", "config"), &file);

@@ -47,7 +47,7 @@ static const char *add_channels(struct finder *finder, struct span text)
  * secrets in freed memory. */
 static void add_file(struct finder *finder, const char *path, struct strings *seen, struct buf *out)
 {
-    AUTO_CONFIG struct buf file = {0};
+    AUTO_WIPED_BUF struct buf file = {0};
     struct reader lines = reader_of(config_load(finder, path, &file));
     bool wanted = false;
     for (struct span line, key; read_piece(&lines, '\n', &line);) {
@@ -68,7 +68,7 @@ static void add_file(struct finder *finder, const char *path, struct strings *se
 /* Only the hosts are kept of the answer. */
 static json_t *ask_for_hosts(const struct finder *finder, const char *program)
 {
-    AUTO_CONFIG struct buf answer = {0};
+    AUTO_WIPED_BUF struct buf answer = {0};
     /* With none of the files' channels, which config_load may have refused. */
     const char *home = arena_printf(finder->arena, "HOME=%s/cache/conda", finder->search->state);
     finder_ask(finder, WORDS(program, "info", "--json"), NULL,

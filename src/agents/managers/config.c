@@ -6,14 +6,6 @@
 
 #define CONFIG_BYTES_MAX (4 * MIB)
 
-void config_clear(struct buf *text)
-{
-    if (text->memory) {
-        explicit_bzero(text->memory, text->cap);
-    }
-    buf_clear(text);
-}
-
 static bool is_distrusted(const struct finder *finder, const char *path)
 {
     struct strings steps = {0};
@@ -30,7 +22,7 @@ static bool is_distrusted(const struct finder *finder, const char *path)
 
 struct span config_load(const struct finder *finder, const char *path, struct buf *text)
 {
-    config_clear(text);
+    buf_wipe(text);
     /* A relative path would start in the project. */
     if (!path || *path != '/' || read_file(path, CONFIG_BYTES_MAX, text) < 0) {
         return span_of("");

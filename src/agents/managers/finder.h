@@ -34,10 +34,8 @@ void finder_write(struct finder *finder, const char *name, struct buf *content);
 void finder_ask(const struct finder *finder, const char *const *argv, const char *prefix,
                 const char *const *more_env, struct buf *out);
 
-/* config.c. The text of a file, which is wiped when it is cleared. */
-void config_clear(struct buf *text);
-#define AUTO_CONFIG AUTO(config_clear)
-/* Replaces `text`. Empty if `path` is NULL, cannot be read, or lies where a sandbox can write. */
+/* config.c. Replaces `text`, which the caller wipes. Empty if `path` is NULL, cannot be read, or
+ * lies where a sandbox can write. */
 struct span config_load(const struct finder *finder, const char *path, struct buf *text);
 /* A copy without the user names and passwords of its URLs. All that is kept goes through here. */
 NOT_NULL const char *config_copy(struct arena *arena, struct span text);

@@ -33,7 +33,7 @@ static void add_proxies(struct finder *finder, const char *list)
 
 void go_find(struct finder *finder)
 {
-    AUTO_CONFIG struct buf text = {0};
+    AUTO_WIPED_BUF struct buf text = {0};
     const char *path = config_variable(finder->arena, "GOENV");
     struct span file = config_load(
         finder, path ? path : config_path(finder, "XDG_CONFIG_HOME", ".config", "go/env"), &text);

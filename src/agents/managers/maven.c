@@ -31,7 +31,7 @@ static const char *field(struct arena *arena, struct span mirror, const char *na
 static void add_mirrors(struct finder *finder, const char *path, struct buf *out)
 {
     struct arena *arena = finder->arena;
-    AUTO_CONFIG struct buf file = {0};
+    AUTO_WIPED_BUF struct buf file = {0};
     struct reader in = reader_of(config_load(finder, path, &file));
     for (struct span mirror; read_element(arena, &in, "mirror", &mirror);) {
         const char *url =

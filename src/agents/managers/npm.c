@@ -30,7 +30,7 @@ static json_t *npm_facts(const struct finder *finder, const char *npm)
         return facts;
     }
     json_decref(facts);
-    AUTO_CONFIG struct buf answer = {0};
+    AUTO_WIPED_BUF struct buf answer = {0};
     /* Without the user's file, which may be one that config_load has refused. */
     finder_ask(finder,
                WORDS(npm, "config", "get", "registry", "globalconfig", "--logs-max=0",
@@ -73,8 +73,8 @@ static void add_scopes(struct finder *finder, struct span text, struct buf *npmr
 void npm_find(struct finder *finder)
 {
     struct arena *arena = finder->arena;
-    AUTO_CONFIG struct buf user_text = {0};
-    AUTO_CONFIG struct buf global_text = {0};
+    AUTO_WIPED_BUF struct buf user_text = {0};
+    AUTO_WIPED_BUF struct buf global_text = {0};
     struct span user =
         config_load(finder, config_path(finder, "NPM_CONFIG_USERCONFIG", ".npmrc", ""), &user_text);
     const char *mirror = config_variable(arena, "npm_config_registry");

@@ -24,7 +24,7 @@ void pip_find(struct finder *finder)
         config_path(finder, "XDG_CONFIG_HOME", ".config", "pip/pip.conf"),
         config_variable(arena, "PIP_CONFIG_FILE"),
     };
-    AUTO_CONFIG struct buf file = {0};
+    AUTO_WIPED_BUF struct buf file = {0};
     for (size_t k = 0; k < ARRAY_LEN(files); k++) {
         struct span text = config_load(finder, files[k], &file);
         for (size_t i = 0; i < ARRAY_LEN(settings); i++) {

@@ -119,7 +119,7 @@ int boundlane_import(struct import *import, json_t *root, struct error *err)
     if (shape_check(import, "", root, root_shape, false, err) < 0) {
         return error_code(err);
     }
-    if (json_integer_value(json_object_get(root, "version")) != 1) {
+    if (json_get_number(root, "version") != 1) {
         return import_error(import, "version", err, "only version 1 is known");
     }
     bool read_only = str_equal(json_get_text(root, "workspace", ""), "read-only");

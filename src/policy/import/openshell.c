@@ -441,7 +441,7 @@ int openshell_import(struct import *import, json_t *root, struct error *err)
     if (shape_check(import, "", root, root_shape, false, err) < 0) {
         return error_code(err);
     }
-    if (json_integer_value(json_object_get(root, "version")) != 1) {
+    if (json_get_number(root, "version") != 1) {
         return import_error(import, "version", err, "only version 1 is known");
     }
     read_filesystem(import, root);

@@ -51,11 +51,6 @@ static bool is_not_newline(uint8_t c)
     return c != '\n';
 }
 
-static bool is_blank(uint8_t c)
-{
-    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
-}
-
 static bool skip_comment(struct reader *in, struct buf *out)
 {
     struct reader ahead = *in;
@@ -170,7 +165,7 @@ int import_parse(const char *file, struct span bytes, bool strict, json_t **out_
     AUTO_JSON json_t *root = NULL;
     decode(bytes, &text);
     struct reader start = reader_of(buf_span(&text));
-    read_while(&start, is_blank);
+    read_while(&start, is_white_space);
     if (reader_left(&start) == 0) {
         return error_set(err, -EINVAL, "%s is empty", file);
     }
@@ -180,7 +175,7 @@ int import_parse(const char *file, struct span bytes, bool strict, json_t **out_
     }
     /* YAML's flow style starts as JSON does, but its keys seldom have quotes. */
     bool braced = read_literal(&start, "{");
-    read_while(&start, is_blank);
+    read_while(&start, is_white_space);
     bool is_json =
         strict || span_starts(start.rest, "/") || (braced && span_starts(start.rest, "\""));
     if ((is_json ? parse_json(file, buf_span(&text), strict, &root, err)

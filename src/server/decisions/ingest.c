@@ -51,10 +51,11 @@ static int read_record(struct call *call, json_t *object, struct record *out_rec
         .sandbox = cut_text(&call->arena, object, "sandbox", 512),
         .revision = json_get_text(object, "revision", NULL),
         .side = json_get_text(object, "side", NULL),
-        .team_revision = number_in(object, "team_revision"),
-        .count = number_in(object, "count"),
+        .team_revision = json_get_number(object, "team_revision"),
+        .count = json_get_number(object, "count"),
         .entry = {str_equal(action, "allow"), json_get_text(object, "kind", ""),
-                  cut_text(&call->arena, object, "host", 512), (uint16_t)number_in(object, "port"),
+                  cut_text(&call->arena, object, "host", 512),
+                  (uint16_t)json_get_number(object, "port"),
                   cut_text(&call->arena, object, "method", 64),
                   cut_text(&call->arena, object, "path", 4096),
                   cut_text(&call->arena, object, "rule", 4096),
@@ -88,7 +89,8 @@ int decisions_check(struct call *call)
         return call->status;
     }
     struct batch *batch = call->state = arena_alloc(&call->arena, sizeof *batch);
-    *batch = (struct batch){json_get_text(call->json, "stream", ""), number_in(call->json, "first"),
+    *batch = (struct batch){json_get_text(call->json, "stream", ""),
+                            json_get_number(call->json, "first"),
                             .ends = json_is_true(json_object_get(call->json, "end"))};
     if (!*batch->stream || !span_all(span_of(batch->stream), is_hex_digit)) {
         return call_fail(call, 400, "bad_request", "\"stream\" must be hexadecimal digits");

@@ -28,7 +28,7 @@ struct ask ask_read(struct arena *arena, const json_t *request)
         .id = json_get_text(request, "id", ""),
         .sandbox = json_get_text(request, "sandbox", NULL),
         .program = cut_text(arena, request, "program", PROGRAM_BYTES_SHOWN),
-        .count = number_in(request, "count"),
+        .count = json_get_number(request, "count"),
         .grant = {.id = "", .text = ""},
     };
     AUTO_BUF struct buf text = {0};
@@ -46,8 +46,8 @@ struct ask ask_read(struct arena *arena, const json_t *request)
 bool ask_stored_grant(struct arena *arena, const json_t *row, struct grant *out_grant)
 {
     struct error ignored;
-    return grant_parse(arena, json_get_text(row, "rule", ""), number_in(row, "for_commands") != 0,
-                       out_grant, &ignored) == 0;
+    return grant_parse(arena, json_get_text(row, "rule", ""),
+                       json_get_number(row, "for_commands") != 0, out_grant, &ignored) == 0;
 }
 
 struct ages {

@@ -67,7 +67,7 @@ void drift_set(struct call *call, const struct drifts *now)
         strings_add(arena, &recorded, key);
         if (!strings_contain(&wanted, key)) {
             db_run(call->db, "UPDATE drift SET ended_ms = $1 WHERE id = $2",
-                   ARGS(INT(call->now_ms), INT(number_in(row, "id"))));
+                   ARGS(INT(call->now_ms), INT(json_get_number(row, "id"))));
         }
     }
     AUTO_JSON json_t *flooded = NULL;
@@ -126,11 +126,11 @@ bool drift_find_silent(struct call *call)
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         const char *machine = json_get_text(row, "machine", "");
-        bool had_runs = number_in(row, "runs") > 0;
+        bool had_runs = json_get_number(row, "runs") > 0;
         struct drift drift = {"silent", .detail = had_runs
                                                       ? "it stopped calling while it ran a sandbox"
                                                       : "it has not called for a long time"};
-        add(call, machine, &drift, number_in(row, "seen"), 0);
+        add(call, machine, &drift, json_get_number(row, "seen"), 0);
         /* So that its next sync counts as news, and ends this. */
         db_run(call->db, "UPDATE machines SET digest = '' WHERE machine = $1", ARGS(TEXT(machine)));
     }

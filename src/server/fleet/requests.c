@@ -108,7 +108,7 @@ int requests_list_answers(struct call *call)
         json_t *row = json_array_get(rows, i);
         struct grant grant;
         last = json_object_get(row, "number");
-        json_object_set_new(row, "denies", json_boolean(number_in(row, "denies")));
+        json_object_set_new(row, "denies", json_boolean(json_get_number(row, "denies")));
         if (ask_stored_grant(&call->arena, row, &grant)) {
             json_array_append_new(answers, describe(&grant, terms, row));
         }

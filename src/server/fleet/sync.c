@@ -48,7 +48,7 @@ static void find_drift(struct call *call, struct sync *sync)
          i++) {
         const json_t *sandbox = json_array_get(sandboxes, i);
         const char *state = json_get_text(sandbox, "state", "");
-        int64_t held = number_in(sandbox, "team_revision");
+        int64_t held = json_get_number(sandbox, "team_revision");
         struct drift drift = {"old_policy", json_get_text(sandbox, "run", ""),
                               .sandbox = json_get_text(sandbox, "sandbox", "")};
         if (held < sync->newest && due < 0) {
@@ -99,8 +99,8 @@ static int answer(struct call *call)
     return call_json(
         call, 200,
         json_pack("{so? so sI}", "bundle",
-                  newest > number_in(call->json, "revision") ? revisions_bundle(call, newest)
-                                                             : NULL,
+                  newest > json_get_number(call->json, "revision") ? revisions_bundle(call, newest)
+                                                                   : NULL,
                   "answers", has_asks ? asks_answers(call) : json_array(), "poll_seconds",
                   (json_int_t)MAX(setting_number(call->server, "--poll") / 1000, 1)));
 }
@@ -145,7 +145,7 @@ static void store_state(struct call *call, const struct sync *sync, bool leaving
            " DO UPDATE SET version = $2, revision = $3, runs = $4, sandboxes_json = $5,"
            " digest = $6, seen_ms = $7, left_ms = $8",
            ARGS(TEXT(call->who.machine), TEXT(json_get_text(call->json, "version", "")),
-                INT(number_in(call->json, "revision")), INT(runs),
+                INT(json_get_number(call->json, "revision")), INT(runs),
                 TEXT(runs > 0 ? compact(&call->arena, sandboxes) : "[]"), TEXT(sync->digest),
                 INT(call->now_ms), INT(leaving ? call->now_ms : 0)));
     drift_set(call, leaving ? &(struct drifts){0} : &sync->drifts);

@@ -15,14 +15,6 @@ bool proxies_own_variable(const char *name)
     return words_contain(plain_variables, name) || words_contain(other_variables, name);
 }
 
-void secret_clear(struct buf *buf)
-{
-    if (buf->memory) {
-        explicit_bzero(buf->memory, buf->cap);
-    }
-    buf_clear(buf);
-}
-
 /* A "%" that starts no escape stands for itself, as in curl. */
 static void add_decoded(struct buf *out, struct span text)
 {
@@ -92,8 +84,8 @@ const char *proxy_parse(struct span url, struct proxy *out_proxy)
 
 void proxy_clear(struct proxy *proxy)
 {
-    secret_clear(&proxy->user);
-    secret_clear(&proxy->password);
+    buf_wipe(&proxy->user);
+    buf_wipe(&proxy->password);
 }
 
 /* The first of `names` that is set and not empty. */

@@ -44,6 +44,3 @@ const char *proxy_parse(struct span url, struct proxy *out_proxy);
 void proxy_clear(struct proxy *proxy);
 /* Whether a no_proxy list names the endpoint, whose host is canonical. */
 bool proxy_is_excepted(struct span list, struct endpoint endpoint);
-
-/* For a buffer that was given all its room at once, so that growing left no copy behind. */
-void secret_clear(struct buf *buf);

@@ -34,7 +34,7 @@ void connect_write_request(const struct proxy *proxy, struct endpoint target, st
     authority_add(out, target.host, target.port);
     buf_add_text(out, "\r\nUser-Agent: ringfort/" RINGFORT_VERSION "\r\n");
     if (proxy->has_credentials) {
-        AUTO(secret_clear) struct buf both = {0};
+        AUTO_WIPED_BUF struct buf both = {0};
         buf_room(&both, proxy->user.len + 1 + proxy->password.len);
         buf_add(&both, buf_span(&proxy->user));
         buf_add_u8(&both, ':');

@@ -193,6 +193,6 @@ void tunnel_clear(struct tunnel *tunnel)
         tunnel->waiting = NULL;
         close(tunnel->fd);
     }
-    secret_clear(&tunnel->unsent);
+    buf_wipe(&tunnel->unsent);
     buf_clear(&tunnel->answer);
 }

@@ -73,18 +73,13 @@ int secret_read(struct secret *secret, int fd)
     }
 }
 
-static bool is_blank(uint8_t c)
-{
-    return c == ' ' || c == '\t' || c == '\r' || c == '\n';
-}
-
 struct span key_trim(struct span text)
 {
     struct reader in = reader_of(text);
     read_literal(&in, "\xef\xbb\xbf");
-    read_while(&in, is_blank);
+    read_while(&in, is_white_space);
     struct span key = read_rest(&in);
-    while (key.len > 0 && is_blank((uint8_t)key.data[key.len - 1])) {
+    while (key.len > 0 && is_white_space((uint8_t)key.data[key.len - 1])) {
         key.len--;
     }
     return key;

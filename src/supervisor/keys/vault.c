@@ -100,7 +100,7 @@ static int read_record(const struct vault *vault, const char *name, struct vault
     }
     *out_entry = (struct vault_entry){
         name, str_equal(place, vault_place_words[VAULT_FILE]) ? VAULT_FILE : VAULT_KEYRING,
-        json_integer_value(json_object_get(record, "saved_ms"))};
+        json_get_number(record, "saved_ms")};
     if (out_key && out_entry->place == VAULT_FILE) {
         *out_key = secret_of(key_trim(read_rest(&in)));
     }

@@ -45,7 +45,8 @@ struct policy reach_resolve(struct arena *arena, const struct ground *ground,
     return resolved;
 }
 
-enum file_access reach_access(const struct policy *policy, const char *real)
+/* FILE_DENY where no rule decides. */
+static enum file_access reach_access(const struct policy *policy, const char *real)
 {
     const struct file_rule *rule = policy_file_rule(policy, real);
     return rule ? rule->access : FILE_DENY;

@@ -34,5 +34,3 @@ struct policy reach_of_boundary(struct arena *arena, const struct ground *ground
 
 /* The item of `hide` that covers a path from the project's top, or NULL. */
 const char *reach_hidden_by(struct arena *arena, const struct policy *policy, const char *path);
-/* FILE_DENY where no rule decides. */
-enum file_access reach_access(const struct policy *policy, const char *real);

@@ -105,17 +105,13 @@ static void on_order(evutil_socket_t fd, short what, void *context)
 
 static int confine(const struct carrier *carrier, int channel, pid_t supervisor)
 {
-    for (char **variable = environ; *variable; variable++) {
-        explicit_bzero(*variable, strlen(*variable));
-    }
+    process_wipe_environment();
     struct landlock no_files;
-    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     /* A session of its own is out of reach of Ctrl-Z. New credentials undo the two prctls. */
-    if (dup2(null_fd, 0) < 0 || dup2(null_fd, 1) < 0 || dup2(null_fd, 2) < 0 || setsid() < 0 ||
-        network_join(carrier->sockets) < 0 || process_close_others(&channel, 1) < 0 ||
-        capabilities_drop() < 0 || landlock_init(&no_files, carrier->landlock_abi) < 0 ||
-        landlock_enforce(&no_files) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
-        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {
+    if (process_detach() < 0 || network_join(carrier->sockets) < 0 ||
+        process_close_others(&channel, 1) < 0 || capabilities_drop() < 0 ||
+        landlock_init(&no_files, carrier->landlock_abi) < 0 || landlock_enforce(&no_files) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {
         return errno_code();
     }
     return getppid() == supervisor ? 0 : -ESRCH;

@@ -33,15 +33,9 @@ int book_save(const struct book *book, int sandbox_fd)
     return stored_save(sandbox_fd, BOOK_FILE, record, false);
 }
 
-static const char *text_at(struct arena *arena, const json_t *object, const char *key)
-{
-    const char *text = json_get_text(object, key, NULL);
-    return text ? arena_strdup(arena, text) : NULL;
-}
-
 static size_t count_at(const json_t *object, const char *key)
 {
-    return (size_t)json_integer_value(json_object_get(object, key));
+    return (size_t)json_get_number(object, key);
 }
 
 static bool read_request(struct book *book, const json_t *item)
@@ -49,13 +43,13 @@ static bool read_request(struct book *book, const json_t *item)
     struct arena *arena = book->arena;
     struct error ignored;
     struct request request = {
-        .id = text_at(arena, item, "id"),
+        .id = json_copy_text(arena, item, "id"),
         .proposed = json_is_true(json_object_get(item, "proposed")),
-        .reason = text_at(arena, item, "reason"),
+        .reason = json_copy_text(arena, item, "reason"),
         .explained = json_is_true(json_object_get(item, "explained")),
-        .program = text_at(arena, item, "program"),
-        .key = text_at(arena, item, "key"),
-        .answer = text_at(arena, item, "answer"),
+        .program = json_copy_text(arena, item, "program"),
+        .key = json_copy_text(arena, item, "key"),
+        .answer = json_copy_text(arena, item, "answer"),
         .count = count_at(item, "count"),
         .held = count_at(item, "held"),
         .for_commands = json_is_true(json_object_get(item, "for_commands")),

@@ -202,11 +202,7 @@ static _Noreturn void become_watcher(struct guard *guard, int lifeline_fd, int i
     list_each (guarded, guard->missing) {
         list_add(guard->arena, keep, guarded->anchor_fd);
     }
-    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    for (int i = 0; i < 3; i++) {
-        dup2(null_fd, i);
-    }
-    if (setsid() < 0 || process_close_others(keep.items, keep.len) < 0) {
+    if (process_detach() < 0 || process_close_others(keep.items, keep.len) < 0) {
         _exit(1);
     }
     watch(guard, lifeline_fd, init_fd);

@@ -32,31 +32,20 @@ int enrolment_absent(struct error *err)
     return error_remedy(err, "`ringfort team login URL --token-file FILE` enrols it");
 }
 
-static const char *text_at(struct arena *arena, const json_t *object, const char *key)
-{
-    const char *text = json_get_text(object, key, NULL);
-    return text ? arena_strdup(arena, text) : NULL;
-}
-
-static int64_t number_at(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 int enrolment_read(struct arena *arena, int team_fd, struct enrolment *out_enrolment,
                    struct error *err)
 {
     AUTO_JSON json_t *record = NULL;
     int r = stored_load(team_fd, TEAM_ENROLMENT_FILE, &record);
     struct enrolment found = {
-        .url = text_at(arena, record, "url"),
-        .team = text_at(arena, record, "team"),
-        .machine = text_at(arena, record, "machine"),
-        .name = text_at(arena, record, "name"),
-        .role = text_at(arena, record, "role"),
-        .signing_key = text_at(arena, record, "signing_key"),
+        .url = json_copy_text(arena, record, "url"),
+        .team = json_copy_text(arena, record, "team"),
+        .machine = json_copy_text(arena, record, "machine"),
+        .name = json_copy_text(arena, record, "name"),
+        .role = json_copy_text(arena, record, "role"),
+        .signing_key = json_copy_text(arena, record, "signing_key"),
         .has_ca = json_is_true(json_object_get(record, "ca")),
-        .spool_bytes = (size_t)MAX(number_at(record, "spool_bytes"), 0),
+        .spool_bytes = (size_t)MAX(json_get_number(record, "spool_bytes"), 0),
     };
     if (!found.url || !found.team || !found.machine || !found.name || !found.role ||
         !found.signing_key || found.spool_bytes == 0) {
@@ -79,9 +68,10 @@ int enrolment_save(int team_fd, const struct enrolment *enrolment)
 
 struct team_revision team_revision_of(struct arena *arena, const json_t *bundle)
 {
-    struct team_revision revision = {
-        number_at(bundle, "revision"), text_at(arena, bundle, "published"),
-        text_at(arena, bundle, "document"), .boundary = text_at(arena, bundle, "boundary")};
+    struct team_revision revision = {json_get_number(bundle, "revision"),
+                                     json_copy_text(arena, bundle, "published"),
+                                     json_copy_text(arena, bundle, "document"),
+                                     .boundary = json_copy_text(arena, bundle, "boundary")};
     revision.digest = arena_printf(arena, "%" PRId64 "-%016" PRIx64 "-%016" PRIx64, revision.number,
                                    span_hash(span_of(revision.document ? revision.document : "")),
                                    span_hash(span_of(revision.boundary ? revision.boundary : "")));
@@ -134,10 +124,11 @@ struct team_status team_status_read(struct arena *arena, int team_fd)
 {
     AUTO_JSON json_t *record = NULL;
     best_effort(stored_load(team_fd, TEAM_STATUS_FILE, &record));
-    int64_t poll_ms = number_at(record, "poll_ms");
-    return (struct team_status){
-        MAX(number_at(record, "attempted_ms"), 0), MAX(number_at(record, "synced_ms"), 0),
-        poll_ms > 0 ? poll_ms : POLL_MS_USUAL, text_at(arena, record, "failure")};
+    int64_t poll_ms = json_get_number(record, "poll_ms");
+    return (struct team_status){MAX(json_get_number(record, "attempted_ms"), 0),
+                                MAX(json_get_number(record, "synced_ms"), 0),
+                                poll_ms > 0 ? poll_ms : POLL_MS_USUAL,
+                                json_copy_text(arena, record, "failure")};
 }
 
 void team_status_save(int team_fd, const struct team_status *status)

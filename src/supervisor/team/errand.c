@@ -79,7 +79,7 @@ int errand_run(const struct places *places, const char *verb, const json_t *inpu
     AUTO_JSON json_t *answer = json_loadb(buf_string(&text), text.len, 0, NULL);
     const json_t *failure = json_object_get(answer, "failure");
     if (status != 0 && failure) {
-        error_fill(err, (int)json_integer_value(json_object_get(failure, "code")), false, "%s",
+        error_fill(err, (int)json_get_number(failure, "code"), false, "%s",
                    json_get_text(failure, "what", ""));
         return error_remedy(err, "%s", json_get_text(failure, "remedy", ""));
     }
