@@ -1,6 +1,11 @@
-/* Open addressing. Runs in the supervisor. A sandbox that picks colliding file names can only slow
- * the review of its own work. */
+/* Open addressing. Runs in any process. A sandbox chooses many of the keys, so the hash has a
+ * secret, without which it cannot make them collide. Nothing lists a table, so no output depends
+ * on that secret. */
 #include "base/map.h"
+
+#include <sys/auxv.h>
+
+#define GOLDEN 0x9e3779b97f4a7c15U
 
 struct map_slot {
     const char *key;
@@ -9,15 +14,46 @@ struct map_slot {
     const void *value;
 };
 
-static uint32_t hash_of(struct span key)
+static uint64_t secret_start;
+static uint64_t secret_factor;
+
+/* Both halves of the product. In the lower one alone, a change of the top bit has the same effect
+ * under every secret, and the next word could undo it. */
+static uint64_t fold(uint64_t a, uint64_t b)
+{
+    __extension__ unsigned __int128 product = (unsigned __int128)a * b;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+void map_seed(uint64_t seed)
+{
+    secret_start = fold(seed + GOLDEN, GOLDEN);
+    secret_factor = fold(secret_start, GOLDEN) | 1;
+}
+
+/* Before any thread, from the 16 random bytes that the kernel gives each program, and so without a
+ * system call. The C library's stack guard is made of them too, so neither half is used as it is.
+ */
+__attribute__((constructor)) static void seed_at_start(void)
+{
+    uint64_t halves[2];
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the call gives an address as a number */
+    memcpy(halves, (const void *)getauxval(AT_RANDOM), sizeof halves);
+    map_seed(fold(halves[0], halves[1]));
+}
+
+uint32_t map_hash(struct span key)
 {
     struct reader in = reader_of(key);
-    uint64_t hash = key.len;
+    uint64_t hash = secret_start;
     for (uint64_t word; read_bytes(&in, sizeof word, &word);) {
-        hash = (hash ^ word) * 0x9e3779b97f4a7c15U;
-        hash ^= hash >> 29;
+        hash = fold(hash ^ word, secret_factor);
     }
-    return (uint32_t)((hash ^ span_hash(in.rest)) * 0x9e3779b97f4a7c15U >> 32);
+    uint64_t tail = 0;
+    for (uint8_t byte; read_u8(&in, &byte);) {
+        tail = tail << 8 | byte;
+    }
+    return (uint32_t)fold(fold(hash ^ tail, secret_factor) ^ key.len, GOLDEN);
 }
 
 static struct map_slot *find(const struct map *map, struct span key, uint32_t hash)
@@ -53,7 +89,7 @@ void map_reserve(struct arena *arena, struct map *map, size_t count)
 void map_put(struct arena *arena, struct map *map, struct span key, const void *value)
 {
     map_reserve(arena, map, map->len + 1);
-    uint32_t hash = hash_of(key);
+    uint32_t hash = map_hash(key);
     struct map_slot *slot = find(map, key, hash);
     map->len += !slot->value;
     *slot = (struct map_slot){key.data, (uint32_t)key.len, hash, value};
@@ -61,7 +97,7 @@ void map_put(struct arena *arena, struct map *map, struct span key, const void *
 
 void *map_get(const struct map *map, struct span key)
 {
-    return map->len ? (void *)find(map, key, hash_of(key))->value : NULL;
+    return map->len ? (void *)find(map, key, map_hash(key))->value : NULL;
 }
 
 void map_put_parents(struct arena *arena, struct map *map, const char *path)
@@ -79,6 +115,6 @@ void map_put_parents(struct arena *arena, struct map *map, const char *path)
 void map_prefetch(const struct map *map, struct span key)
 {
     if (map->cap > 0) {
-        __builtin_prefetch(&map->slots[hash_of(key) & (map->cap - 1)], 1);
+        __builtin_prefetch(&map->slots[map_hash(key) & (map->cap - 1)], 1);
     }
 }

@@ -6,6 +6,7 @@
 #include "fuzz.h"
 
 #include "base/fs.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "gateway/protocol.h"
 
@@ -167,6 +168,7 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
         fputs(*argc == 1 ? "" : "usage: fuzzer [--target=NAME FOLDER|FILE [-FLAG...]]\n", stderr);
         exit(*argc == 1 ? 0 : 2);
     }
+    map_seed(1); /* or the same input would take other branches in each run */
     signal(SIGPIPE, SIG_IGN);
     leave_the_network();
     reserve_descriptors();

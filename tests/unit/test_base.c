@@ -77,3 +77,36 @@ TEST(test_map)
     assert_string_equal(map_get(&map, span_of("top/4321")), "top/4321/file");
     assert_null(map_get(&map, span_of("top/4321/file")));
 }
+
+static uint64_t two_hashes(void)
+{
+    return (uint64_t)map_hash(span_of("a")) << 32 | map_hash(span_of("a/longer/name"));
+}
+
+TEST(test_map_is_seeded_at_the_start_and_repeatable_on_demand)
+{
+    uint64_t at_start = two_hashes();
+    assert_true(map_hash(span_of("a")) != map_hash(span_of("b"))); /* equal if nothing seeded it */
+    map_seed(0);
+    uint64_t fixed = two_hashes();
+    map_seed(1);
+    assert_true(at_start != fixed && at_start != two_hashes() && fixed != two_hashes());
+    map_seed(0);
+    assert_true(fixed == two_hashes());
+}
+
+/* Each key flips some words' top bits, and in the next word what a plain multiplication and a shift
+ * would make of that. Under such a hash they all collide, whatever its seed. */
+TEST(test_map_spreads_keys_that_were_made_to_collide)
+{
+    unsigned in_slot[1024] = {0};
+    map_seed(1);
+    for (uint64_t choice = 0; choice < ARRAY_LEN(in_slot); choice++) {
+        uint64_t words[20];
+        for (size_t i = 0; i < ARRAY_LEN(words); i += 2) {
+            words[i] = (choice >> (i / 2) & 1) << 63;
+            words[i + 1] = words[i] ^ words[i] >> 29;
+        }
+        assert_true(++in_slot[map_hash(BYTES_OF(words)) % ARRAY_LEN(in_slot)] < 10);
+    }
+}
