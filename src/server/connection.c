@@ -3,12 +3,14 @@
 #include "base/clock.h"
 #include "gateway/channel.h"
 #include "gateway/wire/body.h"
+#include "server/cookies.h"
 #include "server/dispatch.h"
 #include "server/front.h"
 #include "server/metrics.h"
 #include "server/workers.h"
 
 #define HEAD_BYTES_MAX (16 * KIB)
+#define FOREIGN_COOKIE_BYTES_MAX MIB /* a browser keeps about 180 for a host, of 4 KiB each */
 #define ALL_BODY_BYTES_MAX (256 * MIB)
 #define TOKEN_BODY_BYTES_MAX (32 * MIB)
 #define IDLE_TIMEOUTS 6     /* between requests, in client timeouts */
@@ -35,6 +37,7 @@ struct connection {
     int64_t phase_began_ms;
     size_t phase_bytes;
     bool overdue;
+    size_t dropped_bytes; /* from the head that is coming */
 
     struct call *call;
     int64_t began_ms;
@@ -138,17 +141,32 @@ static int take_body(struct connection *connection)
     return call->route ? dispatch_check_size(call, call->body.len) : call->status;
 }
 
+static int parse_head(const struct buf *queue, struct http_head *out_head, size_t *out_len)
+{
+    size_t offered = MIN(queue->len, HEAD_BYTES_MAX);
+    struct reader in = reader_of((struct span){buf_span(queue).data, offered});
+    int r = offered > 0 ? http_parse_request(&in, out_head) : -EAGAIN;
+    *out_len = offered - reader_left(&in);
+    return r;
+}
+
 static void read_head(struct connection *connection)
 {
     struct buf *queue = &connection->channel.in;
-    struct reader in =
-        reader_of((struct span){buf_span(queue).data, MIN(queue->len, HEAD_BYTES_MAX)});
-    size_t offered = reader_left(&in);
     struct http_head head;
-    int r = offered > 0 ? http_parse_request(&in, &head) : -EAGAIN;
-    if (r == -EAGAIN && offered < HEAD_BYTES_MAX) {
+    size_t head_len;
+    int r = parse_head(queue, &head, &head_len);
+    if (r == -EAGAIN && queue->len >= HEAD_BYTES_MAX) {
+        connection->dropped_bytes +=
+            cookies_drop_foreign(connection->front->server->team, queue, HEAD_BYTES_MAX);
+        r = connection->dropped_bytes > FOREIGN_COOKIE_BYTES_MAX
+                ? -E2BIG
+                : parse_head(queue, &head, &head_len);
+    }
+    if (r == -EAGAIN && queue->len < HEAD_BYTES_MAX) {
         return;
     }
+    connection->dropped_bytes = 0;
     struct call *call = connection->call = call_new(connection->front->server);
     call->connection = connection;
     call->peer = connection->peer;
@@ -163,7 +181,7 @@ static void read_head(struct connection *connection)
         best_effort(dispatch_route(call, &head));
         connection->awaits_continue = http_lists(&head, "expect", span_of("100-continue"));
         body_init(&connection->body, head.framing, head.length);
-        buf_drop(queue, offered - reader_left(&in));
+        buf_drop(queue, head_len);
         best_effort(take_body(connection));
     }
     if (call->status) {

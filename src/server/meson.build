@@ -5,6 +5,7 @@ server_sources = files(
   '../team/terms.c',
   'call.c',
   'connection.c',
+  'cookies.c',
   'core.c',
   'db/db.c',
   'db/postgres.c',

@@ -50,6 +50,22 @@ def test_a_session_needs_both_secrets_and_its_own_origin(server):
     assert session["X-Ringfort-Proof"] not in str(server.sql("SELECT * FROM sessions"))
 
 
+def test_planted_cookies_neither_hide_a_session_nor_stand_in_for_it(server):
+    session = session_of(server.admin)
+    own = session["Cookie"].split("; ")[1]
+    twin = f"{own.split('=')[0]}={'0' * 64}; "
+    filler = f"filler={'é' * 4000}; "
+
+    def with_cookies(text, *call):
+        return status(server, {**session, "Cookie": text}, *call)
+
+    for planted in twin * 40, filler * 180, (twin + filler) * 8:
+        assert with_cookies(planted + own) == 200 and with_cookies(planted + "last=1") == 401
+    assert with_cookies(f"{filler * 9}{own}; {twin * 8}{filler * 9}last=1") == 200
+    assert with_cookies(filler * 270 + own) == with_cookies("x" * 17000) == 431
+    assert with_cookies(twin + own, "DELETE", "/console/session") == 200 and with_cookies(own) == 401
+
+
 def test_a_session_ends_with_its_token_its_time_or_a_sign_out(server):
     approver = server.new_token("approver")
     revoked, left, expired = session_of(approver), session_of(server.admin), session_of(server.admin)
@@ -283,6 +299,19 @@ def test_a_page_on_another_port_gets_the_cookie_and_can_do_nothing(team, browser
     assert status(team, {**PAGE, "Cookie": cookies[0]}, "POST", path) == 401
     assert len(waiting(team)) == 1
     assert status(team, {"Cookie": cookies[0], "X-Ringfort-Proof": proof}, "POST", path) == 200
+
+
+def test_the_console_opens_among_planted_cookies(team, browser):
+    """Cookies know no ports, so these are what a page on another one could set."""
+    name = open_session(team.admin).getheader("Set-Cookie").split("=")[0]
+    browser.driver.get(team.url)
+    try:
+        browser.value(f"document.cookie = '{name}={'0' * 64}; path=/v1'")
+        browser.value("[...Array(100).keys()].map(n => document.cookie = `c${n}=${'x'.repeat(4000)}`)")
+        assert browser.value("document.cookie.length") > 400000
+        browser.sign_in(team.admin)
+    finally:
+        browser.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
 
 
 def test_the_theme_follows_the_system_until_it_is_chosen(team, browser):

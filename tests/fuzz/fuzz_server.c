@@ -1,6 +1,7 @@
 /* What the team server reads before it touches its database, and what a machine reads from it. */
 #include "fuzz.h"
 
+#include "server/cookies.h"
 #include "server/decisions/decisions.h"
 #include "server/dispatch.h"
 #include "server/server.h"
@@ -47,6 +48,49 @@ FUZZ(server_request, 5000)
     require(!time_read(journal_time(&call->arena, filter.since_ms), &again_ms) ||
             again_ms == filter.since_ms);
     fuzz_accepted();
+}
+
+#define HEX "0123456789abcdef"
+
+static const struct span cookies_seeds[] = {
+    BYTES("POST / HTTP/1.1\r\nHost: t\r\nCookie: a=b; ringfort-t=" HEX HEX HEX HEX
+          "; c=\xe9; d\r\nContent-Length: 2\r\n\r\n;;"),
+};
+
+static bool is_cookie(const struct http_field *field)
+{
+    return span_is_nocase(field->name, "cookie");
+}
+
+/* Without the foreign cookies, a request is the same in all else. */
+FUZZ(cookies, 3000)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf queue = {0};
+    struct reader in = reader_of(input);
+    struct http_head before;
+    struct http_head after;
+    int r = http_parse_request(&in, &before);
+    buf_add(&queue, input);
+    size_t dropped =
+        cookies_drop_foreign("t", &queue, r == 0 ? fuzz_consumed(input, &in).len : input.len);
+    require(queue.len + dropped == input.len);
+    if (r < 0) {
+        return;
+    }
+    struct reader out = reader_of(buf_span(&queue));
+    require(http_parse_request(&out, &after) == 0 && after.field_count == before.field_count);
+    require_same(in.rest, out.rest);
+    for (size_t i = 0; i < before.field_count; i++) {
+        require_same(before.fields[i].name, after.fields[i].name);
+        require(is_cookie(&before.fields[i]) ||
+                span_equal(before.fields[i].value, after.fields[i].value));
+        require(cookies_find(&arena, "t", before.fields[i].value).len ==
+                cookies_find(&arena, "t", after.fields[i].value).len);
+    }
+    if (dropped > 0) {
+        fuzz_accepted();
+    }
 }
 
 static const struct span bundle_seeds[] = {

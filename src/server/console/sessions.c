@@ -7,20 +7,16 @@
  * comes in a header, which also no other site can have a browser send. */
 #include "server/console/console.h"
 
+#include "server/cookies.h"
 #include "server/server.h"
 #include "server/tokens.h"
 
-#define SECRET_BYTES 32
+#define PROOF_BYTES 32
+#define COOKIES_TRIED 16
 #define TOKEN_BYTES_MAX 1024
 #define LIFETIME_SECONDS 43200
 #define SESSIONS_PER_TOKEN 50
 #define PROOF_HEADER "x-ringfort-proof"
-
-/* Named for the team, so that two servers on one host keep theirs apart. */
-static const char *cookie_prefix(struct call *call)
-{
-    return arena_printf(&call->arena, "ringfort-%s=", call->server->team);
-}
 
 static void set_cookie(struct call *call, const char *value, int seconds)
 {
@@ -28,29 +24,29 @@ static void set_cookie(struct call *call, const char *value, int seconds)
     bool secure = call->server->has_tls || (origin && str_starts(origin, "https://"));
     call_add_header(call, "Set-Cookie",
                     arena_printf(&call->arena,
-                                 "%s%s; Path=/; Max-Age=%d; HttpOnly; SameSite=Strict%s",
-                                 cookie_prefix(call), value, seconds, secure ? "; Secure" : ""));
+                                 "%s; Path=/; Max-Age=%d; HttpOnly; SameSite=Strict%s",
+                                 cookie_format(&call->arena, call->server->team, value), seconds,
+                                 secure ? "; Secure" : ""));
 }
 
-static const char *hash_of(struct arena *arena, struct span cookie, const char *proof)
+static const char *hash_of(struct arena *arena, const char *cookie, const char *proof)
 {
-    return sha256_hex(arena, arena_printf(arena, "%.*s;%s", SPAN_ARGS(cookie), proof));
+    return sha256_hex(arena, arena_printf(arena, "%s;%s", cookie, proof));
 }
 
-/* NULL unless the call has both secrets. */
-static const char *presented_hash(struct call *call)
+/* The hashes that the call's secrets make. Planted cookies may have our name, so each is tried,
+ * from the end: browsers put those with longer paths first (RFC 6265 section 5.4). */
+static struct strings presented_hashes(struct call *call)
 {
-    const char *cookies = variables_get(&call->headers, "cookie");
+    struct arena *arena = &call->arena;
+    const char *field = variables_get(&call->headers, "cookie");
     const char *proof = variables_get(&call->headers, PROOF_HEADER);
-    const char *prefix = cookie_prefix(call);
-    struct reader in = reader_of(span_of(cookies ? cookies : ""));
-    for (struct span piece; proof && read_piece(&in, ';', &piece);) {
-        struct reader cookie = reader_of(span_trim(piece));
-        if (read_literal(&cookie, prefix)) {
-            return hash_of(&call->arena, read_rest(&cookie), proof);
-        }
+    struct strings cookies = cookies_find(arena, call->server->team, span_of(field ? field : ""));
+    struct strings hashes = {0};
+    while (proof && cookies.len > 0 && hashes.len < COOKIES_TRIED) {
+        strings_add(arena, &hashes, hash_of(arena, cookies.items[--cookies.len], proof));
     }
-    return NULL;
+    return hashes;
 }
 
 /* A browser's word on who made it call. Origin counts only where Sec-Fetch-Site is missing, since
@@ -76,13 +72,16 @@ static int check_origin(struct call *call)
 
 int sessions_authenticate(struct call *call)
 {
-    const char *hash = presented_hash(call);
-    if (!hash || check_origin(call)) {
+    struct strings hashes = presented_hashes(call);
+    if (hashes.len == 0 || check_origin(call)) {
         return call->status;
     }
-    const char *token = db_text(call->db, &call->arena,
-                                "SELECT token FROM sessions WHERE hash = $1 AND expires_ms > $2",
-                                ARGS(TEXT(hash), INT(call->now_ms)));
+    const char *token = NULL;
+    for (size_t i = 0; !token && i < hashes.len; i++) {
+        token = db_text(call->db, &call->arena,
+                        "SELECT token FROM sessions WHERE hash = $1 AND expires_ms > $2",
+                        ARGS(TEXT(hashes.items[i]), INT(call->now_ms)));
+    }
     if (!token || tokens_assume(call, token)) {
         return call->status;
     }
@@ -108,14 +107,14 @@ int sessions_check_token(struct call *call)
 
 int sessions_open(struct call *call)
 {
-    const char *cookie = random_hex(&call->arena, SECRET_BYTES);
-    const char *proof = random_hex(&call->arena, SECRET_BYTES);
+    const char *cookie = random_hex(&call->arena, COOKIE_SECRET_BYTES);
+    const char *proof = random_hex(&call->arena, PROOF_BYTES);
     db_run(call->db,
            "DELETE FROM sessions WHERE expires_ms <= $1 OR (token = $2 AND hash NOT IN"
            " (SELECT hash FROM sessions WHERE token = $2 ORDER BY expires_ms DESC LIMIT $3))",
            ARGS(INT(call->now_ms), TEXT(call->who.token), INT(SESSIONS_PER_TOKEN - 1)));
     db_run(call->db, "INSERT INTO sessions (hash, token, expires_ms) VALUES ($1, $2, $3)",
-           ARGS(TEXT(hash_of(&call->arena, span_of(cookie), proof)), TEXT(call->who.token),
+           ARGS(TEXT(hash_of(&call->arena, cookie, proof)), TEXT(call->who.token),
                 INT(call->now_ms + (int64_t)LIFETIME_SECONDS * 1000)));
     call_json(call, 200, json_pack("{ss}", "proof", proof));
     set_cookie(call, cookie, LIFETIME_SECONDS);
@@ -124,7 +123,10 @@ int sessions_open(struct call *call)
 
 int sessions_close(struct call *call)
 {
-    db_run(call->db, "DELETE FROM sessions WHERE hash = $1", ARGS(TEXT(presented_hash(call))));
+    struct strings hashes = presented_hashes(call);
+    list_each (hash, hashes) {
+        db_run(call->db, "DELETE FROM sessions WHERE hash = $1", ARGS(TEXT(*hash)));
+    }
     call_json(call, 200, json_object());
     set_cookie(call, "", 0);
     return call->status;
