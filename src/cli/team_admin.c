@@ -181,18 +181,27 @@ static int run_token_revoke(const struct context *context, const struct args *ar
 {
     struct arena *arena = context->arena;
     AUTO_JSON json_t *answer = NULL;
-    const char *path = arena_printf(arena, "/v1/tokens/%s", url_escaped(arena, args_word(args)));
+    bool machines = args_has(args, "--machines");
+    const char *path = arena_printf(arena, "/v1/tokens/%s%s", url_escaped(arena, args_word(args)),
+                                    machines ? "?machines=1" : "");
     if (call(context, "DELETE", path, NULL, &answer, err) < 0) {
         return team_fail(err);
     }
-    say("revoked %s", args_word(args));
+    say("revoked %s%s", args_word(args), machines ? " and the machines that it enrolled" : "");
     return EXIT_YES;
 }
 
 const struct command command_team_token_revoke = {
-    "team token revoke",     "ID",
-    "Revoke a token",        "ringfort team token revoke 3f9a1c2e7b5d4e60",
-    .min_words = 1,          .max_words = 1,
+    "team token revoke",
+    "ID [--machines]",
+    "Revoke a token",
+    "ringfort team token revoke 3f9a1c2e7b5d4e60",
+    (const struct option_spec[]){
+        {"--machines", NULL, "also revoke the machines that it enrolled, which otherwise stay"},
+        {0},
+    },
+    .min_words = 1,
+    .max_words = 1,
     .run = run_token_revoke,
 };
 

@@ -138,9 +138,11 @@ def test_tokens_have_roles_and_a_revoked_machine_keeps_its_revision(world, team,
     other.ringfort("team", "login", team.wire.url, "--token-file", token, "--name", "second")
     assert token.read_text().strip() not in (other.state / "team/tokens.json").read_text()
     assert "that role" in other.ringfort("team", "publish", world.policy()[1], status=1).stderr
-    [own] = [line.split()[0] for line in team("token", "list").stdout.splitlines() if "second" in line]
-    for each in (made["id"], own):
-        team("token", "revoke", each)
+    team("token", "revoke", made["id"])
+    other.ringfort("team", "sync")
+    team("token", "revoke", made["id"], "--machines")
+    [own] = [line for line in team("token", "list").stdout.splitlines() if "second" in line]
+    assert own.endswith("(revoked)")
     assert "revision 1 holds" in other.ringfort("team", "sync", status=1).stderr
     other.run(f"curl -fs {url(origin)}")
     other.ringfort("team", "login", team.wire.url, "--token-file", token, status=1)
