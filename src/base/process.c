@@ -106,6 +106,19 @@ static void become(const struct process_spec *spec, pid_t parent)
     execve(spec->path, (char *const *)spec->argv, (char *const *)spec->env);
 }
 
+int process_fork_blocked(void)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    int pid = sys_result(fork());
+    if (pid != 0) {
+        sigprocmask(SIG_SETMASK, &before, NULL);
+    }
+    return pid;
+}
+
 int process_spawn(const struct process_spec *spec)
 {
     int report[2];
@@ -113,12 +126,8 @@ int process_spawn(const struct process_spec *spec)
         return errno_code();
     }
     AUTO_CLOSE int report_fd = report[0];
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
     pid_t parent = getpid();
-    int pid = sys_result(fork());
+    int pid = process_fork_blocked();
     if (pid == 0) {
         int fd = fcntl(report[1], F_DUPFD_CLOEXEC, PROCESS_FDS_MAX);
         become(spec, parent);
@@ -126,7 +135,6 @@ int process_spawn(const struct process_spec *spec)
         best_effort(write(fd, &code, sizeof code));
         _exit(127);
     }
-    sigprocmask(SIG_SETMASK, &before, NULL);
     close(report[1]);
     int code = 0;
     if (pid > 0 && TEMP_FAILURE_RETRY(read(report_fd, &code, sizeof code)) > 0) {

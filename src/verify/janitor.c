@@ -114,15 +114,10 @@ int janitor_start(const struct places *places, struct janitor *out_janitor, stru
     }
     AUTO_CLOSE int waiting_fd = ends[0];
     AUTO_CLOSE int lifeline_fd = ends[1];
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
-    janitor.pid = sys_result(fork());
+    janitor.pid = process_fork_blocked();
     if (janitor.pid == 0) {
         attend(lists_fd, list_fd, waiting_fd, janitor.id);
     }
-    sigprocmask(SIG_SETMASK, &before, NULL);
     if (janitor.pid < 0) {
         return error_cause(err, janitor.pid, "cannot start the janitor");
     }

@@ -135,16 +135,11 @@ int launch_run(struct launch *launch, struct error *err)
     AUTO(pipe_clear) struct pipe_ends output = pipe_new();
     AUTO(pipe_clear) struct pipe_ends complaints = pipe_new();
     int r = MIN(lifeline.read_fd, MIN(output.read_fd, complaints.read_fd));
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
-    int minder = r < 0 ? r : sys_result(fork());
+    int minder = r < 0 ? r : process_fork_blocked();
     if (minder == 0) {
         close(lifeline.write_fd);
         mind(launch, lifeline.read_fd, output.write_fd, complaints.write_fd);
     }
-    sigprocmask(SIG_SETMASK, &before, NULL);
     if (minder < 0) {
         return error_cause(err, minder, "cannot start %s", launch->argv[0]);
     }
