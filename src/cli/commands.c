@@ -68,13 +68,25 @@ static const struct command *first_of_group(const char *group)
     return *command;
 }
 
-const struct command *commands_find(struct arena *arena, const char *const **words,
-                                    struct error *err)
+static const char *take_name(struct arena *arena, const char *const **words)
 {
     const char *name = *(*words)++;
     while (first_of_group(name) && **words && ***words != '-') {
         name = arena_printf(arena, "%s %s", name, *(*words)++);
     }
+    return name;
+}
+
+const char *commands_find_group(struct arena *arena, const char *const **words)
+{
+    const char *name = take_name(arena, words);
+    return first_of_group(name) ? name : NULL;
+}
+
+const struct command *commands_find(struct arena *arena, const char *const **words,
+                                    struct error *err)
+{
+    const char *name = take_name(arena, words);
     struct strings known = {0};
     for (const struct command *const *command = commands; *command; command++) {
         if (str_equal((*command)->name, name)) {

@@ -11,11 +11,14 @@ extern const struct command *const commands[];
 /* Takes the command's words off the front. */
 const struct command *commands_find(struct arena *arena, const char *const **words,
                                     struct error *err);
+/* As commands_find, if the words name a group such as "team token". Otherwise NULL. */
+const char *commands_find_group(struct arena *arena, const char *const **words);
 /* What follows `group` in the command's name, or NULL. All commands are in the group "". */
 const char *command_in_group(const struct command *command, const char *group);
 
 /* help.c */
 void help_print_commands(FILE *file);
+void help_print_group(const char *group);
 void help_print_command(const struct command *command);
 /* For programs, such as the one that makes the manual page. */
 void help_print_json(void);

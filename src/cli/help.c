@@ -1,15 +1,29 @@
 /* Help, from the tables of the commands. Runs in ringfort itself, and prints only its own words. */
 #include "cli/commands.h"
 
+static void print_summaries(FILE *file, const char *group)
+{
+    for (const struct command *const *command = commands; *command; command++) {
+        if (command_in_group(*command, group)) {
+            fprintf(file, "  %-19s%s\n", (*command)->name, (*command)->summary);
+        }
+    }
+}
+
+void help_print_group(const char *group)
+{
+    printf("usage: ringfort %s COMMAND [OPTION...]\n\n", group);
+    print_summaries(stdout, group);
+    printf("\n`ringfort %s COMMAND --help` has the options.\n", group);
+}
+
 void help_print_commands(FILE *file)
 {
     fputs("usage: ringfort COMMAND [OPTION...]\n\n"
           "A sandbox for coding agents: a copy of the project, listed hosts only, and no sight of "
           "the key.\n\n",
           file);
-    for (const struct command *const *command = commands; *command; command++) {
-        fprintf(file, "  %-19s%s\n", (*command)->name, (*command)->summary);
-    }
+    print_summaries(file, "");
     fputs("\nStart with `ringfort run claude` in a project. `ringfort COMMAND --help` has the "
           "options.\n",
           file);
@@ -18,7 +32,8 @@ void help_print_commands(FILE *file)
 void help_print_command(const struct command *command)
 {
     AUTO_ARENA struct arena arena = {0};
-    printf("usage: ringfort %s %s\n\n%s.\n", command->name, command->operands, command->summary);
+    printf("usage: ringfort %s%s%s\n\n%s.\n", command->name, *command->operands ? " " : "",
+           command->operands, command->summary);
     for (const struct option_spec *spec = command->options; spec && spec->name; spec++) {
         if (spec->help) {
             printf("%s  %-26s%s\n", spec == command->options ? "\n" : "",

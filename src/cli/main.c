@@ -94,6 +94,12 @@ int main(int argc, char **argv)
     }
     struct error err = {0};
     words += help;
+    const char *const *rest = words;
+    const char *group = commands_find_group(&arena, &rest);
+    if (group && (help || (*rest && words_contain(WORDS("--help", "-h"), *rest)))) {
+        help_print_group(group);
+        return EXIT_YES;
+    }
     const struct command *command = commands_find(&arena, &words, &err);
     int r = command ? execute(&arena, command, help ? WORDS("--help") : words, &err) : -EINVAL;
     if (r < 0) {

@@ -159,3 +159,11 @@ def test_the_archive_and_the_package_each_run_the_main_job(world, origin):
         assert not (world.project / name).exists()
         world.call([ringfort, "apply", "--yes"])
         assert world.read(name)
+
+
+def test_a_group_of_commands_has_help(world):
+    said = world.ringfort("team", "token", "--help").stdout
+    assert "team token revoke" in said and "team login" not in said
+    assert world.ringfort("help", "team", "token").stdout == said
+    assert "needs another word" in world.ringfort("team", "token", status=2).stderr
+    assert "unknown command" in world.ringfort("team", "tokne", "--help", status=2).stderr
