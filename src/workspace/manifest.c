@@ -224,6 +224,8 @@ static int read_manifest(struct manifest *manifest, bool configured)
         struct repository repository;
         if (repository_locate(arena, &workspace->project, *prefix, &repository) == 0) {
             list_add(arena, manifest->repositories, repository);
+        } else {
+            strings_add(arena, &manifest->lost, *prefix);
         }
     }
     manifest->generation = json_integer_value(json_object_get(header, "baseline"));
@@ -306,7 +308,7 @@ int manifest_save(struct manifest *manifest, struct error *err)
     AUTO_BUF struct buf entries = {0};
     json_int_t count = 0;
     write_entries(manifest, &entries, &count);
-    json_t *prefixes = json_array();
+    json_t *prefixes = json_names(&manifest->lost);
     list_each (repository, manifest->repositories) {
         json_array_append_new(prefixes, json_name(repository->prefix));
     }

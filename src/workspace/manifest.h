@@ -43,6 +43,7 @@ struct manifest {
     struct map by_path;
     struct map folders; /* those that hold an entry that is not `included` */
     struct repositories repositories;
+    struct strings lost; /* prefixes of those that the host no longer has, but the copy may */
     int work_fd;
     int baseline_fd;
     int64_t generation;

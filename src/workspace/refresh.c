@@ -214,11 +214,11 @@ static void report(const struct copier *copier, struct scan *host)
 }
 
 /* The private repository has the files too. It is kept, since it may hold work. */
-static int withdraw_repository(const struct manifest *manifest, const struct repository *repository,
+static int withdraw_repository(const struct manifest *manifest, const char *prefix,
                                struct error *err)
 {
     struct workspace *workspace = manifest->workspace;
-    const char *path = path_join(workspace->arena, repository->prefix, ".git");
+    const char *path = path_join(workspace->arena, prefix, ".git");
     const char *place = NULL;
     int r = workspace_keep(workspace, manifest->work_fd, path, "withdrawn", &place);
     if (r == 0) {
@@ -229,16 +229,21 @@ static int withdraw_repository(const struct manifest *manifest, const struct rep
                : 0;
 }
 
-/* Those that the host now ignores or hides. */
+/* Those that the host now ignores or hides, or no longer has. */
 static int withdraw_repositories(const struct manifest *manifest, const struct repositories *found,
                                  struct error *err)
 {
+    list_each (prefix, manifest->lost) {
+        if (withdraw_repository(manifest, *prefix, err) < 0) {
+            return error_code(err);
+        }
+    }
     list_each (repository, manifest->repositories) {
         bool stays = false;
         list_each (other, *found) {
             stays |= str_equal(other->prefix, repository->prefix);
         }
-        if (!stays && withdraw_repository(manifest, repository, err) < 0) {
+        if (!stays && withdraw_repository(manifest, repository->prefix, err) < 0) {
             return error_code(err);
         }
     }
@@ -251,7 +256,8 @@ static void take_repositories(struct manifest *manifest, const struct repositori
     for (size_t i = 0; same && i < found->len; i++) {
         same = str_equal(manifest->repositories.items[i].prefix, found->items[i].prefix);
     }
-    manifest->dirty |= !same;
+    manifest->dirty |= !same || manifest->lost.len > 0;
+    manifest->lost = (struct strings){0};
     manifest->repositories = *found;
 }
 

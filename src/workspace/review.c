@@ -226,6 +226,7 @@ int review_gather(struct review *review, struct error *err)
 {
     struct workspace *workspace = review->manifest.workspace;
     struct protected_paths protected = protected_builtin(workspace->arena);
+    LIST_OF(struct mirror) mirrors = {0};
     *review = (struct review){.manifest = review->manifest};
     if (changes_find(&review->manifest, &review->changes, &review->warnings, err) < 0) {
         return error_code(err);
@@ -237,13 +238,19 @@ int review_gather(struct review *review, struct error *err)
             take_commits(review, &mirror, &harvest, err) < 0) {
             return error_code(err);
         }
-        protected_add_git_paths(workspace->arena, &protected, &mirror.git_paths);
+        list_add(workspace->arena, mirrors, mirror);
         warn_of_git_work(review, &mirror, &harvest);
         if (harvest.pending_count > 0) {
             list_add(workspace->arena, review->harvests, harvest);
         }
     }
     if (review_has_work(review)) {
+        list_each (mirror, mirrors) {
+            if (mirror_update_git_paths(mirror, err) < 0) {
+                return error_code(err);
+            }
+            protected_add_git_paths(workspace->arena, &protected, &mirror->git_paths);
+        }
         protected_add_targets(workspace, &review->manifest.folders, &protected);
     }
     struct uncovering uncovering = {.manifest = &review->manifest};

@@ -114,6 +114,23 @@ def test_repository_that_comes_to_be_hidden_leaves_the_copy(world):
     assert DECOY in world.inside("git -C lib show")
 
 
+def test_repository_that_the_host_deletes_leaves_the_copy(world):
+    world.run("git commit -q --allow-empty -m work; echo b > a.txt")
+    shutil.rmtree(world.project / ".git")
+    world.ringfort("apply", "--yes")
+    kept = world.sandbox() / "kept/withdrawn/.git"
+    assert str(kept) in world.run("test ! -e .git; git init -q").stderr
+    assert world.host(f"git --git-dir {kept} log -1 --format=%s") == "work\n"
+    world.run("test -d .git")
+
+
+def test_hooks_folder_that_is_set_after_the_run_is_flagged(world):
+    world.host("git config include.path ~/more")
+    assert "flagged" not in world.run("mkdir own; echo x > own/pre-commit").stderr
+    write(world.home / "more", "[core]\nhooksPath = own\n")
+    assert "--allow-flagged" in world.ringfort("apply", "--yes", status=1).stderr
+
+
 def test_hosts_configuration_and_hooks_stay_outside(world):
     write(world.project / ".git/hooks/pre-commit", f"#!/bin/sh\n#{DECOY}\nexit 1", 0o755)
     world.host(f"git remote add origin https://u:{DECOY}@origin.test/r; "

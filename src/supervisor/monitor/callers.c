@@ -14,6 +14,7 @@
 #define HIDDEN_DESCRIPTORS_MAX 4096
 #define PROCESSES_MAX 32768
 #define ANCESTORS_MAX 64
+#define OPEN_TRIES 32
 #define PROC_FILE_BYTES_MAX MIB
 
 struct pids {
@@ -213,7 +214,10 @@ static void add_links(struct arena *arena, int process_fd, const struct policy *
             strings_add(arena, &tried, *program);
             struct open_how how = {O_PATH | O_CLOEXEC,
                                    .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-            AUTO_CLOSE int fd = (int)syscall(SYS_openat2, root_fd, *program, &how, sizeof how);
+            AUTO_CLOSE int fd = -EAGAIN; /* a link has "..", and some rename came in between */
+            for (int tries = 0; fd == -EAGAIN && tries < OPEN_TRIES; tries++) {
+                fd = sys_result(syscall(SYS_openat2, root_fd, *program, &how, sizeof how));
+            }
             const char *real;
             if (fd >= 0 &&
                 read_link(arena, AT_FDCWD, number_text("/proc/self/fd/", fd, "").text, &real) ==
