@@ -15,6 +15,7 @@ static const char *const system_paths[] = {
 static const struct mount fixed_mounts[] = {
     {MOUNT_FILE, .target = SANDBOX_CANARY},
     {MOUNT_PROC, .target = "/proc"},
+    {MOUNT_HIDDEN_FILE, "/proc/keys", .optional = true}, /* it lists the person's keyrings */
     {MOUNT_DEVICE, "/dev/null", .source = "/dev/null"},
     {MOUNT_DEVICE, "/dev/zero", .source = "/dev/zero"},
     {MOUNT_DEVICE, "/dev/full", "/dev/full", .optional = true},

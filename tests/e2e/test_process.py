@@ -220,3 +220,12 @@ def test_command_has_the_processors_that_we_have(world):
     assert world.inside(show) == world.host(show)
     one = min(os.sched_getaffinity(0))
     assert world.host(f"taskset -c {one} ringfort run -- {show}").split()[-1] == str(one)
+
+
+def test_names_in_the_kernels_keyrings_are_hidden(world):
+    keyctl = {"x86_64": 250, "aarch64": 219}[platform.machine()]
+    join = f"import ctypes, os, sys; ctypes.CDLL(None).syscall({keyctl}, 1, b'decoy-ring')\n" \
+           "os.execvp(sys.argv[1], sys.argv[1:])"
+    assert "decoy-ring" in world.call(["python3", "-c", join, "cat", "/proc/keys"]).stdout
+    done = world.call(["python3", "-c", join, RINGFORT, "run", "--", "cat", "/proc/keys"], status=1)
+    assert "decoy-ring" not in done.stdout and "Permission denied" in done.stderr
