@@ -1,11 +1,11 @@
 /* One request and its answer. Runs in ringfort's helpers, and distrusts the network. */
 #include "exchange/exchange.h"
 
+#include "gateway/roots.h"
 #include "gateway/wire/body.h"
 #include "policy/hostname.h"
 
 #include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 
 #define READ_BYTES (16 * KIB)
 
@@ -41,15 +41,6 @@ static int load_roots(struct exchange_peer *peer, struct error *err)
     return 0;
 }
 
-/* By the same rules as the gateway's. */
-static bool expect_host(SSL *tls, const char *host)
-{
-    SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    return hostname_is_address(host)
-               ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)
-               : SSL_set_tlsext_host_name(tls, host) && SSL_set1_host(tls, host);
-}
-
 static int shake_hands(struct exchange_peer *peer, const char *host, struct line *line,
                        struct error *err)
 {
@@ -57,7 +48,7 @@ static int shake_hands(struct exchange_peer *peer, const char *host, struct line
         return error_code(err);
     }
     SSL *tls = line->tls = SSL_new(peer->tls);
-    if (tls && SSL_set_fd(tls, line->fd) && expect_host(tls, host) && SSL_connect(tls) == 1) {
+    if (tls && SSL_set_fd(tls, line->fd) && roots_expect_host(tls, host) && SSL_connect(tls) == 1) {
         return 0;
     }
     long verdict = tls ? SSL_get_verify_result(tls) : X509_V_OK;

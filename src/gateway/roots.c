@@ -3,9 +3,12 @@
 
 #include "base/fs.h"
 #include "base/path.h"
+#include "policy/hostname.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #define HASH_DIGITS 8
 
@@ -122,4 +125,13 @@ int roots_verify(X509_STORE_CTX *chain, void *roots)
     }
     ERR_clear_error();
     return X509_verify_cert(chain) > 0;
+}
+
+/* RFC 6066 section 3: an address is no server name. */
+bool roots_expect_host(SSL *tls, const char *host)
+{
+    SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return hostname_is_address(host)
+               ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)
+               : SSL_set_tlsext_host_name(tls, host) && SSL_set1_host(tls, host);
 }

@@ -30,3 +30,5 @@ MUST_CHECK int roots_add_file(struct roots *roots, const char *path);
 void roots_clear(struct roots *roots);
 /* For SSL_CTX_set_cert_verify_callback: X509_verify_cert, once the store has what it needs. */
 int roots_verify(X509_STORE_CTX *chain, void *roots);
+/* Names the host to the server, and makes the handshake fail unless the server proves to be it. */
+MUST_CHECK bool roots_expect_host(SSL *tls, const char *host);

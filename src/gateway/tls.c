@@ -8,7 +8,6 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/x509v3.h>
 
 #define RECERTIFY_AFTER_MS ((int64_t)24 * 60 * 60 * 1000)
 
@@ -190,22 +189,13 @@ SSL *tls_new_inner(struct gateway *gateway, struct site *site)
     return tls;
 }
 
-/* RFC 6066 section 3: an address is no server name. */
-static bool expect_host(SSL *tls, const char *host)
-{
-    SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-    return hostname_is_address(host)
-               ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)
-               : SSL_set_tlsext_host_name(tls, host) && SSL_set1_host(tls, host);
-}
-
 SSL *tls_new_outer(struct gateway *gateway, struct tls_peer *peer, bool offer_http2)
 {
     const struct site *site = peer->site;
     unsigned skipped = offer_http2 ? 0 : H2_LEN;
     const char *ca = peer->is_gateway ? gateway->policy.gateway->ca : NULL;
     SSL *tls = SSL_new(ca ? relay_context(gateway, ca) : gateway->outer_tls);
-    if (!tls || !SSL_set_app_data(tls, peer) || !expect_host(tls, site->name) ||
+    if (!tls || !SSL_set_app_data(tls, peer) || !roots_expect_host(tls, site->name) ||
         SSL_set_alpn_protos(tls, &protocols[skipped], H2_LEN + HTTP_1_1_LEN - skipped) != 0) {
         SSL_free(tls);
         return NULL;
