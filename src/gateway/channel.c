@@ -7,6 +7,7 @@
 
 #define RECORD_BYTES (16 * KIB)
 #define RECORD_OVERHEAD 128
+#define BULK_FROM_BYTES (256 * KIB)
 
 static void on_socket(evutil_socket_t fd, short what, void *context)
 {
@@ -163,6 +164,7 @@ static void flush(struct channel *channel)
     if (queue->len > 0 && !channel->blocked && !channel->shut) {
         int sent = sys_result(send(channel->fd, buf_span(queue).data, queue->len, MSG_NOSIGNAL));
         buf_drop(queue, (size_t)MAX(sent, 0));
+        channel->unanswered_bytes = 0;
         channel->shut = channel->write_failed = sent < 0 && sent != -EAGAIN;
         channel->blocked = queue->len > 0 && !channel->shut;
         if (channel->blocked) {
@@ -181,6 +183,15 @@ static void flush(struct channel *channel)
     }
 }
 
+/* Neither requests and their answers nor a stream of small events count as bulk. */
+static void note_read(struct channel *channel, size_t len)
+{
+    struct loop *loop = channel->task->loop;
+    channel->unanswered_bytes += len;
+    loop->largest_read = MAX(loop->largest_read, len);
+    loop->carries_bulk |= channel->unanswered_bytes > BULK_FROM_BYTES && len >= RECORD_BYTES;
+}
+
 bool channel_fill(struct channel *channel)
 {
     flush(channel);
@@ -195,6 +206,7 @@ bool channel_fill(struct channel *channel)
     if (got == -EAGAIN) {
         return false;
     }
+    note_read(channel, (size_t)MAX(got, 0));
     if (got <= 0) {
         /* Many peers leave close_notify out, so only a cut within a record counts. HTTP's own
          * framing shows any other, unless the body has neither a length nor chunks. */

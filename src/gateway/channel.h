@@ -27,8 +27,9 @@ struct channel {
     bool guarded;
     bool listening;
     bool may_read;
-    struct span arrived; /* what TLS has yet to read */
-    struct buf wire;     /* what TLS has written */
+    size_t unanswered_bytes; /* read since the last send */
+    struct span arrived;     /* what TLS has yet to read */
+    struct buf wire;         /* what TLS has written */
 };
 
 /* Takes `fd` over. */

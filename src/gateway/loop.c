@@ -3,6 +3,9 @@
 
 #include "base/arena.h"
 
+#include <time.h>
+
+#define GATHER_NS 100000
 #define QUEUE_BYTES_MIN (4 * KIB)
 #define QUEUES_BYTES_IN_ALL (16 * MIB)
 
@@ -30,6 +33,16 @@ void loop_run_tasks(struct loop *loop)
         task_cancel(task);
         task->run(task->owner);
     }
+}
+
+/* Keeping up with a fast sender record by record costs both peers a wake-up for each. */
+void loop_pace(struct loop *loop)
+{
+    if (loop->carries_bulk && loop->largest_read < loop->queue_bytes / 2) {
+        nanosleep(&(struct timespec){.tv_nsec = GATHER_NS}, NULL);
+    }
+    loop->carries_bulk = false;
+    loop->largest_read = 0;
 }
 
 void loop_share_memory(struct loop *loop, size_t stream_count)

@@ -24,6 +24,8 @@ struct loop {
     TAILQ_HEAD(, task) tasks;
     size_t queue_bytes;  /* one read takes this much at most; it shrinks as streams multiply */
     size_t window_bytes; /* what all flows have in `window_extra` */
+    size_t largest_read; /* in this turn */
+    bool carries_bulk;   /* this turn read from a long transfer */
     BIO_METHOD *channel_bio;
     char *scratch; /* QUEUE_BYTES_MAX, for one call at a time */
 };
@@ -32,6 +34,8 @@ MUST_CHECK bool loop_init(struct loop *loop);
 void loop_clear(struct loop *loop);
 /* Runs tasks until none is awake. */
 void loop_run_tasks(struct loop *loop);
+/* Ends a turn. If it read just a little of a long transfer, waits a moment for more to gather. */
+void loop_pace(struct loop *loop);
 /* Sizes the queues so that all streams together stay within a fixed amount of memory. */
 void loop_share_memory(struct loop *loop, size_t stream_count);
 

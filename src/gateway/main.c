@@ -62,6 +62,7 @@ static void take_turn(struct gateway *gateway, int flags)
     inquiries_flush(gateway); /* the supervisor can look while we shake hands */
     loop_run_tasks(&gateway->loop);
     reports_settle(gateway);
+    loop_pace(&gateway->loop);
 }
 
 /* The command's last attempts belong in the log, and what it wrote into a tunnel just before it
