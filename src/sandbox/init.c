@@ -27,9 +27,7 @@ struct init {
 
 static int forget_the_host(struct init *init, struct error *err)
 {
-    for (char **variable = environ; variable && *variable; variable++) {
-        explicit_bzero(*variable, strlen(*variable));
-    }
+    process_wipe_environment();
     AUTO_ARENA struct arena arena = {0};
     LIST_OF(int) keep = {0};
     list_add(&arena, keep, init->channel);
@@ -39,9 +37,7 @@ static int forget_the_host(struct init *init, struct error *err)
         }
     }
     int r = process_close_others(keep.items, keep.len);
-    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    if (r < 0 || dup2(null_fd, 0) < 0 || dup2(null_fd, 1) < 0 || dup2(null_fd, 2) < 0 ||
-        close(null_fd) < 0 || setsid() < 0) {
+    if (r < 0 || process_detach() < 0) {
         return error_errno(err, "cannot let go of the host's descriptors and terminal");
     }
     return 0;

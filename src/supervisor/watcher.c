@@ -30,11 +30,7 @@ static _Noreturn void watch(struct run *run, int lifeline_fd)
                         run->sandbox.namespaces[1],
                         second->namespaces[0],
                         second->namespaces[1]};
-    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    for (int i = 0; i < 3; i++) {
-        dup2(null_fd, i);
-    }
-    if (setsid() < 0 || process_close_others(keep, ARRAY_LEN(keep)) < 0) {
+    if (process_detach() < 0 || process_close_others(keep, ARRAY_LEN(keep)) < 0) {
         _exit(1);
     }
     quarantine_watch(workspace, &place->list, &place->known, lifeline_fd, restore_mounts, run);

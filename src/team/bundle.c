@@ -91,7 +91,7 @@ int bundle_read(const json_t *json, struct bundle *out_bundle, struct error *err
     const json_t *boundary = json_object_get(json, "boundary");
     struct bundle bundle = {
         json_get_text(json, "team", NULL),
-        json_integer_value(json_object_get(json, "revision")),
+        json_get_number(json, "revision"),
         json_get_text(json, "published", NULL),
         json_get_text(json, "document", NULL),
         json_string_value(boundary),
@@ -103,14 +103,6 @@ int bundle_read(const json_t *json, struct bundle *out_bundle, struct error *err
     }
     *out_bundle = bundle;
     return 0;
-}
-
-json_t *bundle_to_json(const struct bundle *bundle)
-{
-    return json_pack("{ss sI ss ss ss? ss}", "team", bundle->team, "revision",
-                     (json_int_t)bundle->revision, "published", bundle->published, "document",
-                     bundle->document, "boundary", bundle->boundary, "signature",
-                     bundle->signature);
 }
 
 static bool is_signed_with(const struct bundle *bundle, const char *public_key)

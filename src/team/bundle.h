@@ -29,7 +29,6 @@ struct bundle {
 void bundle_sign(struct arena *arena, struct bundle *bundle, const struct signing_key *key);
 /* Borrows from `json`, and passes over fields that are not signed. */
 MUST_CHECK int bundle_read(const json_t *json, struct bundle *out_bundle, struct error *err);
-json_t *bundle_to_json(const struct bundle *bundle);
 /* -EBADMSG unless it is that team's, and signed with the key, which is in base64. Whether it is
  * newer than the one in hand is the caller's to judge. */
 MUST_CHECK int bundle_verify(const struct bundle *bundle, const char *team, const char *public_key,

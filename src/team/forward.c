@@ -21,10 +21,10 @@ static void add_gap(struct buf *out, int stream_fd, const char *reason)
     AUTO_ARENA struct arena arena = {0};
     AUTO_JSON json_t *run = NULL;
     best_effort(stored_load(stream_fd, SPOOL_RUN_FILE, &run));
-    AUTO_JSON json_t *record = json_pack(
-        "{ss sO? ss ss ss sI}", "time", journal_time(&arena, clock_now_ms()), "sandbox",
-        json_object_get(run, "sandbox"), "action", "allow", "kind", "gap", "reason", reason,
-        "team_revision", json_integer_value(json_object_get(run, "team_revision")));
+    AUTO_JSON json_t *record =
+        json_pack("{ss sO? ss ss ss sI}", "time", journal_time(&arena, clock_now_ms()), "sandbox",
+                  json_object_get(run, "sandbox"), "action", "allow", "kind", "gap", "reason",
+                  reason, "team_revision", json_get_number(run, "team_revision"));
     json_add_to(out, record, JSON_COMPACT);
 }
 
@@ -165,7 +165,7 @@ static int batch_send(struct client *client, const struct batch *batch, bool end
         return error_code(err);
     }
     uint64_t next = batch->first + batch->count;
-    if (json_integer_value(json_object_get(answer, "next")) < (json_int_t)(next - base)) {
+    if (json_get_number(answer, "next") < (json_int_t)(next - base)) {
         return error_set(err, -EINVAL, "the team's server did not acknowledge the records");
     }
     best_effort(spool_save_count(batch->fd, SPOOL_SENT_FILE, next));

@@ -170,11 +170,11 @@ int client_login(struct client *client, const char *state, const json_t *input,
     if (client->fd < 0) {
         return error_cause(err, client->fd, "cannot write to %s", state);
     }
-    client->enrolment = (struct enrolment){
-        .url = kept_text(arena, input, "url"),
-        .name = kept_text(arena, input, "name"),
-        .has_ca = json_get_text(input, "ca", NULL) != NULL,
-        .spool_bytes = (size_t)json_integer_value(json_object_get(input, "spool_bytes"))};
+    client->enrolment =
+        (struct enrolment){.url = kept_text(arena, input, "url"),
+                           .name = kept_text(arena, input, "name"),
+                           .has_ca = json_get_text(input, "ca", NULL) != NULL,
+                           .spool_bytes = (size_t)json_get_number(input, "spool_bytes")};
     client_prepare_peer(client, client->enrolment.has_ca
                                     ? path_join(arena, state, JOINING_FOLDER "/" TEAM_CA_FILE)
                                     : NULL);

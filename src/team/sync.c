@@ -73,7 +73,7 @@ static struct holding find_holding(const struct client *client)
 
 static const char *state_of(const json_t *run, const struct holding *held)
 {
-    int64_t number = json_integer_value(json_object_get(run, "team_revision"));
+    int64_t number = json_get_number(run, "team_revision");
     const char *digest = json_get_text(run, "digest", "?");
     const char *own = json_get_text(run, "state", "different");
     if (str_equal(digest, held->forged) || (number > 0 && number == held->revision.number &&
@@ -116,8 +116,7 @@ static void report_run(const struct client *client, const char *stream, const st
     json_array_append_new(sandboxes,
                           json_pack("{ss ss sI ss}", "run", path_name(stream), "sandbox",
                                     json_get_text(run, "sandbox", ""), "team_revision",
-                                    json_integer_value(json_object_get(run, "team_revision")),
-                                    "state", state));
+                                    json_get_number(run, "team_revision"), "state", state));
     json_t *own = json_object_get(run, "requests");
     size_t bytes = report->requests_bytes + json_dumpb(own, NULL, 0, JSON_COMPACT);
     if (live && json_array_size(own) > 0 && bytes <= REQUESTS_BYTES_MAX &&
@@ -189,7 +188,7 @@ static int beat(struct client *client, bool leaving, struct team_status *status,
     if (client_call(client, &post, &answer, err) < 0) {
         return error_code(err);
     }
-    json_int_t poll_seconds = json_integer_value(json_object_get(answer, "poll_seconds"));
+    json_int_t poll_seconds = json_get_number(answer, "poll_seconds");
     if (poll_seconds > 0) {
         status->poll_ms = MIN(poll_seconds, POLL_SECONDS_MAX) * 1000;
     }

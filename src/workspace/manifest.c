@@ -228,11 +228,9 @@ static int read_manifest(struct manifest *manifest, bool configured)
             strings_add(arena, &manifest->lost, *prefix);
         }
     }
-    manifest->generation = json_integer_value(json_object_get(header, "baseline"));
+    manifest->generation = json_get_number(header, "baseline");
     r = open_baseline(manifest, 0);
-    return r < 0 ? r
-                 : read_entries(manifest, &in,
-                                json_integer_value(json_object_get(header, "entries")));
+    return r < 0 ? r : read_entries(manifest, &in, json_get_number(header, "entries"));
 }
 
 int manifest_load(struct manifest *manifest, struct workspace *workspace, bool configured,

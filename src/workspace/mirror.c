@@ -28,12 +28,12 @@ static void read_record(struct mirror *mirror, const json_t *record)
     mirror->hide = json_get_names(arena, json_object_get(record, "hide"));
     mirror->git_paths = json_get_names(arena, json_object_get(record, "git_paths"));
     mirror->carried = json_get_names(arena, json_object_get(record, "carried"));
-    mirror->host_stamp = json_integer_value(json_object_get(record, "host_stamp"));
+    mirror->host_stamp = json_get_number(record, "host_stamp");
     mirror->settings.paths = json_get_names(arena, json_object_get(record, "settings_files"));
-    mirror->settings.stamp = json_integer_value(json_object_get(record, "settings_stamp"));
-    mirror->given.all = json_integer_value(json_object_get(record, "given_all"));
-    mirror->given.refs = json_integer_value(json_object_get(record, "given_refs"));
-    mirror->harvested = json_integer_value(json_object_get(record, "harvested"));
+    mirror->settings.stamp = json_get_number(record, "settings_stamp");
+    mirror->given.all = json_get_number(record, "given_all");
+    mirror->given.refs = json_get_number(record, "given_refs");
+    mirror->harvested = json_get_number(record, "harvested");
     struct strings refs = json_get_names(arena, json_object_get(record, "refs"));
     for (size_t i = 0; i + 1 < refs.len; i += 2) {
         list_add(arena, mirror->refs, {refs.items[i], refs.items[i + 1]});

@@ -10,16 +10,11 @@
 #define PROJECT_FILE "project.json"
 #define SLUG_MAX 32
 
-static bool is_name_byte(uint8_t c)
-{
-    return c < 0x80 && (isalnum(c) || c == '-' || c == '_' || c == '.');
-}
-
 /* The name also goes into a branch's. */
 int store_check_name(const char *name, struct error *err)
 {
     if (strlen(name) > SANDBOX_NAME_MAX || !isalnum((uint8_t)name[0]) ||
-        !span_all(span_of(name), is_name_byte) || strstr(name, "..") || str_ends(name, ".") ||
+        !span_all(span_of(name), is_portable_byte) || strstr(name, "..") || str_ends(name, ".") ||
         str_ends(name, ".lock")) {
         error_fill(err, -EINVAL, false, "\"%s\" cannot name a sandbox", name);
         return error_remedy(err,
@@ -33,7 +28,7 @@ static const char *folder_name(struct arena *arena, const char *project_path)
 {
     char *slug = arena_printf(arena, "%.*s", SLUG_MAX, path_name(project_path));
     for (char *c = slug; *c; c++) {
-        if (!is_name_byte((uint8_t)*c)) {
+        if (!is_portable_byte((uint8_t)*c)) {
             *c = '_';
         }
     }
@@ -133,8 +128,8 @@ static struct port_links read_published(struct arena *arena, const json_t *run)
     for (size_t i = 0; i < json_array_size(published); i++) {
         const json_t *link = json_array_get(published, i);
         list_add(arena, links,
-                 {.outer = (uint16_t)json_integer_value(json_object_get(link, "host")),
-                  .inner = (uint16_t)json_integer_value(json_object_get(link, "inside"))});
+                 {.outer = (uint16_t)json_get_number(link, "host"),
+                  .inner = (uint16_t)json_get_number(link, "inside")});
     }
     return links;
 }
@@ -156,7 +151,7 @@ struct sandbox_entries store_list(struct arena *arena, const struct store *store
         bool unfinished = json_is_true(json_object_get(run, "running"));
         list_add(arena, entries,
                  {.name = item->name,
-                  .used_ns = json_integer_value(json_object_get(run, "used_ns")),
+                  .used_ns = json_get_number(run, "used_ns"),
                   .busy = busy,
                   .command = json_get_name(arena, json_object_get(run, "command")),
                   .mode = json_get_name(arena, json_object_get(run, "mode")),
