@@ -80,8 +80,9 @@ static void list_sandbox(struct arena *arena, const struct page *page, json_t *a
 
 static int run_ps(const struct context *context, const struct args *args, struct error *err)
 {
+    (void)err;
     struct arena *arena = context->arena;
-    struct strings projects = store_list_projects(arena, context->places.state);
+    struct store_listings listings = store_list_all(arena, context->places.state);
     AUTO_JSON json_t *array = args_has(args, "--json") ? json_array() : NULL;
     struct page page;
     page_open(&page, false);
@@ -89,15 +90,9 @@ static int run_ps(const struct context *context, const struct args *args, struct
         page_printf(&page, COLOUR_BOLD, "%-14s %-8s %-10s %-9s %-14s %-30s %s", "NAME", "STATE",
                     "MODE", "USED", "PORTS", "PROJECT", "COMMAND");
     }
-    list_each (project, projects) {
-        struct store store;
-        if (store_open(arena, context->places.state, *project, false, &store, err) < 0) {
-            continue;
-        }
-        struct sandbox_entries entries = store_list(arena, &store);
-        close(store.fd);
-        list_each (entry, entries) {
-            list_sandbox(arena, &page, array, *project, entry);
+    list_each (listing, listings) {
+        list_each (entry, listing->entries) {
+            list_sandbox(arena, &page, array, listing->store.project_path, entry);
         }
     }
     if (array) {

@@ -29,22 +29,16 @@ static json_t *visit(const char *folder, const struct sandbox_entry *entry, bool
 json_t *team_visit_runs(const struct context *context, bool joining)
 {
     struct arena *arena = context->arena;
-    struct strings projects = store_list_projects(arena, context->places.state);
+    struct store_listings listings = store_list_all(arena, context->places.state);
     json_t *runs = json_array();
-    list_each (project, projects) {
-        struct store store;
-        struct error ignored;
-        if (store_open(arena, context->places.state, *project, false, &store, &ignored) < 0) {
-            continue;
-        }
-        struct sandbox_entries entries = store_list(arena, &store);
-        close(store.fd);
-        list_each (entry, entries) {
-            const char *folder = arena_printf(arena, "%s/sandboxes/%s", store.path, entry->name);
+    list_each (listing, listings) {
+        const struct store *store = &listing->store;
+        list_each (entry, listing->entries) {
+            const char *folder = arena_printf(arena, "%s/sandboxes/%s", store->path, entry->name);
             json_t *run = entry->running ? visit(folder, entry, joining) : NULL;
             if (run) {
                 json_object_set_new(run, "sandbox", json_text(entry->name));
-                json_object_set_new(run, "project", json_text(*project));
+                json_object_set_new(run, "project", json_text(store->project_path));
                 json_array_append_new(runs, run);
             }
         }

@@ -163,3 +163,19 @@ struct sandbox_entries store_list(struct arena *arena, const struct store *store
     list_sort(entries, compare_recency);
     return entries;
 }
+
+struct store_listings store_list_all(struct arena *arena, const char *state)
+{
+    struct store_listings listings = {0};
+    struct strings projects = store_list_projects(arena, state);
+    list_each (project, projects) {
+        struct store_listing listing;
+        struct error ignored;
+        if (store_open(arena, state, *project, false, &listing.store, &ignored) == 0) {
+            listing.entries = store_list(arena, &listing.store);
+            fd_close(&listing.store.fd);
+            list_add(arena, listings, listing);
+        }
+    }
+    return listings;
+}

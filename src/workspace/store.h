@@ -38,6 +38,17 @@ struct sandbox_entries {
     size_t cap;
 };
 
+struct store_listing {
+    struct store store;
+    struct sandbox_entries entries;
+};
+
+struct store_listings {
+    struct store_listing *items;
+    size_t len;
+    size_t cap;
+};
+
 /* Without `create`, a project that has no sandbox yet is -ENOENT. */
 MUST_CHECK int store_open(struct arena *arena, const char *state, const char *project_path,
                           bool create, struct store *out_store, struct error *err);
@@ -46,6 +57,8 @@ struct strings store_list_projects(struct arena *arena, const char *state);
 /* The most recently used first. Not for a process that holds a sandbox's lock: closing any
  * descriptor of a locked file lets the lock go. */
 struct sandbox_entries store_list(struct arena *arena, const struct store *store);
+/* The same for every project whose store opens. Each store is closed again. */
+struct store_listings store_list_all(struct arena *arena, const char *state);
 MUST_CHECK int store_check_name(const char *name, struct error *err);
 
 /* Locks `name` in the folder for as long as the returned descriptor is open. -EBUSY if another

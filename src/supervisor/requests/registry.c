@@ -127,27 +127,23 @@ struct registry registry_gather(struct arena *arena, const struct places *places
                                 const char *project, bool watching)
 {
     struct registry registry = {0};
-    struct strings projects = store_list_projects(arena, places->state);
-    if (project && !strings_contain(&projects, project)) {
-        gather_approvals(arena, places, project, &registry);
-    }
-    list_each (path, projects) {
-        struct store store;
-        struct error ignored;
-        bool wanted = !project || str_equal(*path, project);
-        if (store_open(arena, places->state, *path, false, &store, &ignored) < 0) {
-            continue;
-        }
-        struct sandbox_entries entries = store_list(arena, &store);
-        close(store.fd);
-        list_each (entry, entries) {
+    struct store_listings listings = store_list_all(arena, places->state);
+    bool has_store = false;
+    list_each (listing, listings) {
+        const struct store *store = &listing->store;
+        bool wanted = !project || str_equal(store->project_path, project);
+        list_each (entry, listing->entries) {
             if (wanted || entry->running) {
-                gather_sandbox(arena, &store, entry, watching, &registry);
+                gather_sandbox(arena, store, entry, watching, &registry);
             }
         }
         if (wanted) {
-            gather_approvals(arena, places, *path, &registry);
+            gather_approvals(arena, places, store->project_path, &registry);
         }
+        has_store |= wanted;
+    }
+    if (project && !has_store) {
+        gather_approvals(arena, places, project, &registry);
     }
     return registry;
 }
