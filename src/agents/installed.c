@@ -31,7 +31,7 @@ static const char *named_version(struct arena *arena, const char *real)
 {
     struct strings words = strings_split(arena, path_name(real), "-");
     list_each (word, words) {
-        if (is_digit((uint8_t) * *word) && strchr(*word, '.')) {
+        if (is_digit((uint8_t)(*word)[0]) && strchr(*word, '.')) {
             return *word;
         }
     }

@@ -144,7 +144,7 @@ static pid_t spawn_command(struct runner *runner, int slave)
     list_each (variable, runner->job.env) {
         putenv((char *)*variable);
     }
-    pid_t pid = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+    pid_t pid = vfork(); /* NOLINT(*.vfork,bugprone-unsafe-functions) */
     if (pid == 0) {
         become_command(runner, slave); /* NOLINT(clang-analyzer-unix.Vfork) */
     }

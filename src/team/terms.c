@@ -213,7 +213,7 @@ static void add_paths(const struct policy *before, const struct policy *after,
         if (old != rule) {
             continue;
         }
-        if (new &&new->access > old->access) {
+        if (new != NULL &&new->access > old->access) {
             add_gain(after->arena, gains, "%s access to %s", file_access_words[new->access],
                      rule->path);
         } else if (!new && old->access == FILE_DENY) {

@@ -58,9 +58,10 @@ static int drop_ignored(const struct manifest *manifest, struct changes *changes
     size_t kept = 0;
     size_t asked = 0;
     list_each (change, *changes) {
-        if (!change->old_mode || asked >= queries.len || !queries.items[asked++].ignored) {
+        if (!change->old_mode || asked >= queries.len || !queries.items[asked].ignored) {
             changes->items[kept++] = *change;
         }
+        asked += change->old_mode != 0;
     }
     changes->len = kept;
     return 0;

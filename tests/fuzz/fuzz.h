@@ -14,10 +14,9 @@ struct fuzz_target {
 };
 
 /* A literal, with any NUL in it. */
-#define BYTES(literal)               \
-    {                                \
-        literal, sizeof(literal) - 1 \
-    }
+/* clang-format off */
+#define BYTES(literal) {literal, sizeof(literal) - 1}
+/* clang-format on */
 
 /* Defines a target, which is called with `input` and starts from the array NAME_seeds. */
 #define FUZZ(name, short_runs)                                                      \

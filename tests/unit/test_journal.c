@@ -33,8 +33,8 @@ static size_t fill_a_file(struct journal *journal)
 TEST(test_journal_is_bounded_and_records_its_gap)
 {
     AUTO_ARENA struct arena arena = {0};
-    char *folder = mkdtemp(arena_printf(&arena, "%s/journal.XXXXXX", getenv("TMPDIR") ?: "/tmp"));
-    assert_non_null(folder);
+    char *folder = arena_printf(&arena, "%s/journal.XXXXXX", getenv("TMPDIR") ?: "/tmp");
+    assert_non_null(mkdtemp(folder));
     AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct journal journal;
     journal_begin(&journal, &arena, fd, "default");

@@ -13,10 +13,9 @@
 /* Names the case that failed. */
 #define check(condition, label) check_case(condition, #condition, label)
 /* A literal, with any NUL in it. */
-#define BYTES(literal)               \
-    {                                \
-        literal, sizeof(literal) - 1 \
-    }
+/* clang-format off */
+#define BYTES(literal) {literal, sizeof(literal) - 1}
+/* clang-format on */
 /* Defines a test, and adds it to those that main runs. */
 #define TEST(name)                                            \
     static void name(void **state);                           \

@@ -105,12 +105,12 @@ bool http_name_is(struct span name, const char *other)
     return names_equal(name, span_of(other));
 }
 
+/* clang-format off */
+#define NAME(literal) {literal, sizeof(literal) - 1}
+/* clang-format on */
+
 enum field_kind http_field_kind(struct span name)
 {
-#define NAME(literal)                \
-    {                                \
-        literal, sizeof(literal) - 1 \
-    }
     static const struct {
         struct span name;
         enum field_kind kind;

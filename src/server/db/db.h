@@ -37,18 +37,11 @@ struct db_row {
 };
 
 /* Parameters: ARGS(INT(7), TEXT(name)), or NO_ARGS. */
-#define INT(number)                              \
-    {                                            \
-        DB_INTEGER, .integer = (int64_t)(number) \
-    }
-#define TEXT(text)                         \
-    {                                      \
-        DB_TEXT, .bytes = db_span_of(text) \
-    }
-#define BLOB(span)                \
-    {                             \
-        DB_BYTES, .bytes = (span) \
-    }
+/* clang-format off */
+#define INT(number) {DB_INTEGER, .integer = (int64_t)(number)}
+#define TEXT(text) {DB_TEXT, .bytes = db_span_of(text)}
+#define BLOB(span) {DB_BYTES, .bytes = (span)}
+/* clang-format on */
 #define ARGS(...)                                               \
     ((struct db_values){(const struct db_value[]){__VA_ARGS__}, \
                         sizeof((const struct db_value[]){__VA_ARGS__}) / sizeof(struct db_value)})
