@@ -182,6 +182,20 @@ static void note_usual_settings_files(const struct mirror *mirror, struct host_f
     note_settings_file(mirror, getenv("GIT_CONFIG_GLOBAL"), facts);
     note_settings_file(mirror, in_home(arena, "~/.gitconfig"), facts);
     note_settings_file(mirror, persons_git_file(arena, "config"), facts);
+    note_settings_file(mirror, persons_git_file(arena, "ignore"), facts);
+    note_git_path(mirror, path_join(arena, mirror->repository.common_dir, "info/exclude"), facts);
+}
+
+/* Whoever writes such a file decides what the next run copies in. The repository's own .gitignore
+ * is judged more finely, by what a change uncovers. */
+static void note_excludes_file(const struct mirror *mirror, const char *value,
+                               struct host_facts *facts)
+{
+    if (*value && !str_equal(value, ".gitignore")) {
+        struct arena *arena = mirror->workspace->arena;
+        note_settings_file(mirror, configured_path(arena, mirror->repository.work_tree, value),
+                           facts);
+    }
 }
 
 struct settings {
@@ -200,8 +214,9 @@ static void take_setting(const struct mirror *mirror, bool own, const char *key,
         add_setting(arena, &settings->file, key, value);
     } else if (str_equal(key, "extensions.objectformat")) {
         facts->sha256 = str_equal(value, "sha256");
-    } else if (str_equal(key, "core.excludesfile") && own) {
-        settings->excludes_file = configured_path(arena, "", value);
+    } else if (str_equal(key, "core.excludesfile")) {
+        note_excludes_file(mirror, value, facts);
+        settings->excludes_file = own ? configured_path(arena, "", value) : settings->excludes_file;
     } else if (str_equal(key, "core.hookspath") || str_equal(key, "core.fsmonitor")) {
         note_git_path(mirror, configured_path(arena, mirror->repository.work_tree, value), facts);
     } else if (fnmatch("include*.path", key, 0) == 0) {
@@ -291,6 +306,23 @@ int host_read_facts(const struct mirror *mirror, struct host_facts *out_facts, s
         return error_code(err);
     }
     *out_facts = facts;
+    return 0;
+}
+
+int host_read_plain_git_paths(struct workspace *workspace, struct strings *out_paths,
+                              struct error *err)
+{
+    struct git git;
+    if (git_empty(workspace, &git, err) < 0) {
+        return error_code(err);
+    }
+    git.persons_config = true;
+    struct repository none = {.work_tree = workspace->project.path, .common_dir = git.git_dir};
+    struct host_facts facts = {0};
+    if (read_settings(&(struct mirror){workspace, .repository = none}, &git, &facts, err) < 0) {
+        return error_code(err);
+    }
+    *out_paths = facts.git_paths;
     return 0;
 }
 

@@ -106,6 +106,9 @@ struct host_facts {
 MUST_CHECK int host_read_head(const struct git *host, struct host_facts *facts, struct error *err);
 MUST_CHECK int host_read_facts(const struct mirror *mirror, struct host_facts *out_facts,
                                struct error *err);
+/* The `git_paths` of a project that is no repository, by the person's and the system's settings. */
+MUST_CHECK int host_read_plain_git_paths(struct workspace *workspace, struct strings *out_paths,
+                                         struct error *err);
 /* Of the git directory, at the price of a few stat calls. Zero matches nothing. */
 int64_t host_stamp(const struct mirror *mirror);
 /* Whether the facts are still those of the record, given a fresh host_stamp. */

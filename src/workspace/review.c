@@ -222,11 +222,37 @@ static void warn_of_git_work(struct review *review, const struct mirror *mirror,
     }
 }
 
+struct mirrors {
+    struct mirror *items;
+    size_t len;
+    size_t cap;
+};
+
+/* By the host's settings as they are now. */
+static int protect_git_paths(struct workspace *workspace, const struct mirrors *mirrors,
+                             struct protected_paths *protected, struct error *err)
+{
+    struct strings plain = {0};
+    bool has_top = false;
+    list_each (mirror, *mirrors) {
+        if (mirror_update_git_paths(mirror, err) < 0) {
+            return error_code(err);
+        }
+        protected_add_git_paths(workspace->arena, protected, &mirror->git_paths);
+        has_top |= !*mirror->repository.prefix;
+    }
+    if (!has_top && host_read_plain_git_paths(workspace, &plain, err) < 0) {
+        return error_code(err);
+    }
+    protected_add_git_paths(workspace->arena, protected, &plain);
+    return 0;
+}
+
 int review_gather(struct review *review, struct error *err)
 {
     struct workspace *workspace = review->manifest.workspace;
     struct protected_paths protected = protected_builtin(workspace->arena);
-    LIST_OF(struct mirror) mirrors = {0};
+    struct mirrors mirrors = {0};
     *review = (struct review){.manifest = review->manifest};
     if (changes_find(&review->manifest, &review->changes, &review->warnings, err) < 0) {
         return error_code(err);
@@ -245,11 +271,8 @@ int review_gather(struct review *review, struct error *err)
         }
     }
     if (review_has_work(review)) {
-        list_each (mirror, mirrors) {
-            if (mirror_update_git_paths(mirror, err) < 0) {
-                return error_code(err);
-            }
-            protected_add_git_paths(workspace->arena, &protected, &mirror->git_paths);
+        if (protect_git_paths(workspace, &mirrors, &protected, err) < 0) {
+            return error_code(err);
         }
         protected_add_targets(workspace, &review->manifest.folders, &protected);
     }

@@ -193,6 +193,23 @@ def test_settings_that_lie_in_the_project_are_flagged(world):
         "conf/second", "dotfiles/git"], said
 
 
+@pytest.mark.parametrize("setting", [
+    "git config core.excludesFile rules", "ln -sf ../../rules .git/info/exclude",
+    "mkdir -p ~/.config/git; ln -s $PWD/rules ~/.config/git/ignore",
+    "rm -rf .git; git config --global core.excludesFile $PWD/rules"])
+def test_ignore_rules_that_lie_in_the_project_are_flagged(world, setting):
+    world.host(f"echo secret | tee rules secret; {setting}")
+    assert "flagged" not in world.run("test ! -e secret; echo b > a.txt").stderr
+    assert "rules  <- flagged" in world.run(": > rules").stderr
+    world.ringfort("apply", "--yes", status=1)
+
+
+def test_gitignore_that_is_also_the_excludes_file_is_judged_by_what_it_uncovers(world):
+    world.host("git config --global core.excludesFile .gitignore")
+    assert "flagged" not in world.run("echo more >> .gitignore").stderr
+    assert "may uncover" in world.run(": > .gitignore").stderr
+
+
 def test_git_file_that_names_someone_elses_repository_is_not_followed(world):
     stolen = world.project
     world.project = write(world.home / "download/.git", f"gitdir: {stolen}/.git\n").parent
