@@ -1,4 +1,4 @@
-/* Maps a file for reading. Runs in the supervisor, on files that no sandbox can write. */
+/* Maps a file for reading. Runs in the supervisor, on its own state and on the host's git index. */
 #include "base/mapping.h"
 
 #include "base/fs.h"

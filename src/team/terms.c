@@ -209,14 +209,14 @@ static void add_paths(const struct policy *before, const struct policy *after,
 {
     list_each (rule, before->files) {
         const struct file_rule *old = policy_file_rule(before, rule->path);
-        const struct file_rule *new = policy_file_rule(after, rule->path);
+        const struct file_rule *now = policy_file_rule(after, rule->path);
         if (old != rule) {
             continue;
         }
-        if (new != NULL &&new->access > old->access) {
-            add_gain(after->arena, gains, "%s access to %s", file_access_words[new->access],
+        if (now && now->access > old->access) {
+            add_gain(after->arena, gains, "%s access to %s", file_access_words[now->access],
                      rule->path);
-        } else if (!new && old->access == FILE_DENY) {
+        } else if (!now && old->access == FILE_DENY) {
             add_gain(after->arena, gains, "the path %s, without its denial", rule->path);
         }
     }
