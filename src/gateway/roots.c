@@ -17,24 +17,34 @@ void roots_clear(struct roots *roots)
     arena_clear(&roots->arena);
 }
 
+static void add_next_block(struct roots *roots, BIO *pem)
+{
+    char *kind;
+    char *header;
+    unsigned char *der;
+    long len;
+    if (!PEM_read_bio(pem, &kind, &header, &der, &len)) {
+        return;
+    }
+    bool plain = str_equal(kind, PEM_STRING_X509) || str_equal(kind, PEM_STRING_X509_OLD);
+    if (plain || str_equal(kind, PEM_STRING_X509_TRUSTED)) {
+        const char *copy = arena_strndup(&roots->arena, (char *)der, (size_t)len);
+        list_add(&roots->arena, roots->list, {{copy, (size_t)len}, .plain = plain});
+    }
+    OPENSSL_free(kind);
+    OPENSSL_free(header);
+    OPENSSL_free(der);
+}
+
 int roots_add_file(struct roots *roots, const char *path)
 {
     AUTO_BUF struct buf text = {0};
     int r = read_file(path, ROOTS_BYTES_MAX, &text);
     BIO *pem = r < 0 ? NULL : BIO_new_mem_buf(buf_span(&text).data, (int)text.len);
-    char *kind;
-    char *header;
-    unsigned char *der;
-    long len;
-    while (pem && PEM_read_bio(pem, &kind, &header, &der, &len)) {
-        if (str_ends(kind, "CERTIFICATE")) {
-            const char *copy = arena_strndup(&roots->arena, (char *)der, (size_t)len);
-            list_add(&roots->arena, roots->list,
-                     {{copy, (size_t)len}, .plain = str_equal(kind, PEM_STRING_X509)});
-        }
-        OPENSSL_free(kind);
-        OPENSSL_free(header);
-        OPENSSL_free(der);
+    /* OpenSSL fails alike at the end and at a damaged block, which must not hide those after it. */
+    for (size_t left = SIZE_MAX; pem && BIO_ctrl_pending(pem) < left;) {
+        left = BIO_ctrl_pending(pem);
+        add_next_block(roots, pem);
     }
     BIO_free(pem);
     ERR_clear_error();
@@ -81,50 +91,80 @@ int roots_load(struct roots *roots, const char *system_bundle, struct error *err
 }
 
 /* Stores each root whose bytes hold `needle`, and in turn those that may have issued it.
- * Returns whether any root holds it. This only picks candidates: OpenSSL still verifies. */
+ * Returns whether any was new. This only picks candidates: OpenSSL still verifies. */
 static bool store_matching(struct roots *roots, X509_STORE *store, struct span needle);
 
-static bool store_issuers(struct roots *roots, X509_STORE *store, const X509 *certificate)
+static void store_issuers(struct roots *roots, X509_STORE *store, const X509 *certificate)
 {
     const unsigned char *der;
     size_t len;
-    return X509_NAME_get0_der(X509_get_issuer_name(certificate), &der, &len) &&
-           store_matching(roots, store, (struct span){(const char *)der, len});
+    if (X509_NAME_get0_der(X509_get_issuer_name(certificate), &der, &len)) {
+        store_matching(roots, store, (struct span){(const char *)der, len});
+    }
 }
 
 static bool store_matching(struct roots *roots, X509_STORE *store, struct span needle)
 {
-    bool found = false;
+    bool added = false;
     list_each (root, roots->list) {
-        if (!span_contains(root->der, needle)) {
+        if (root->stored || !span_contains(root->der, needle)) {
             continue;
         }
-        found = true;
+        added = root->stored = true;
         const unsigned char *der = (const unsigned char *)root->der.data;
-        X509 *parsed = root->stored ? NULL : d2i_X509_AUX(NULL, &der, (long)root->der.len);
-        root->stored = true;
+        X509 *parsed = (root->plain ? d2i_X509 : d2i_X509_AUX)(NULL, &der, (long)root->der.len);
         if (parsed && X509_STORE_add_cert(store, parsed)) {
             store_issuers(roots, store, parsed);
         }
         X509_free(parsed);
     }
-    return found;
+    ERR_clear_error();
+    return added;
 }
 
+static bool has_trust_settings(const struct roots *roots)
+{
+    list_each (root, roots->list) {
+        if (!root->plain) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A context verifies only once. Its parameters hold the host's name and the purpose. */
+static bool verify_again(X509_STORE_CTX *chain)
+{
+    X509_STORE_CTX *again = X509_STORE_CTX_new();
+    bool verified = false;
+    if (again &&
+        X509_STORE_CTX_init(again, X509_STORE_CTX_get0_store(chain),
+                            X509_STORE_CTX_get0_cert(chain),
+                            X509_STORE_CTX_get0_untrusted(chain)) &&
+        X509_VERIFY_PARAM_set1(X509_STORE_CTX_get0_param(again),
+                               X509_STORE_CTX_get0_param(chain))) {
+        verified = X509_verify_cert(again) > 0;
+        X509_STORE_CTX_set_error(chain, X509_STORE_CTX_get_error(again));
+    }
+    X509_STORE_CTX_free(again);
+    return verified;
+}
+
+/* Equal names can be encoded differently (RFC 5280 section 7.1), so a search by bytes may miss a
+ * root. That must neither lose a chain its anchor, nor take it past a root that is rejected. */
 int roots_verify(X509_STORE_CTX *chain, void *roots)
 {
     X509_STORE *store = X509_STORE_CTX_get0_store(chain);
     STACK_OF(X509) *sent = X509_STORE_CTX_get0_untrusted(chain);
-    bool found = false;
+    struct span all = span_of("");
+    if (has_trust_settings(roots)) {
+        store_matching(roots, store, all);
+    }
     for (int i = 0; i < sk_X509_num(sent); i++) {
-        found |= store_issuers(roots, store, sk_X509_value(sent, i));
+        store_issuers(roots, store, sk_X509_value(sent, i));
     }
-    if (!found) {
-        /* Equal names can be encoded differently (RFC 5280 section 7.1), so store them all. */
-        store_matching(roots, store, span_of(""));
-    }
-    ERR_clear_error();
-    return X509_verify_cert(chain) > 0;
+    return X509_verify_cert(chain) > 0 ||
+           (store_matching(roots, store, all) && verify_again(chain));
 }
 
 /* RFC 6066 section 3: an address is no server name. */

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import ssl
 
 import pytest
 from origins import Authority, Origin
@@ -190,6 +191,34 @@ def test_upstream_must_prove_its_name(world, origin, tmp_path):
     world.host(f"mkdir ../roots; cp {trusted} ../roots; openssl rehash ../roots")
     world.env["SSL_CERT_DIR"] = str(world.home / "roots")
     assert statuses(world, origin, policy, "GET /") == [200]
+
+
+def test_roots_are_judged_as_by_openssl_with_all_of_them(world):
+    """Names that differ in case alone are equal, though their bytes are not."""
+    folder = world.root
+    world.host(f"""set -e; cd {folder}
+        for key in root middle leaf; do openssl ecparam -name prime256v1 -genkey -out $key.key; done
+        new() {{ name=$1 key=$2; shift 2; openssl req -x509 -subj /CN=$name -key $key.key -out $name "$@"; }}
+        new root root; new ROOT root; new MIDDLE middle
+        new middle middle -CA root -CAkey root.key
+        new leaf leaf -CA middle -CAkey middle.key -addext subjectAltName=DNS:origin.test
+        cat leaf middle > chain
+        openssl x509 -in middle -addtrust serverAuth -out trusted
+        openssl x509 -in MIDDLE -addreject serverAuth -out rejected
+        sed '2s/./!/' leaf > damaged""")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "chain", folder / "leaf.key")
+    with Origin("192.0.2.1", tls=tls) as origin:
+        policy = world.policy(hosts=[rule(origin, host="*.test"), rule(origin, host="192.0.2.1")])
+        for roots, host, fault in [
+                ("damaged root", "origin.test", None), ("root rejected", "origin.test", "rejected"),
+                ("ROOT middle", "origin.test", None), ("ROOT middle", "other.test", "hostname mismatch"),
+                ("ROOT middle", "192.0.2.1", "IP address mismatch"),
+                ("trusted", "origin.test", None), ("middle", "origin.test", "unable to get issuer")]:
+            text = "".join((folder / name).read_text() for name in roots.split())
+            world.env["SSL_CERT_FILE"] = str(write(folder / "roots.pem", text))
+            assert statuses(world, origin, policy, "GET /", host=host) == [502 if fault else 200], roots
+            assert not fault or fault in world.log()[-1]["reason"]
 
 
 def test_unreachable_host_is_told_from_a_refusal(world):
