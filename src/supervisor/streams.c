@@ -76,6 +76,7 @@ void streams_start(struct streams *streams, struct event_base *events)
         if (i == STDIN_FILENO && is_pipe(i)) {
             feed_start(&streams->feed, events, i, take_fd(&streams->outer[i]));
         } else if (i == STDIN_FILENO) {
+            streams->input_start = lseek(i, 0, SEEK_CUR);
             relay_start(&streams->relays[i], events, i, streams->outer[i]);
         } else {
             fd_close(&streams->inner[i]);
@@ -86,10 +87,15 @@ void streams_start(struct streams *streams, struct event_base *events)
 
 int streams_finish(struct streams *streams, struct error *err)
 {
-    /* The next reader goes on from where the command stopped, as it would outside. */
+    /* The next reader goes on from where the command stopped, as it would outside. What is in the
+     * pipe may be the sandbox's own writing, which must not wind a host's script further back. */
     int unread = 0;
     if (streams->inner[0] >= 0 && ioctl(streams->inner[0], FIONREAD, &unread) == 0) {
-        lseek(STDIN_FILENO, -(off_t)((size_t)unread + streams->relays[0].queue.len), SEEK_CUR);
+        off_t taken = lseek(STDIN_FILENO, 0, SEEK_CUR) - streams->input_start;
+        if (taken > 0) {
+            lseek(STDIN_FILENO, -MIN(taken, unread + (off_t)streams->relays[0].queue.len),
+                  SEEK_CUR);
+        }
         feed_finish(&streams->feed, (size_t)unread);
     }
     int r = 0;

@@ -134,6 +134,14 @@ def test_redirected_files_are_relayed_not_handed_in(world):
     assert source.stat().st_mode & 0o777 == 0o600
 
 
+def test_input_file_is_not_wound_back_past_where_it_was_given(world):
+    """The host would run earlier lines of its script again, or a part of one."""
+    source = write(world.root / "in", "past\nnext\n")
+    script = "read a; echo $a; echo 123456789 > /dev/stdin"
+    said = world.host(f"{{ read a; ringfort run --quiet -- sh -ec '{script}'; cat; }} < {source}")
+    assert said == "next\nnext\n"
+
+
 def test_socket_as_a_stream(world):
     ours, theirs = socket.socketpair()
     ours.sendall(b"hello")
