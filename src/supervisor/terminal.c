@@ -174,9 +174,30 @@ static bool may_read_keys(const struct terminal *terminal)
                                   (now.c_lflag & ICANON) && (now.c_lflag & ECHO)));
 }
 
+static bool has_unread_keys(const struct terminal *terminal)
+{
+    AUTO_CLOSE int slave =
+        ioctl(terminal->master, TIOCGPTPEER, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    /* Unlike FIONREAD, poll waits for what was just written to arrive. */
+    return slave >= 0 && poll(&(struct pollfd){slave, .events = POLLIN}, 1, 0) > 0;
+}
+
+/* In EXTPROC mode Ctrl-D is an end of input only while it is all there is to read, so it waits for
+ * the keys before it, and those after it wait for it. Returns whether they must go on waiting. */
+static bool pass_end(struct terminal *terminal)
+{
+    if ((terminal->end_owed || terminal->end_unread) && !has_unread_keys(terminal)) {
+        struct termios inner;
+        terminal->end_unread = terminal->end_owed && tcgetattr(terminal->master, &inner) == 0 &&
+                               write(terminal->master, &inner.c_cc[VEOF], 1) == 1;
+        terminal->end_owed = false;
+    }
+    return terminal->end_owed || terminal->end_unread;
+}
+
 static void pace_keys(struct terminal *terminal)
 {
-    bool paused = !may_read_keys(terminal);
+    bool paused = pass_end(terminal) || !may_read_keys(terminal);
     relay_pause(&terminal->keys, paused);
     if (paused) {
         evtimer_add(terminal->retry, &(struct timeval){.tv_usec = RETRY_US});
@@ -213,7 +234,9 @@ static int read_keys(void *owner, char *bytes, size_t size)
     }
     int got = sys_result(read(terminal->input_fd, bytes, size));
     if (got == 0 && tcgetattr(terminal->input_fd, &now) == 0 && (now.c_lflag & ICANON)) {
-        bytes[got++] = (char)now.c_cc[VEOF]; /* Ctrl-D; after a hang-up there are no modes to get */
+        terminal->end_owed = true; /* after a hang-up there are no modes to get */
+        pace_keys(terminal);
+        return -EAGAIN;
     }
     return got;
 }

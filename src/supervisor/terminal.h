@@ -24,6 +24,8 @@ struct terminal {
     struct terminal_claim *claim;
     pid_t keeper;
     int keeper_fd;
+    bool end_owed; /* Ctrl-D was typed, and is yet to be passed on */
+    bool end_unread;
     bool on_second_screen;
     enum screen_state state;
     struct relay keys;

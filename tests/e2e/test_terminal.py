@@ -103,6 +103,19 @@ def test_keys_reach_a_command_in_a_pipeline(screen, line):
     assert screen.text().count("\ntyped") == 1
 
 
+def test_ctrl_d_that_is_typed_ahead_in_a_pipeline_ends_the_input(world, screen):
+    script = "echo up$((1+1)); until test -e go; do sleep 0.05; done; wc -l; wc -w"
+    screen.type(f"ringfort run --in-place --quiet -- sh -c '{script}' | sed -u s/^/got-/")
+    screen.expect("^got-up2")
+    screen.type("one")
+    screen.keys("C-d")
+    screen.type("two more")
+    screen.keys("C-d")
+    screen.expect("two more")
+    write(world.project / "go", "")
+    screen.expect("^got-1\ngot-2")
+
+
 def test_password_is_not_echoed_in_a_pipeline(screen):
     screen.type("ringfort run -- bash -c 'read -s -p \"word$((1+1)):\" w; echo ${#w}-long' | cat")
     screen.expect("^word2:")
