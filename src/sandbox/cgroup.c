@@ -10,6 +10,7 @@
 #define MOUNT_POINT "/sys/fs/cgroup"
 #define PREFIX "ringfort-"
 #define SUPERVISOR_LEAF "ringfort-supervisor"
+#define PIDS_MAX ((uint64_t)4194304) /* the most that pids.max takes */
 
 struct limit {
     const char *controller;
@@ -169,7 +170,7 @@ int cgroup_confine(struct arena *arena, struct cgroup *cgroup, pid_t pid, uint64
     const struct limit limits[] = {
         {"memory", "memory.max", "memory.limit_in_bytes", memory_bytes},
         {"pids", "pids.max", "pids.max",
-         processes ? processes + 1 : 0}, /* init is not the user's */
+         processes ? MIN(processes + 1, PIDS_MAX) : 0}, /* init is not the user's */
     };
     int r = 0;
     if (!memory_bytes && !processes) {

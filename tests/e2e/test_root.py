@@ -102,6 +102,7 @@ def test_project_and_home_under_opt_are_not_in_sight(world):
 
 def test_process_limit(world):
     assert world.python(FORKS, *world.policy(limits={"processes": 32})) == "31\n"
+    assert world.python(FORKS, *world.policy(limits={"processes": 4194304})) == "64\n"
     assert world.python(FORKS) == "64\n"
     assert not list(Path("/sys/fs/cgroup").glob("**/ringfort-*"))
 
