@@ -15,6 +15,7 @@
 
 #define FOLDER "etc"
 #define STAMP_FILE "etc.stamp"
+#define SSH_DROP_INS "/etc/ssh/ssh_config.d"
 
 static const char *const own_files[][2] = {
     {"resolv.conf", "nameserver " SUBNET_SELF_TEXT "\n"},
@@ -129,4 +130,11 @@ void layout_add_etc(struct layout *layout, const char *state)
     layout_add(layout, (struct mount){MOUNT_READ, SANDBOX_HOST_ETC, .source = "/etc"});
     layout_add(layout, (struct mount){MOUNT_READ, "/etc",
                                       .source = path_join(layout->arena, state, FOLDER)});
+    /* ssh gives up on an included file that is neither root's nor the user's, and inside, root's
+     * files are nobody's. */
+    struct dir_listing drop_ins = {0};
+    AUTO_CLOSE int fd = open_exact(SSH_DROP_INS, O_RDONLY | O_DIRECTORY);
+    if (fd >= 0 && dir_read(layout->arena, fd, &drop_ins) == 0 && drop_ins.len > 0) {
+        layout_hide(layout, SSH_DROP_INS);
+    }
 }

@@ -165,3 +165,11 @@ def test_each_older_landlock(world, origin, level):
     world.ringfort("apply", "--yes")
     assert len(origin.seen) == 1 and world.host("git log -1 --format=%s") == "inside\n"
     assert intact(world)
+
+
+def test_ssh_starts_where_the_system_has_settings_for_it_to_include(world):
+    write(world.root / "ssh/ssh_config", "Include /etc/ssh/ssh_config.d/*.conf\nUser decoy\n")
+    (world.root / "ssh/ssh_config.d").mkdir()
+    (world.root / "ssh/ssh_config.d/roots.conf").symlink_to("/usr/bin/env")
+    ringfort = on(world, "--ro-bind", world.root / "ssh", "/etc/ssh")
+    assert "user decoy\n" in ringfort("run", "--", "ssh", "-G", "origin.test").stdout
