@@ -88,6 +88,8 @@ static struct strings environment(struct arena *arena, const struct git *git, co
     if (git->index) {
         strings_add(arena, &env, arena_printf(arena, "GIT_INDEX_FILE=%s", git->index));
     }
+    /* Only these overrule the person's trace2 settings, which may name any descriptor. */
+    strings_extend(arena, &env, WORDS("GIT_TRACE2=0", "GIT_TRACE2_EVENT=0", "GIT_TRACE2_PERF=0"));
     if (!git->persons_config) {
         strings_extend(arena, &env, WORDS("GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1"));
     }
@@ -231,8 +233,8 @@ const char *git_ask(const struct git *git, const char *const *args, struct span 
     return arena_strndup(git->workspace->arena, text, answer.len - str_ends(text, "\n"));
 }
 
-int git_create(struct workspace *workspace, const char *path, bool sha256, const char *alternate,
-               struct git *out_git, struct error *err)
+int git_create(struct workspace *workspace, const char *path, bool sha256,
+               const char *const *alternates, struct git *out_git, struct error *err)
 {
     const char *config = sha256 ? "[core]\n\trepositoryformatversion = 1\n"
                                   "[extensions]\n\tobjectformat = sha256\n"
@@ -241,8 +243,13 @@ int git_create(struct workspace *workspace, const char *path, bool sha256, const
     AUTO_CLOSE int packs_fd = fd < 0 ? fd : mkdirs_beneath(fd, "objects/pack", 0755);
     AUTO_CLOSE int refs_fd = packs_fd < 0 ? packs_fd : mkdirs_beneath(fd, "refs", 0755);
     int r = refs_fd < 0 ? refs_fd : replace_file(fd, "config", span_of(config), 0644);
-    if (r == 0 && alternate) {
-        r = replace_file(fd, "objects/info/alternates", span_of(alternate), 0644);
+    AUTO_BUF struct buf lines = {0};
+    for (; alternates && *alternates; alternates++) {
+        git_add_quoted(&lines, *alternates);
+        buf_add_u8(&lines, '\n');
+    }
+    if (r == 0 && lines.len > 0) {
+        r = replace_file(fd, "objects/info/alternates", buf_span(&lines), 0644);
     }
     if (r == 0) {
         r = replace_file(fd, "HEAD", span_of("ref: refs/heads/main\n"), 0644);

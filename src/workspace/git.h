@@ -55,9 +55,9 @@ MUST_CHECK int git_run(const struct git *git, const char *const *args, struct gi
 /* The output without its newline; "" if git exits 1; NULL on failure. */
 const char *git_ask(const struct git *git, const char *const *args, struct span input,
                     struct error *err);
-/* Makes an empty repository of our own at `path`. `alternate` may be NULL. */
+/* Makes an empty repository of our own at `path`. `alternates` may be NULL. */
 MUST_CHECK int git_create(struct workspace *workspace, const char *path, bool sha256,
-                          const char *alternate, struct git *out_git, struct error *err);
+                          const char *const *alternates, struct git *out_git, struct error *err);
 /* An empty repository of our own that lasts. */
 MUST_CHECK int git_empty(struct workspace *workspace, struct git *out_git, struct error *err);
 

@@ -236,7 +236,7 @@ static int make_incoming(struct harvest *harvest, struct error *err)
     struct arena *arena = mirror->workspace->arena;
     const char *scratch = workspace_scratch_folder(mirror->workspace, err);
     if (!scratch || git_create(mirror->workspace, scratch, mirror->sha256,
-                               path_join(arena, mirror->template.git_dir, "objects"),
+                               WORDS(path_join(arena, mirror->template.git_dir, "objects")),
                                &harvest->incoming, err) < 0) {
         return error_code(err);
     }
@@ -300,8 +300,9 @@ static int list_commits(struct harvest *harvest, struct error *err)
 static int admit_host_objects(struct harvest *harvest, struct error *err)
 {
     const struct mirror *mirror = &harvest->mirror;
-    const char *both = arena_printf(mirror->workspace->arena, "%s/objects\n%s/objects\n",
-                                    mirror->template.git_dir, mirror->repository.common_dir);
+    struct arena *arena = mirror->workspace->arena;
+    const char *const *both = WORDS(path_join(arena, mirror->template.git_dir, "objects"),
+                                    path_join(arena, mirror->repository.common_dir, "objects"));
     return git_create(mirror->workspace, harvest->incoming.git_dir, mirror->sha256, both,
                       &harvest->incoming, err);
 }

@@ -324,8 +324,8 @@ int template_start(struct mirror *mirror, struct template_draft *draft, struct e
     if (r < 0) {
         return error_cause(err, r, "cannot remove %s", mirror->template.git_dir);
     }
-    if (git_create(workspace, mirror->template.git_dir, facts->sha256, objects, &mirror->template,
-                   err) < 0) {
+    if (git_create(workspace, mirror->template.git_dir, facts->sha256,
+                   objects ? WORDS(objects) : NULL, &mirror->template, err) < 0) {
         return error_code(err);
     }
     AUTO_CLOSE int fd = open_exact(mirror->template.git_dir, O_PATH);

@@ -383,3 +383,21 @@ def test_every_form_of_index_tells_what_is_tracked(world, change, asks_git):
     env = {"PATH": f"{world.root}/bin:{world.env['PATH']}"}
     assert world.inside("ls -d build/*", env=env).split() == [long_name, "build/z"]
     assert ("ls-files -z\n" in calls.read_text()) == asks_git
+
+
+@MODES
+def test_project_whose_path_has_a_newline_and_a_quote(world, mode):
+    world.project = world.project.rename(world.home / 'two\n"lines')
+    world.run("echo b > a.txt; git commit -qam edited", *mode)
+    world.ringfort("apply", "--yes")
+    assert subjects(world) == ["edited", "first"]
+
+
+def test_persons_git_traces_leave_our_own_calls_out(world):
+    trace = world.root / "trace"
+    world.host(f"for kind in normal event perf; do git config --global trace2.${{kind}}Target {trace}; done")
+    trace.unlink()
+    world.run("git commit -q --allow-empty -m work")
+    world.ringfort("apply", "--yes")
+    assert not trace.exists()
+    assert subjects(world) == ["work", "first"] and trace.exists()
