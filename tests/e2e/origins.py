@@ -26,7 +26,8 @@ class Authority:
                "-nodes", "-days", "2"]
         names = ",".join(f"DNS:{name}" for name in NAMES) + ",IP:192.0.2.1,IP:2001:db8::1"
         for command in (
-            [*new, "-subj", f"/CN={folder.name}", "-keyout", "ca.key", "-out", self.certificate],
+            [*new, "-subj", f"/CN={folder.name}", "-keyout", "ca.key", "-out", self.certificate,
+             "-addext", "keyUsage=critical,keyCertSign"],
             [*new, "-subj", "/CN=origin", "-keyout", self.leaf_key, "-out", self.leaf,
              "-CA", self.certificate, "-CAkey", "ca.key", "-addext", f"subjectAltName={names}",
              "-addext", "basicConstraints=CA:FALSE"],

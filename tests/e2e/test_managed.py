@@ -107,10 +107,11 @@ def test_streams_http2_and_websocket_pass(world, team, host, authority):
                  keys=[{"env": "TOKEN", "hosts": [host.name, f"origin.test:{port}"]}])
     team.enrol(world, "streams")
     write(world.project / "talk.py", f"""
-import asyncio, os, websockets
+import asyncio, os
+from websockets.legacy.client import connect  # the one form that releases 10 and 15 share
 async def talk():
-    async with websockets.connect("wss://{host.name}/live", close_timeout=0,
-                                  extra_headers={{"Authorization": os.environ["TOKEN"]}}) as peer:
+    async with connect("wss://{host.name}/live", close_timeout=0,
+                       extra_headers={{"Authorization": os.environ["TOKEN"]}}) as peer:
         await peer.send("hello")
         print(await peer.recv())
 asyncio.run(talk())""")

@@ -16,8 +16,8 @@ async def talk():
                 await peer.send(word)
                 print(await peer.recv() == word)
         print(peer.close_code)
-    except websockets.InvalidStatusCode as error:
-        print(error.status_code)
+    except websockets.InvalidHandshake as error:
+        print(getattr(error, "response", error).status_code)
 asyncio.run(talk())
 """
 UPGRADE = b"GET / HTTP/1.1\r\nHost: origin.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"

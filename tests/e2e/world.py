@@ -119,8 +119,11 @@ class World:
 
     def close(self):
         for process in self.started:
+            family = descendants(process.pid) if process.poll() is None else []
+            ours = [pid for pid in family if process_name(pid) == "ringfort"]  # a watcher still writes
             process.kill()
             process.communicate()
+            wait_until(lambda: not any(map(is_alive, ours)))
 
     def call(self, argv, status=0, env=None, cwd=None, **options):
         if "input" not in options:
