@@ -28,18 +28,26 @@ def start() -> None:
     project = str(bench.project)
     system = [word for path in ("/bin", "/sbin", "/lib", "/lib64") if os.path.islink(path)
               for word in ("--symlink", os.readlink(path), path)]
-    bubblewrap = bench.action(
+    walls = [
         "bwrap", "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session",
         "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc", *system, "--proc", "/proc",
-        "--dev", "/dev", "--tmpfs", "/tmp", "--bind", project, project, "--chdir", project, "true")
+        "--dev", "/dev", "--tmpfs", "/tmp", "--bind", project, project, "--chdir", project]
+    bubblewrap = bench.action(*walls, "true")
+    ours_in_place = [RINGFORT, "run", "--quiet", "--in-place", "--"]
     peer, in_place, on_copy = compare("Start to exit of `true`, in a repository of 20 files", {
         "bubblewrap, same namespaces": bubblewrap,
-        "ringfort run --quiet --in-place":
-            bench.action(RINGFORT, "run", "--quiet", "--in-place", "--", "true"),
+        "ringfort run --quiet --in-place": bench.action(*ours_in_place, "true"),
         "ringfort run --quiet, on the copy": bench.action(RINGFORT, "run", "--quiet", "--", "true"),
     }, 300)
     record("start-in-place", {"bubblewrap": peer, OURS: in_place})
     record("start-copy", {"bubblewrap": peer, OURS: on_copy})
+    one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    for title, before, command in (("on one core", one_core, ["true"]),
+                                   ("of `sleep 0.05`", [], ["sleep", "0.05"])):
+        compare(f"In place, {title}", {
+            "bubblewrap, same namespaces": bench.action(*before, *walls, *command),
+            "ringfort run --quiet --in-place": bench.action(*before, *ours_in_place, *command),
+        }, 100)
     peer, ours, theirs = compare("The same, for sandbox-runtime", {
         "bubblewrap, same namespaces": bubblewrap,
         "ringfort srt": bench.action(RINGFORT, "srt", "true"),
