@@ -42,8 +42,9 @@ def start() -> None:
     record("start-in-place", {"bubblewrap": peer, OURS: in_place})
     record("start-copy", {"bubblewrap": peer, OURS: on_copy})
     one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    for title, before, command in (("on one core", one_core, ["true"]),
-                                   ("of `sleep 0.05`", [], ["sleep", "0.05"])):
+    cases: list[tuple[str, list[str], list[str]]] = [("on one core", one_core, ["true"]),
+                                                     ("of `sleep 0.05`", [], ["sleep", "0.05"])]
+    for title, before, command in cases:
         compare(f"In place, {title}", {
             "bubblewrap, same namespaces": bench.action(*before, *walls, *command),
             "ringfort run --quiet --in-place": bench.action(*before, *ours_in_place, *command),
