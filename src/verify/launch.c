@@ -95,9 +95,13 @@ static void attend(struct launch *launch, int minder_fd, int *output_fd, int *co
                                    {*complaints_fd, .events = POLLIN},
                                    {launch->serve ? launch->serve_fd : -1, .events = POLLIN}};
         int64_t left_ms = deadline_ms - clock_monotonic_ms();
-        launch->timed_out = left_ms <= 0;
-        if (launch->timed_out ||
-            (poll(watched, ARRAY_LEN(watched), (int)left_ms) > 0 && watched[0].revents)) {
+        /* Not stored as a comparison's result: QEMU 7.2 gets a `setle` wrong whose page faults,
+         * as this one may after the fork. */
+        if (left_ms <= 0) {
+            launch->timed_out = true;
+            return;
+        }
+        if (poll(watched, ARRAY_LEN(watched), (int)left_ms) > 0 && watched[0].revents) {
             return;
         }
         drain(output_fd, &launch->output);
