@@ -2,6 +2,8 @@
  * would make a system call for each 16 KiB record, where we make one for a whole queue. */
 #include "gateway/channel.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <sys/socket.h>
 
@@ -218,6 +220,11 @@ bool channel_fill(struct channel *channel)
         buf_added(&channel->in, (size_t)got);
     }
     return true;
+}
+
+void channel_acknowledge(const struct channel *channel)
+{
+    setsockopt(channel->fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
 }
 
 bool channel_has_room(struct channel *channel)

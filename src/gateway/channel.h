@@ -42,6 +42,8 @@ void channel_guard(struct channel *channel);
  * goes on in channel_fill, until the channel is `secured` or `ended`. */
 void channel_secure(struct channel *channel, SSL *tls);
 
+/* Has TCP acknowledge what came in now, and not with our next bytes. */
+void channel_acknowledge(const struct channel *channel);
 /* Sends what was left over, and reads once. Returns whether anything came in. */
 bool channel_fill(struct channel *channel);
 /* Whether to add more to `out`. If not, the task is woken when that changes. */

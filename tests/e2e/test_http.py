@@ -146,6 +146,22 @@ def test_cut_answer_is_an_error_and_a_whole_one_is_not(world, origin, response, 
     assert not whole or done.stdout == "body"
 
 
+def test_a_handshake_is_acknowledged_at_once(world, origin):
+    """Or a client without TCP_NODELAY sends its request only after TCP's timer has run out."""
+    said = world.python(f"""
+import socket, ssl
+context = ssl.create_default_context()
+for _ in range(20):
+    with context.wrap_socket(socket.create_connection(("origin.test", {origin.port})),
+                             server_hostname="origin.test") as peer:
+        peer.sendall(b"GET / HTTP/1.1\\r\\nHost: origin.test\\r\\n\\r\\n")
+        assert peer.recv(12) == b"HTTP/1.1 200"
+names, counts = [line.split() for line in open("/proc/net/netstat") if line.startswith("TcpExt")]
+print(counts[names.index("DelayedACKs")])
+""", *full(world, origin))
+    assert int(said) < 20
+
+
 def test_upstream_connection_is_reused(world, origin):
     url = f"https://origin.test:{origin.port}/"
     world.run(f"curl -sf {url} {url}; curl -sfI {url}; curl -sf -0 {url}", *full(world, origin))

@@ -214,6 +214,11 @@ static enum session_state shake_hands(struct session *session)
     struct client *client = &session->client;
     if (channel->secured) {
         client->speaks_http2 = tls_chose_http2(channel->tls);
+        /* No ticket follows the handshake to carry its acknowledgement, and a client without
+         * TCP_NODELAY would hold its request back for that, for 40 ms. */
+        if (!client->speaks_http2 && channel->in.len == 0) {
+            channel_acknowledge(channel);
+        }
         return SESSION_STARTING;
     }
     if (!channel->ended || (channel->tls_error && session->inquirer)) {
