@@ -100,7 +100,11 @@ X509 *authority_certify(struct authority *authority, const char *host)
     if (!authority->leaf_key) {
         authority->leaf_key = EVP_EC_gen("P-256");
     }
-    return issue(authority, authority->leaf_key, host, LEAF_DAYS, extensions);
+    /* OpenSSL encodes one that it made anew for each handshake, but keeps the bytes of a copy. */
+    X509 *made = issue(authority, authority->leaf_key, host, LEAF_DAYS, extensions);
+    X509 *copy = made ? X509_dup(made) : NULL;
+    X509_free(made);
+    return copy;
 }
 
 void authority_clear(struct authority *authority)

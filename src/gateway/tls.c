@@ -179,9 +179,14 @@ SSL *tls_new_inner(struct gateway *gateway, struct site *site)
         site->certificate = authority_certify(gateway->authority, site->name);
         site->certified_ms = now_ms;
     }
-    SSL *tls = site->certificate ? SSL_new(gateway->inner_tls) : NULL;
-    if (!tls || !SSL_set_app_data(tls, site) ||
-        !SSL_use_cert_and_key(tls, site->certificate, gateway->authority->leaf_key, NULL, 1)) {
+    /* A connection copies the context's certificate, which is checked only as it is put there. */
+    SSL_CTX *context = gateway->inner_tls;
+    bool ready =
+        site->certificate && (SSL_CTX_get0_certificate(context) == site->certificate ||
+                              SSL_CTX_use_cert_and_key(context, site->certificate,
+                                                       gateway->authority->leaf_key, NULL, 1));
+    SSL *tls = ready ? SSL_new(context) : NULL;
+    if (!tls || !SSL_set_app_data(tls, site)) {
         SSL_free(tls);
         return NULL;
     }
