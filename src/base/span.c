@@ -1,37 +1,9 @@
 /* Bounds-checked reading of borrowed bytes. Runs in every process, on anyone's input. */
 #include "base/span.h"
 
-bool span_equal(struct span a, struct span b)
-{
-    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
-}
-
-bool span_is(struct span span, const char *text)
-{
-    return span_equal(span, span_of(text));
-}
-
-bool span_is_nocase(struct span span, const char *text)
-{
-    return span.len == strlen(text) &&
-           (span.len == 0 || strncasecmp(span.data, text, span.len) == 0);
-}
-
-bool span_starts(struct span span, const char *prefix)
-{
-    size_t len = strlen(prefix);
-    return span.len >= len && span_is((struct span){span.data, len}, prefix);
-}
-
 bool span_contains(struct span span, struct span needle)
 {
     return span.len > 0 && memmem(span.data, span.len, needle.data, needle.len);
-}
-
-bool span_all(struct span span, bool (*test)(uint8_t))
-{
-    struct reader in = reader_of(span);
-    return read_while(&in, test).len == span.len;
 }
 
 static bool is_blank(uint8_t c)

@@ -19,12 +19,39 @@ static inline struct span span_of(const char *text)
     return (struct span){text, strlen(text)};
 }
 
-bool span_equal(struct span a, struct span b);
-bool span_is(struct span span, const char *text);
-bool span_is_nocase(struct span span, const char *text);
-bool span_starts(struct span span, const char *prefix);
+/* Inline, so that a literal's length is known, and a test of each byte is no call. */
+static inline bool span_equal(struct span a, struct span b)
+{
+    return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline bool span_is(struct span span, const char *text)
+{
+    return span_equal(span, span_of(text));
+}
+
+static inline bool span_is_nocase(struct span span, const char *text)
+{
+    return span.len == strlen(text) &&
+           (span.len == 0 || strncasecmp(span.data, text, span.len) == 0);
+}
+
+static inline bool span_starts(struct span span, const char *prefix)
+{
+    size_t len = strlen(prefix);
+    return span.len >= len && span_is((struct span){span.data, len}, prefix);
+}
+
+static inline bool span_all(struct span span, bool (*test)(uint8_t))
+{
+    size_t len = 0;
+    while (len < span.len && test((uint8_t)span.data[len])) {
+        len++;
+    }
+    return len == span.len;
+}
+
 bool span_contains(struct span span, struct span needle);
-bool span_all(struct span span, bool (*test)(uint8_t));
 /* Without spaces, tabs and carriage returns at either end. */
 struct span span_trim(struct span span);
 /* Plain decimal digits, at most `max`. */

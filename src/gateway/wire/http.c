@@ -8,7 +8,7 @@
 /* RFC 9110 section 5.6.2. */
 static bool is_token_byte(uint8_t c)
 {
-    return c > ' ' && c < 0x7f && (isalnum(c) || strchr("-!#$%&'*+.^_`|~", c));
+    return is_portable_byte(c) || (c && strchr("!#$%&'*+^`|~", c));
 }
 
 bool http_is_token(struct span text)
