@@ -24,6 +24,7 @@ add_project_arguments(
   '-DRINGFORT_VERSION="@0@"'.format(meson.project_version()),
   '-DGATEWAY_FOLDER_FROM_BIN="@0@"'.format(gateway_from_bin),
   '-Wshadow', '-Wconversion', '-Wformat=2', '-Wvla', '-Wmissing-prototypes',
+  '-ffunction-sections', '-fdata-sections',
   cc.get_supported_arguments('-fstack-protector-strong', '-fstack-clash-protection',
                              '-fcf-protection=full', '-mbranch-protection=standard',
                              '-fno-delete-null-pointer-checks'),
@@ -38,7 +39,7 @@ if get_option('optimization') != '0' and get_option('b_sanitize') == 'none'
     '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=' + (has_level_3 ? '3' : '2'), language: 'c',
   )
 endif
-add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
+add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack,--gc-sections', language: 'c')
 
 common_deps = [dependency('libevent_core'), dependency('yaml-0.1'), dependency('jansson')]
 supervisor_deps = [dependency('libmnl'), dependency('threads')]
