@@ -5,7 +5,8 @@
 #include "base/process.h"
 #include "supervisor/split/split.h"
 
-#include <signal.h>
+#include <sys/inotify.h>
+#include <sys/socket.h>
 
 #define SANDBOX_DEATH_US 100000
 
@@ -33,9 +34,15 @@ static _Noreturn void watch(struct run *run, int lifeline_fd)
     if (process_detach() < 0 || process_close_others(keep, ARRAY_LEN(keep)) < 0) {
         _exit(1);
     }
-    quarantine_watch(workspace, &place->list, &place->known, lifeline_fd, restore_mounts, run);
+    int watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    quarantine_watch(workspace, &place->list, &place->known, watch_fd, lifeline_fd, restore_mounts,
+                     run);
     char word;
     if (read(lifeline_fd, &word, 1) > 0) {
+        /* All else goes first, since closing an inotify descriptor takes milliseconds. */
+        best_effort(chdir("/"));
+        best_effort(process_close_others((const int[]){watch_fd, lifeline_fd}, 2));
+        close(lifeline_fd);
         _exit(0);
     }
     /* The next command need not sweep then, and so leaves alone what the person adds meanwhile. */
@@ -54,7 +61,7 @@ static _Noreturn void watch(struct run *run, int lifeline_fd)
 void watcher_start(struct watcher *watcher, struct run *run)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0) {
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         return; /* the sweep at the end still comes */
     }
     *watcher = (struct watcher){fork(), ends[1]};
@@ -69,10 +76,9 @@ void watcher_stop(struct watcher *watcher)
     if (watcher->pid == 0) {
         return;
     }
-    best_effort(write(watcher->lifeline_fd, "", 1));
+    /* Its end closes when it has stopped sweeping. Its exit is not waited for. */
+    best_effort(send(watcher->lifeline_fd, "", 1, MSG_NOSIGNAL));
+    best_effort(TEMP_FAILURE_RETRY(read(watcher->lifeline_fd, &(char){0}, 1)));
     close(watcher->lifeline_fd);
-    if (watcher->pid > 0) {
-        process_wait(watcher->pid);
-    }
     *watcher = (struct watcher){0};
 }

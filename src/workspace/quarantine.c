@@ -235,10 +235,9 @@ static void read_news(int watch_fd, const struct protected_paths *list,
 }
 
 void quarantine_watch(struct workspace *workspace, const struct protected_paths *list,
-                      const struct strings *known, int lifeline_fd, void (*replaced)(void *),
-                      void *context)
+                      const struct strings *known, int watch_fd, int lifeline_fd,
+                      void (*replaced)(void *), void *context)
 {
-    AUTO_CLOSE int watch_fd = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     struct strings known_names = {0};
     list_each (path, *known) {
         strings_add(workspace->arena, &known_names, path_name(*path));

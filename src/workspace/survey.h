@@ -30,8 +30,8 @@ MUST_CHECK int quarantine_sweep(struct workspace *workspace, const struct protec
 /* Sweeps whenever something of interest appears, until `lifeline_fd` ends or says anything.
  * `replaced` is called at once when something takes the name of a known path. */
 void quarantine_watch(struct workspace *workspace, const struct protected_paths *list,
-                      const struct strings *known, int lifeline_fd, void (*replaced)(void *),
-                      void *context);
+                      const struct strings *known, int watch_fd, int lifeline_fd,
+                      void (*replaced)(void *), void *context);
 /* The report's lines, which are then forgotten. */
 struct strings quarantine_take_report(struct workspace *workspace);
 
