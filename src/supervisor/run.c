@@ -300,7 +300,8 @@ int run_attend(struct run *run, struct error *err)
     monitor_finish(&monitor);
     member_close(&attendants.member);
     desk_close(&attendants.desk);
-    watcher_stop(&attendants.watcher);
+    /* A cgroup that we moved into cannot be removed while the watcher is in it too. */
+    watcher_stop(&attendants.watcher, run->cgroup.vacated != NULL);
     event_base_free(events);
     return r;
 }

@@ -112,4 +112,5 @@ struct watcher {
 };
 
 void watcher_start(struct watcher *watcher, struct run *run);
-void watcher_stop(struct watcher *watcher);
+/* Returns once it sweeps no more. Its exit comes milliseconds later. */
+void watcher_stop(struct watcher *watcher, bool await_exit);

@@ -71,14 +71,17 @@ void watcher_start(struct watcher *watcher, struct run *run)
     close(ends[0]);
 }
 
-void watcher_stop(struct watcher *watcher)
+void watcher_stop(struct watcher *watcher, bool await_exit)
 {
     if (watcher->pid == 0) {
         return;
     }
-    /* Its end closes when it has stopped sweeping. Its exit is not waited for. */
+    /* Its end closes when it has stopped sweeping. */
     best_effort(send(watcher->lifeline_fd, "", 1, MSG_NOSIGNAL));
     best_effort(TEMP_FAILURE_RETRY(read(watcher->lifeline_fd, &(char){0}, 1)));
     close(watcher->lifeline_fd);
+    if (await_exit && watcher->pid > 0) {
+        process_wait(watcher->pid);
+    }
     *watcher = (struct watcher){0};
 }

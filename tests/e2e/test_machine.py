@@ -138,3 +138,14 @@ def test_service_with_only_its_own_cgroup(machine):
     shared = as_service(machine, f"{command}; echo $?; ls {OWN_CGROUP}")
     assert "no cgroup is delegated" in shared and "\n125\n" in shared
     assert "cgroup.procs" in shared and "ringfort-" not in shared
+
+
+def test_a_delegated_cgroup_is_left_fit_for_the_next_run_in_place(machine):
+    """The watcher is in the supervisor's leaf, which cannot be removed until it has gone."""
+    machine.call("echo '{version: 1, limits: {processes: 32}}' >/tmp/limited.yaml")
+    command = ("echo 0 >/sys/fs/cgroup/own/cgroup.procs; exec setpriv --reuid person --regid person "
+               "--clear-groups env -C /home/person/project HOME=/home/person /opt/ringfort/bin/ringfort "
+               "run --quiet --in-place --policy /tmp/limited.yaml -- sleep 0.5")
+    machine.call(f"""mkdir /sys/fs/cgroup/own; chown -R person /sys/fs/cgroup/own
+        for round in 1 2 3; do sh -ec {shlex.quote(command)}; done
+        rmdir /sys/fs/cgroup/own""", as_root=True)
