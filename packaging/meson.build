@@ -13,6 +13,10 @@ endforeach
 install_data(top / 'README.md', top / 'SECURITY.md', top / 'LICENSE',
              install_dir: data / 'doc/ringfort')
 install_subdir(top / 'docs', install_dir: data / 'doc/ringfort')
+# The built-in lists, which the manual links to.
+install_data(top / 'data/presets.yaml', top / 'data/protected-paths.txt', top / 'data/toolchains.yaml',
+             install_dir: data / 'doc/ringfort/data')
+install_subdir(top / 'data/agents', install_dir: data / 'doc/ringfort/data')
 
 # ringfort is asked for its commands, which a cross build cannot do.
 lowdown = find_program('lowdown', required: get_option('man'))

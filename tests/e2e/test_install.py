@@ -167,3 +167,9 @@ def test_a_group_of_commands_has_help(world):
     assert world.ringfort("help", "team", "token").stdout == said
     assert "needs another word" in world.ringfort("team", "token", status=2).stderr
     assert "unknown command" in world.ringfort("team", "tokne", "--help", status=2).stderr
+
+
+def test_links_of_the_installed_manual_lead_to_installed_files():
+    links = [page.parent / path for page in (PREFIX / "share/doc/ringfort").rglob("*.md")
+             for path in re.findall(r"\]\((?!\w+:)([^)#]+)", page.read_text())]
+    assert len(links) > 100 and [link for link in links if not link.exists()] == []
