@@ -35,11 +35,11 @@ server.on("stream", (stream, headers) => {
             return stream.write("part", () => setTimeout(
                 () => path === "/reset" ? stream.destroy(new Error()) : session.destroy(), 50));
         }
+        if (path === "/goodbye") {
+            session.goaway(0, stream.id);  // Node 18's session.close() would drop the answer
+        }
         stream.end(JSON.stringify({
             headers, trailers, poured, session: session.number, sha256: hash.digest("hex")}) + "\n");
-        if (path === "/goodbye") {
-            session.close();
-        }
     });
 });
 server.listen(port, "192.0.2.1");
