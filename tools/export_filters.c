@@ -19,17 +19,30 @@
 
 /* libseccomp cannot translate a call that is newer than itself, so the rules for these are written
  * out, ahead of its program. Numbers from 424 are the same on every architecture. */
+#define NR_FIRST_UNUSED 337
+#define NR_FIRST_SHARED 424
 #define NR_QUOTACTL_FD 443
 #define NR_FCHMODAT2 452
 #define NR_OPEN_TREE_ATTR 467
+#define NR_LISTNS 470
+#define NR_LAST_JUDGED 471 /* read what a call can do before raising this past it */
+#define NR_FIRST_X32 0x40000000
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define REFUSE BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
+#define ABSENT BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS)
 
+/* What a later or a vendor's kernel adds is absent, and callers do as on an older one. */
 static const struct sock_filter no_newer_calls[] = {
     LOAD(nr),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_QUOTACTL_FD, 1, 0),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_OPEN_TREE_ATTR, 0, 1),
+    BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, NR_FIRST_UNUSED, 0, 8),
+    BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, NR_FIRST_X32, 7, 0),
+    BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, NR_FIRST_SHARED, 0, 4),
+    BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, NR_LAST_JUDGED, 3, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_LISTNS, 2, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_QUOTACTL_FD, 2, 0),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NR_OPEN_TREE_ATTR, 1, 2),
+    ABSENT,
     REFUSE,
 };
 
@@ -242,6 +255,20 @@ static void choose_architecture(scmp_filter_ctx filter, const char *name)
     check(seccomp_arch_add(filter, wanted), "choose the architecture");
 }
 
+/* Rules that go ahead of libseccomp's go ahead of its check of the architecture, too. */
+static void write_ahead(int fd, const char *architecture, const struct sock_filter *rules,
+                        size_t len)
+{
+    const struct sock_filter guard[] = {
+        LOAD(arch),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_resolve_name(architecture), 1, 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+    };
+    bool whole =
+        write(fd, guard, sizeof guard) == sizeof guard && write(fd, rules, len) == (ssize_t)len;
+    check(whole ? 0 : -EIO, "write");
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -270,8 +297,9 @@ int main(int argc, char **argv)
         filters[i].fill(filter);
         int fd = sys_result(open(argv[3], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
         check(fd, "create the output");
-        size_t len = filters[i].ahead_bytes;
-        check(len == 0 || write(fd, filters[i].ahead, len) == (ssize_t)len ? 0 : -EIO, "write");
+        if (filters[i].ahead) {
+            write_ahead(fd, argv[1], filters[i].ahead, filters[i].ahead_bytes);
+        }
         check(seccomp_export_bpf(filter, fd), "write the program");
         seccomp_release(filter);
         return 0;

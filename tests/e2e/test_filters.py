@@ -93,7 +93,18 @@ def test_verdicts(programs, architecture):
             number = NUMBERS[call][architecture]
             assert evaluate(program, architecture, number, *arguments) == verdict, (name, call)
         for other in AUDIT.keys() - {architecture}:
-            assert evaluate(program, other, NUMBERS["read"][architecture]) == KILL
+            assert {evaluate(program, other, number) for number in range(600)} == {KILL}
+
+
+@pytest.mark.parametrize("architecture", ["x86_64", "aarch64"])
+def test_calls_that_nobody_has_judged_are_absent(programs, architecture):
+    program = programs(architecture, "sandbox")
+    io_uring, clone3, listns = (425, 426, 427), 435, 470
+    absent = {number for number in range(2000) if evaluate(program, architecture, number) == ENOSYS}
+    assert absent == {*range(337, 424), *io_uring, clone3, listns, *range(472, 2000)}
+    assert evaluate(program, architecture, 0x3fffffff) == ENOSYS
+    # The neighbours: uprobe, pidfd_send_signal, file_setattr, rseq_slice_yield, and a tracer's "skip".
+    assert {evaluate(program, architecture, number) for number in (336, 424, 469, 471, 0xffffffff)} == {ALLOW}
 
 
 def test_x32_calls_are_fatal(programs):
