@@ -24,7 +24,7 @@
 #define NR_QUOTACTL_FD 443
 #define NR_FCHMODAT2 452
 #define NR_OPEN_TREE_ATTR 467
-#define NR_LISTNS 470
+#define NR_LISTNS 470      /* searches the whole machine's namespaces; no tool needs that inside */
 #define NR_LAST_JUDGED 471 /* read what a call can do before raising this past it */
 #define NR_FIRST_X32 0x40000000
 
