@@ -11,6 +11,7 @@ sources += {'cli': files(
   'difftool.c',
   'discard.c',
   'dry_run.c',
+  'exec.c',
   'first_visit.c',
   'gc.c',
   'help.c',

@@ -1,4 +1,4 @@
-/* ringfort run, and ringfort shell. */
+/* ringfort run. */
 #include "cli/choose.h"
 #include "cli/output.h"
 
@@ -55,20 +55,6 @@ static struct strings for_summary(const struct context *context, const char *san
         context->arena, &folders,
         WORDS(path_join(context->arena, context->places.config, CATALOG_FOLDER), sandbox));
     return folders;
-}
-
-static void explain_exec_error(const struct context *context, const char *word, int code)
-{
-    struct arena *arena = context->arena;
-    if (code == ENOENT) {
-        struct strings agents = catalog_names(arena, context->places.config);
-        say("%s: command not found in the sandbox, or its interpreter is not", word);
-        say_more("the agents are: %s; an ignored file needs workspace.include, and another host "
-                 "file --read",
-                 strings_join(arena, &agents, ", "));
-    } else if (code != 0) {
-        say("cannot run %s: %s", word, strerror(code));
-    }
 }
 
 /* `ringfort team login` tells each run, but cannot reach one that is still being planned. */
@@ -221,7 +207,7 @@ static int run_run(const struct context *context, const struct args *args, struc
         say_error(err);
         return EXIT_RUN_FAILED;
     }
-    explain_exec_error(context, args_word(args), launch.result.exec_error);
+    summary_of_exec_error(context, args_word(args), launch.result.exec_error);
     if (launch.outcome.fault) {
         say("%s", launch.outcome.fault);
     }
@@ -265,40 +251,4 @@ const struct command command_run = {
     .max_words = SIZE_MAX,
     .takes_command = true,
     .run = run_run,
-};
-
-static int run_shell(const struct context *context, const struct args *args, struct error *err)
-{
-    AUTO_WORKSPACE struct workspace workspace = {0};
-    if (choose_running(context, args_word(args), &workspace, err) < 0) {
-        return error_code(err);
-    }
-    AUTO_CLOSE int channel = control_attach(workspace.fd, err);
-    struct event_base *events = channel < 0 ? NULL : events_new();
-    if (!events) {
-        return channel < 0 ? channel : error_errno(err, "cannot start the event loop");
-    }
-    struct variables env = {0};
-    struct job job = {.cwd = ""};
-    struct job_outcome outcome;
-    struct identity spare = {.uid = (uid_t)-1};
-    best_effort(geteuid() == 0 && identity_find_spare(&spare));
-    variables_add_terminal(context->arena, &env);
-    job.env = variables_to_strings(context->arena, &env);
-    AUTO_CLOSE int record_fd = open_regular_beneath(workspace.fd, "lock");
-    AUTO_JSON json_t *record = store_read_run(record_fd);
-    strings_add(context->arena, &job.argv, json_get_text(record, "shell", sandbox_shell()));
-    struct strings readable = for_summary(context, NULL);
-    int r = console_run(events, channel, &job, spare.uid, &readable, NULL, NULL, &outcome, err);
-    event_base_free(events);
-    if (r == -EPIPE) {
-        return error_set(err, r, "the run in %s has ended, and this shell with it", workspace.name);
-    }
-    explain_exec_error(context, job.argv.items[0], outcome.exec_error);
-    return r < 0 ? r : outcome.status;
-}
-
-const struct command command_shell = {
-    "shell",          "[NAME]",       "Open a shell in a running sandbox, under the same rules",
-    "ringfort shell", .max_words = 1, .run = run_shell,
 };

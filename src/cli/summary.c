@@ -138,3 +138,17 @@ void summary_of_conversation(const struct planner *planner, const struct args *a
     }
     say("to resume this conversation: ringfort run %s", strings_join(arena, &words, " "));
 }
+
+void summary_of_exec_error(const struct context *context, const char *word, int code)
+{
+    struct arena *arena = context->arena;
+    if (code == ENOENT) {
+        struct strings agents = catalog_names(arena, context->places.config);
+        say("%s: command not found in the sandbox, or its interpreter is not", word);
+        say_more("the agents are: %s; an ignored file needs workspace.include, and another host "
+                 "file --read",
+                 strings_join(arena, &agents, ", "));
+    } else if (code != 0) {
+        say("cannot run %s: %s", word, strerror(code));
+    }
+}

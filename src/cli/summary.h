@@ -14,3 +14,6 @@ void summary_of_work(const struct work *work);
 
 /* The command that goes on with the agent's conversation, if the run has left one. */
 void summary_of_conversation(const struct planner *planner, const struct args *args);
+
+/* Why `word` could not be started, given the errno of its exec. Nothing for zero. */
+void summary_of_exec_error(const struct context *context, const char *word, int code);
