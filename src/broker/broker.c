@@ -93,6 +93,9 @@ int broker_run(struct broker *broker)
 {
     const struct broker_setup *setup = &broker->setup;
     broker->queue = broker_first_queue(&broker->arena, setup);
+    list_each (request, broker->queue.requests) {
+        (*request)->reported = request_status_words[(*request)->status]; /* an earlier run's */
+    }
     broker->notifier = (struct request_notifier){setup, .helper = &broker->helper};
     for (size_t i = 0; i < setup->sides.len; i++) {
         side_open(&broker->sides[i], broker, (uint8_t)i);

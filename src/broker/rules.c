@@ -57,6 +57,7 @@ void side_enforce(struct broker_side *side, const struct policy *policy,
     side->policy = policy;
     side->unsaved = true;
     side->changes++;
+    side_report_requests(side); /* an answer comes before the calls that it lets go */
     broker_send(API_SET_RULES, API_VALUE(api_rules, side->sandbox, *policy));
     /* From the last, so that a wider one is decided before those that were folded into it. */
     for (size_t i = queue->requests.len; i-- > 0;) {

@@ -28,6 +28,27 @@ static void save(struct broker_side *side)
     side->unsaved = false;
 }
 
+void side_report_requests(const struct broker_side *side)
+{
+    list_each (item, side->broker->queue.requests) {
+        struct request *request = *item;
+        if (request->reported == request_status_words[request->status]) {
+            continue;
+        }
+        request->reported = request_status_words[request->status];
+        AUTO_JSON json_t *fields = request_to_json(request);
+        AUTO_BUF struct buf text = {0};
+        /* These two change without an event. */
+        json_object_del(fields, "count");
+        json_object_del(fields, "held");
+        json_object_set_new(fields, "waiting",
+                            json_boolean(request->awaited && request_is_open(request)));
+        json_add_to(&text, fields, 0);
+        broker_helper_tell(&side->broker->helper, HELPER_ADD_EVENT,
+                           API_VALUE(helper_bytes, buf_span(&text)));
+    }
+}
+
 static void wake(struct broker_side *side)
 {
     if (!evtimer_pending(side->tick, NULL)) {
@@ -86,6 +107,7 @@ static void dismiss_waiters(struct broker_side *side)
 
 void side_flush(struct broker_side *side)
 {
+    side_report_requests(side);
     dismiss_waiters(side);
     if (side->unsaved) {
         save(side);
@@ -151,6 +173,9 @@ struct request *side_submit(struct broker_side *side, struct request *wanted, bo
     if (request && request_is_open(request) && (is_new || (urgent && !request->awaited))) {
         request->awaited |= urgent;
         notifier_note(&side->broker->notifier, request_listed(request), urgent);
+    }
+    if (is_new) {
+        side_report_requests(side);
     }
     wake(side);
     return request;

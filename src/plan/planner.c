@@ -160,7 +160,7 @@ int planner_prepare(struct planner *planner, struct error *err)
                                         &work->workspace, &planner->keyring.key_files};
     work->policy = &planner->policy;
     work->split = options->split;
-    work->is_agent = planner->agent != NULL;
+    work->agent = planner->agent ? planner->agent->name : NULL;
     work->local = planner->agent ? local_paths(planner) : (struct strings){0};
     if ((options->image_ref && image_prepare(&image, &planner->image, err) < 0) ||
         (options->dry ? host_examine : host_prepare_caches)(planner->context, &planner->host, err) <

@@ -1,6 +1,9 @@
 /* The schemas of workspace_checkpoints.h. Runs in ringfort and in ringfort-workspace. */
 #include "proto/workspace_checkpoints.h"
 
+const char *const checkpoint_reason_words[] = {"start",   "quiet", "busy",    "end",  "rewind",
+                                               "rewound", "sync",  "discard", "asked"};
+
 #define T struct file_move
 static const struct schema file_schema =
     SCHEMA(T, TEXT_FIELD(T, path), NUMBER_FIELD(T, kind, FILE_DELETED));

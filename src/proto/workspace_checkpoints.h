@@ -16,6 +16,8 @@ enum checkpoint_reason {
     CHECKPOINT_ASKED,
 };
 
+extern const char *const checkpoint_reason_words[];
+
 enum file_move_kind {
     FILE_ADDED,
     FILE_MODIFIED,

@@ -57,6 +57,7 @@ struct run_start {
     const char *policy_file; /* the absolute path that --policy named, or NULL */
     struct strings known;    /* in place: more paths that are covered, and so are not quarantined */
     LIST_OF(struct run_side) sides; /* in the plan's order */
+    const char *agent;              /* its name in the catalog, or NULL */
 };
 
 extern const struct schema run_settings_schema, prepared_run_schema, run_start_schema;

@@ -2,6 +2,7 @@
  * rule passes through here unread. */
 #include "supervisor/supervisor.h"
 
+#include "lib/log/run_events.h"
 #include "lib/policy/emit.h"
 
 /* Well below what an outbox keeps before it ends its connection. */
@@ -28,6 +29,10 @@ static bool is_wanted(const struct supervisor *supervisor, unsigned topics)
 bool api_publish(const struct supervisor *supervisor, unsigned topics, enum api_message type,
                  struct api_value value, int fd)
 {
+    if (type == API_EVENT_NOTICE && supervisor->plan.broker.path) {
+        const struct api_notice *notice = value.data;
+        run_events_add_notice(supervisor->folder_fd, notice->text, notice->alarm);
+    }
     struct api_client *client;
     LIST_FOREACH(client, &supervisor->clients, link)
     {

@@ -4,8 +4,10 @@
 #include "lib/base/message.h"
 #include "lib/base/process.h"
 #include "lib/io/events.h"
+#include "lib/log/run_events.h"
 #include "workspace/confine/pause.h"
 #include "workspace/serve/session.h"
+#include "workspace/store/also.h"
 
 #include <poll.h>
 
@@ -56,23 +58,29 @@ static void send_text(enum workspace_reply type, const char *text)
     best_effort(message_send(CHANNEL, (uint8_t)type, span_of(text ? text : ""), NULL, 0));
 }
 
-static void send_notice(UNUSED void *unused, const char *text)
+static void tell(const struct helper_session *session, enum workspace_reply type, const char *text)
 {
-    send_text(REPLY_NOTICE, text);
+    send_text(type, text);
+    if (session->run.record) {
+        AUTO_CLOSE int fd = open_exact(also_sandbox_path(&session->workspace), O_PATH);
+        run_events_add_notice(fd, text, type == REPLY_ALARM);
+    }
 }
 
-static void send_alarm(UNUSED void *unused, const char *text)
+static void send_notice(void *session, const char *text)
 {
-    send_text(REPLY_ALARM, text);
+    tell(session, REPLY_NOTICE, text);
+}
+
+static void send_alarm(void *session, const char *text)
+{
+    tell(session, REPLY_ALARM, text);
 }
 
 static void send_progress(UNUSED void *unused, const char *text)
 {
     send_text(REPLY_PROGRESS, text);
 }
-
-static const struct notifier notices = {send_notice, send_progress, NULL};
-static const struct notifier alarms = {send_alarm, NULL, NULL};
 
 static void *new_value(struct arena *arena, const struct schema *schema)
 {
@@ -98,7 +106,9 @@ static int answer(struct helper_session *session, struct arena *arena, struct me
     }
     if (!is_open) {
         session->api_fd = message->fd_count > 1 ? take_fd(&message->fds[1]) : -EBADF;
-        return session_open(session, arena, &notices, err);
+        struct notifier *notices = arena_alloc(arena, sizeof *notices);
+        *notices = (struct notifier){send_notice, send_progress, session};
+        return session_open(session, arena, notices, err);
     }
     size_t place = request != NULL;
     session->attached = message->fd_count > place ? message->fds[place] : -EBADF;
@@ -121,7 +131,8 @@ static int answer(struct helper_session *session, struct arena *arena, struct me
 int main(void)
 {
     struct arena arena = {0};
-    struct helper_session session = {.alarm = &alarms, .file = -EBADF};
+    struct helper_session session = {.file = -EBADF};
+    session.alarm = &(struct notifier){send_alarm, .context = &session};
     process_follow_parent();
     for (bool goes_on = true; goes_on;) {
         AUTO_MESSAGE(message);

@@ -19,6 +19,7 @@ enum helper_message {
     HELPER_TEAM_SPOOL,       /* helper_bytes, which are whole lines */
     HELPER_TEAM_REPORT,      /* team_report */
     HELPER_TEAM_CLOSE,       /* team_report */
+    HELPER_ADD_EVENT,        /* helper_bytes: a request in JSON, which is new or has a new status */
 };
 
 struct helper_bytes {

@@ -2,10 +2,12 @@
  * read what the sandbox wrote. */
 #include "broker/helper/server.h"
 
+#include "broker/queue/queue.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
+#include "lib/log/run_events.h"
 #include "plan/mounts/grants.h"
 
 #include <signal.h>
@@ -17,6 +19,17 @@ static int save_queue(struct helper_state *state, struct helper_request *request
     AUTO_CLOSE int fd = open_exact(state->setup->folder, O_PATH | O_DIRECTORY);
     int r = fd < 0 ? fd : replace_file(fd, QUEUE_FILE, request->in.bytes.bytes, 0600);
     return r < 0 ? error_cause(&request->err, r, "cannot write " QUEUE_FILE) : 0;
+}
+
+static int add_event(struct helper_state *state, struct helper_request *request)
+{
+    AUTO_CLOSE int fd = open_exact(state->setup->folder, O_PATH | O_DIRECTORY);
+    json_t *fields = json_loadb(request->in.bytes.bytes.data, request->in.bytes.bytes.len, 0, NULL);
+    bool is_open = words_contain(
+        WORDS(request_status_words[REQUEST_PENDING], request_status_words[REQUEST_FOLDED]),
+        json_get_text(fields, "status", ""));
+    run_events_add(fd, is_open ? "request" : "answer", fields);
+    return 0;
 }
 
 static int save_approval(struct helper_state *state, struct helper_request *request)
@@ -97,6 +110,7 @@ static const struct helper_handler {
     {HELPER_TEAM_SPOOL, &helper_bytes_schema, &api_nothing_schema, helper_team_spool},
     {HELPER_TEAM_REPORT, &team_report_schema, &api_nothing_schema, helper_team_report},
     {HELPER_TEAM_CLOSE, &team_report_schema, &api_nothing_schema, helper_team_close},
+    {HELPER_ADD_EVENT, &helper_bytes_schema, &api_nothing_schema, add_event},
 };
 
 /* Returns false once the broker has gone, or has broken the protocol. */

@@ -38,7 +38,8 @@ struct request {
     size_t held;  /* calls and questions that wait for the answer */
     bool awaited; /* the person has been told that something waits */
     struct request *folded_into;
-    bool for_commands; /* from the commands' side of a split run, and granted to that alone */
+    bool for_commands;    /* from the commands' side of a split run, and granted to that alone */
+    const char *reported; /* in the broker: its status, as the latest event about it gave that */
 };
 
 struct request_queue {

@@ -2,9 +2,11 @@
 #include "workspace/checkpoint/checkpoint.h"
 
 #include "lib/base/path.h"
+#include "lib/log/run_events.h"
 #include "workspace/checkpoint/capture.h"
 #include "workspace/checkpoint/compare.h"
 #include "workspace/copy/in_flight.h"
+#include "workspace/store/also.h"
 
 json_t *checkpoint_read_run(const struct workspace *workspace)
 {
@@ -153,9 +155,22 @@ static int add_or_amend(struct history *history, enum checkpoint_reason reason,
     return r;
 }
 
+static void add_event(const struct workspace *workspace, const struct checkpoint *checkpoint)
+{
+    AUTO_CLOSE int fd = open_exact(also_sandbox_path(workspace), O_PATH);
+    run_events_add(fd, "checkpoint",
+                   json_pack("{ss ss sI sI so}", "id",
+                             arena_printf(workspace->arena, "%jd", (intmax_t)checkpoint->id),
+                             "reason", checkpoint_reason_words[checkpoint->reason], "change_count",
+                             (json_int_t)checkpoint->moves.file_count, "ref_count",
+                             (json_int_t)checkpoint->moves.ref_count, "repository",
+                             json_text(workspace->store.owner ? workspace->project.path : NULL)));
+}
+
 static int record(struct history *history, const struct checkpoint_request *request,
                   struct snapshot *now, struct error *err)
 {
+    const struct workspace *workspace = history->store->workspace;
     int64_t before = history->list.position;
     int r = add_or_amend(history, request->reason, now);
     if (request->run_ms && request->run_ms != history->run_ms) {
@@ -165,6 +180,9 @@ static int record(struct history *history, const struct checkpoint_request *requ
     r = r < 0 ? r : history_save(history);
     if (r < 0) {
         return explain(history->store, r, err);
+    }
+    if (history->list.position != before && (request->run_ms || workspace->is_running)) {
+        add_event(workspace, history_find(history, history->list.position));
     }
     snapshot_store_end_drafts(history->store, true);
     r = snapshot_save_latest(now);

@@ -149,7 +149,7 @@ static int prepare_one(struct work *work, const char *name, struct error *err)
     /* In place they start with a copy of the whole project, which a quick command has no use for.
      */
     settings.checkpoints = work->policy->checkpoints ? work->policy->checkpoints == SWITCH_ON
-                                                     : settings.mode == MODE_COPY || work->is_agent;
+                                                     : settings.mode == MODE_COPY || work->agent;
     settings.dependencies = work->policy->dependencies == SWITCH_ON;
     settings.local = work->local;
     work_add_grants(work, &settings);
@@ -348,6 +348,7 @@ int work_begin(struct work *work, const struct plan *plan, const char *command, 
                struct error *err)
 {
     struct run_start start = {command, shell, .known = plan->sandboxes.items[0].covered_in_project};
+    start.agent = work->agent;
     start.policy_file =
         work->policy_file ? path_absolute(work->context->arena, work->policy_file) : NULL;
     list_each (side, plan->sandboxes) {

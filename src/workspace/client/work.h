@@ -29,7 +29,7 @@ struct work {
     const struct policy *policy;
     const char *policy_file; /* that --policy named, or NULL */
     bool split;
-    bool is_agent;
+    const char *agent; /* its name, or NULL for a plain command */
     bool quiet;
     struct strings local; /* as in struct run_settings */
 

@@ -3,6 +3,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
+#include "lib/log/run_events.h"
 #include "workspace/checkpoint/fork.h"
 #include "workspace/checkpoint/rewind.h"
 #include "workspace/copy/dependencies.h"
@@ -85,6 +86,9 @@ int run_begin(struct workspace_run *run, struct error *err)
     struct strings homes = homes_of(run);
     struct private_repos repos = all_repos(arena, &run->review->repos, &run->place);
     json_object_set_new(record, "homes", json_names(&homes));
+    json_object_set_new(record, "started_ns", json_integer(clock_ns(CLOCK_REALTIME)));
+    json_object_set_new(record, "agent", json_text(run->start.agent));
+    run_events_begin(run->workspace->fd);
     if (run->start.policy_file) {
         json_object_set_new(record, "policy", json_name(run->start.policy_file));
     }
@@ -368,6 +372,7 @@ int run_conclude(struct workspace_run *run, struct error *err)
     if (scanned < 0 || write_record(workspace, run->record, false, err) < 0) {
         return error_code(err);
     }
+    run_events_end(workspace->fd, json_object_get(run->record, "exit_code"));
     trash_expire(workspace->arena, &workspace->store);
     if (scanned && run->review->changes.len == 0) {
         refresh_mark_clean(workspace);

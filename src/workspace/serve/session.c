@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/host/host.h"
+#include "lib/log/run_events.h"
 #include "workspace/confine/outside.h"
 #include "workspace/copy/mount_points.h"
 #include "workspace/seed/seed.h"
@@ -116,6 +117,16 @@ static void add_other_copies(struct helper_session *session)
     }
 }
 
+/* The helper of another repository adds to the events of the project's sandbox. */
+static void add_events(struct helper_session *session)
+{
+    struct rights *rights = &session->rights;
+    const char *logs = path_join(rights->arena, also_sandbox_path(&session->workspace), LOG_FOLDER);
+    if (access(logs, F_OK) == 0 || mkdir(logs, 0700) == 0) {
+        strings_add(rights->arena, &rights->writable, logs);
+    }
+}
+
 static int choose_rights(struct helper_session *session, struct error *err)
 {
     const struct workspace_session *given = &session->given;
@@ -139,6 +150,9 @@ static int choose_rights(struct helper_session *session, struct error *err)
     }
     if (given->scope != SCOPE_RUN && given->also) {
         add_other_copies(session);
+    }
+    if (given->also && given->sandbox && rights->stores) {
+        add_events(session);
     }
     if (given->scope == SCOPE_RECOVERY && given->sandbox) {
         add_recorded_grants(session);
