@@ -57,15 +57,18 @@ def test_project_and_settings_for_one_host_do_not(world, origin, company_ca):
     assert origin.seen == []
 
 
-def test_sandbox_cannot_put_its_own_in_the_place_of_yours(world, origin, company_ca, tmp_path):
+@pytest.mark.parametrize("variable", ["NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE", "SSL_CERT_DIR"])
+def test_sandbox_cannot_put_its_own_in_the_place_of_yours(world, origin, company_ca, tmp_path, variable):
     """The gateway starts, and reads the roots, only at the first request."""
-    named = write(world.home / "certs/ca.pem", Authority(tmp_path).certificate.read_text())
+    hashed = world.call(["openssl", "x509", "-noout", "-hash", "-in", company_ca]).stdout.strip()
+    named = write(world.home / f"certs/{hashed}.0", Authority(tmp_path).certificate.read_text())
+    env = {variable: str(named.parent if variable == "SSL_CERT_DIR" else named)}
     host = f"origin.test:{origin.port}"
     done = world.run(f"cat >{named}; curl -sS https://{host}/", "--allow-host", host, "--write", named.parent,
-                     env={"NODE_EXTRA_CA_CERTS": str(named)}, input=company_ca.read_text())
+                     env=env, input=company_ca.read_text())
     assert "issuer certificate" in json.loads(done.stdout).get("reason", "") and origin.seen == []
-    assert f"not trusting the certificates in {named}" in done.stderr
-    assert reason(world, origin, "--read", named.parent, env={"NODE_EXTRA_CA_CERTS": str(named)}) is None
+    assert f"not trusting the certificates in {env[variable]}" in done.stderr
+    assert reason(world, origin, "--read", named.parent, env=env) is None
 
 
 def test_file_or_link_in_the_project_does_not_count(world, origin, company_ca):

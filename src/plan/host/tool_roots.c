@@ -114,12 +114,13 @@ static void add_setting(struct arena *arena, struct strings *paths, const char *
     }
 }
 
-static void set_variable(struct arena *arena, const struct strings *paths)
+static void set_variable(struct arena *arena, const char *name, const char *separator,
+                         const struct strings *paths)
 {
     if (paths->len > 0) {
-        setenv(TOOL_ROOTS_VARIABLE, strings_join(arena, paths, "\n"), 1);
+        setenv(name, strings_join(arena, paths, separator), 1);
     } else {
-        unsetenv(TOOL_ROOTS_VARIABLE);
+        unsetenv(name);
     }
 }
 
@@ -137,25 +138,17 @@ void tool_roots_export(struct arena *arena)
     for (size_t i = 0; home && *home == '/' && i < ARRAY_LEN(settings); i++) {
         add_setting(arena, &paths, home, &settings[i]);
     }
-    set_variable(arena, &paths);
+    set_variable(arena, TOOL_ROOTS_VARIABLE, "\n", &paths);
 }
 
-void tool_roots_withdraw(struct arena *arena, const struct strings *distrusted,
-                         const struct notifier *notifier)
+/* With an empty separator, the variable holds one path. */
+static void withdraw(struct arena *arena, const char *name, const char *separator,
+                     const struct strings *distrusted, const struct notifier *notifier)
 {
-    struct strings named = tool_roots(arena);
+    struct strings named = strings_split(arena, getenv(name) ?: "", separator);
     struct strings kept = {0};
     list_each (path, named) {
-        struct strings links = {0};
-        const char *real;
-        if (path_resolve(arena, *path, &links, &real) < 0) {
-            continue;
-        }
-        bool writable = path_is_within_any(real, distrusted);
-        list_each (link, links) {
-            writable |= path_is_within_any(*link, distrusted);
-        }
-        if (writable) {
+        if (path_leads_into(arena, *path, distrusted)) {
             notify(notifier,
                    "not trusting the certificates in %s, which a sandbox or the project could "
                    "change; if you need them, name a copy that lies elsewhere",
@@ -164,5 +157,13 @@ void tool_roots_withdraw(struct arena *arena, const struct strings *distrusted,
             strings_add(arena, &kept, *path);
         }
     }
-    set_variable(arena, &kept);
+    set_variable(arena, name, separator, &kept);
+}
+
+void tool_roots_withdraw(struct arena *arena, const struct strings *distrusted,
+                         const struct notifier *notifier)
+{
+    withdraw(arena, TOOL_ROOTS_VARIABLE, "\n", distrusted, notifier);
+    withdraw(arena, "SSL_CERT_FILE", "", distrusted, notifier);
+    withdraw(arena, "SSL_CERT_DIR", ":", distrusted, notifier);
 }
