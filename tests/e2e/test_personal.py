@@ -266,6 +266,7 @@ SPELLINGS = [
     "sqlcmd 'Server=db;Password=tangerine;'", "curl -d 'user=me&token=tangerine' a.test",
     "mysql -u me -ptangerine db", "mariadb-dump -p't&n$erine' db", "sshpass -ptangerine ssh a",
     "redis-cli -h db -a tangerine ping", "mongosh -u me -p tangerine",
+    "docker login -u me -p tangerine a.test", "sqlcmd -U me -P tangerine",
     "curl -H ${API_TOKEN:-tangerine-7}", f"curl https://a.test/{RANDOM}/done",
     f"""python3 -c 'os.environ.get("API_KEY", "{RANDOM}")'""", f"""node -e 'env.API_KEY || "{RANDOM}"'"""]
 NO_SECRETS = [
@@ -275,6 +276,7 @@ NO_SECRETS = [
     'mysql -p database; mysql -p"$PASSWORD"; mysql -p${PASSWORD}', "mysql db | tool -parallel",
     "docker run --name mysql -p3306:3306 -u nobody:nogroup a", "sshpass -p '$PASSWORD' scp -p report a:",
     f"true # https://gist.github.com/me/{RANDOM}", f"/nix/store/{RANDOM}-jq/bin/jq",
+    'docker login -p "$TOKEN" a.test && mkdir -p reports', "loginctl show-user -p Linger",
     "python3 -c 'f(token=token_of_the_user, password=password)'"]
 
 

@@ -342,13 +342,14 @@ static bool begins_assignment(struct span word, bool begins_line, bool is_data, 
 
 /* The commands that take a password under a short option. */
 static const struct password_option {
-    const char *command; /* how a word of it begins */
+    const char *command; /* how it goes on from the start of a word */
     const char *option;
     bool is_joined; /* a word after a space is something else */
 } password_options[] = {
     {"mysql", "-p", true},      {"mariadb", "-p", true},    {"sshpass", "-p", false},
     {"mongosh", "-p", false},   {"mongodump", "-p", false}, {"mongorestore", "-p", false},
-    {"redis-cli", "-a", false},
+    {"redis-cli", "-a", false}, {"login ", "-p", false}, /* docker's, helm's, az's and more */
+    {"sqlcmd", "-P", false},
 };
 
 static bool is_port_byte(uint8_t c)
@@ -412,12 +413,12 @@ static bool begins_secret(struct line_so_far *line, struct span gap, struct span
          !span_is(last, "sshpass"))) {
         line->takes_password = NULL;
     }
+    struct reader from_word = reader_of((struct span){word.data, word.len + in.rest.len});
     for (size_t i = 0; i < ARRAY_LEN(password_options); i++) {
-        if (span_starts(word, password_options[i].command)) {
+        if (span_starts(from_word.rest, password_options[i].command)) {
             line->takes_password = &password_options[i];
         }
     }
-    struct reader from_word = reader_of((struct span){word.data, word.len + in.rest.len});
     return (is_suspect && word.len >= SUSPECT_BYTES_MIN && looks_random(word)) ||
            (line->takes_password && begins_password(line->takes_password, from_word)) ||
            begins_login(word, in) || begins_assignment(word, begins_line, is_data, in);
