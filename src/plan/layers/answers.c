@@ -61,7 +61,7 @@ int answers_load(struct arena *arena, const struct places *places, const char *p
         int r = stored_load(places->state_fd, name, &record);
         r = r < 0 ? r : read_record(arena, record, &answers);
         if (r == -EBADMSG) {
-            error_fill(err, r, false, "%s/%s is damaged", places->state, name);
+            stored_explain(r, places->state, name, err);
             return error_remedy(err, "remove it, and answer `ringfort setup` again");
         }
         if (r < 0 && r != -ENOENT) {

@@ -93,7 +93,7 @@ int consent_load(struct arena *arena, const struct places *places, const char *p
     int r = name ? read_file_beneath(places->state_fd, name, RECORD_BYTES_MAX, &bytes) : -ENOENT;
     r = r < 0 ? r : parse_record(&consent, buf_span(&bytes), err);
     if (r == -EBADMSG) {
-        error_fill(err, r, false, "%s/%s is damaged", places->state, name);
+        stored_explain(r, places->state, name, err);
         return error_remedy(err, "remove it; the project's trust and saved approvals go with it");
     }
     if (r < 0 && r != -ENOENT) {
