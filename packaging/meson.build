@@ -2,7 +2,8 @@
 top = meson.project_source_root()
 data = get_option('datadir')
 
-install_data(top / 'data/policy.schema.json', install_dir: data / 'ringfort')
+install_data(top / 'data/policy.schema.json', top / 'data/output.schema.json',
+             install_dir: data / 'ringfort')
 install_data(top / 'data/apparmor/ringfort', install_dir: data / 'ringfort/apparmor')
 foreach shell, place : {'bash': 'bash-completion/completions/ringfort',
                         'zsh': 'zsh/site-functions/_ringfort',

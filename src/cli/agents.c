@@ -2,6 +2,7 @@
 #include "cli/agents.h"
 
 #include "cli/args.h"
+#include "cli/reply.h"
 #include "plan/agents/installed.h"
 #include "plan/keys/keyring.h"
 #include "plan/keys/vault.h"
@@ -81,17 +82,14 @@ static int run_agents(const struct context *context, const struct args *args, st
         }
     }
     struct page page = page_open(false);
-    if (args_has(args, "--json")) {
-        AUTO_BUF struct buf text = {0};
-        json_add_to(&text, list, JSON_COMPACT | JSON_ENSURE_ASCII);
-        page_line(&page, COLOUR_PLAIN, buf_span(&text));
-    } else {
+    if (!reply_is_json(args)) {
         print_table(context->arena, &page, list);
     }
     if (page_close(&page, err) < 0) {
         return error_code(err);
     }
-    return json_array_size(list) == names.len ? EXIT_YES : EXIT_UNSURE;
+    return reply(args, json_array_size(list) == names.len ? EXIT_YES : EXIT_UNSURE,
+                 json_incref(list), err);
 }
 
 const struct command command_agents = {
@@ -99,6 +97,6 @@ const struct command command_agents = {
     "[--json]",
     "List the agents, with the version installed and the one tested",
     "ringfort agents",
-    (const struct option_spec[]){{"--json", NULL, "print JSON"}, {0}},
+    json_option_alone,
     .run = run_agents,
 };

@@ -5,6 +5,7 @@
 #include "cli/output.h"
 
 #include "cli/pick.h"
+#include "cli/reply.h"
 #include "cli/report.h"
 #include "lib/base/text.h"
 #include "workspace/store/relocate.h"
@@ -62,9 +63,12 @@ static int ask_about(struct workspace_helper *helper, const struct work_report *
     int answer = needs_approval ? 0 : standing;
     while (!answer || answer == 'd') {
         struct error err;
+        struct page page = page_open_for_questions();
         if (answer == 'd' &&
-            diff_show(helper, report, (struct patch_request){PATCH_READABLE, change->path},
-                      &(struct strings){0}, &err) < 0) {
+            (isatty(STDOUT_FILENO)
+                 ? diff_show(helper, report, (struct patch_request){PATCH_READABLE, change->path},
+                             &(struct strings){0}, &err)
+                 : diff_show_one(helper, &page, change->path, &err)) < 0) {
             say_error(&err);
         }
         answer =
@@ -238,12 +242,12 @@ static int conclude(const struct args *args, const struct workspace *workspace,
                     const struct work_report *report, const struct apply_request *consent,
                     const struct apply_outcome *outcome, int status, struct error *err)
 {
-    if (status < 0 || !args_has(args, "--json")) {
+    if (status < 0 || !reply_is_json(args)) {
         return status;
     }
     json_t *json = report_apply_to_json(workspace, report, consent, outcome,
                                         status == EXIT_YES || outcome->marked.len > 0);
-    return report_print_json(json, err) < 0 ? error_code(err) : status;
+    return reply(args, status, json, err);
 }
 
 static int run_apply(const struct context *context, const struct args *args, struct error *err)
@@ -313,8 +317,7 @@ const struct command command_apply = {
     .run = run_apply,
 };
 
-static int run_undo(const struct context *context, UNUSED const struct args *args,
-                    struct error *err)
+static int run_undo(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
     struct apply_outcome outcome;
@@ -323,16 +326,22 @@ static int run_undo(const struct context *context, UNUSED const struct args *arg
     r = r < 0 ? r : helper_open(&helper, context, &workspace, SCOPE_PROJECT, NULL, err);
     r = r < 0 ? r : helper_call(&helper, VERB_UNDO, NULL, &outcome, err);
     if (r == -ENOENT) {
-        say("there is no apply to undo");
-        return EXIT_NO;
+        *err = (struct error){r, "there is no apply to undo", ""};
+        return reply_failure(args, EXIT_NO, err);
     }
     if (r < 0) {
         return r;
     }
+    json_t *json = json_pack("{sb so so so so so so}", "undone", outcome.conflicts.len == 0,
+                             "sandbox", json_text(outcome.sandbox), "file_count",
+                             json_count(outcome.conflicts.len ? 0 : outcome.file_count),
+                             "conflicts", json_paths(&outcome.conflict_paths), "merged",
+                             json_paths(&outcome.merged), "notes", json_texts(&outcome.notes),
+                             "undos_left", json_count(outcome.undos_left));
     if (report_conflicts(&outcome)) {
         say("nothing was changed");
         say_more("take your later changes to those back first, and undo again");
-        return EXIT_NO;
+        return reply(args, EXIT_NO, json, err);
     }
     say("took back %s", outcome.file_count == 0
                             ? "the apply"
@@ -346,9 +355,9 @@ static int run_undo(const struct context *context, UNUSED const struct args *arg
         say_more("%zu earlier appl%s can be undone too", outcome.undos_left,
                  outcome.undos_left == 1 ? "y" : "ies");
     }
-    return EXIT_YES;
+    return reply(args, EXIT_YES, json, err);
 }
 
-const struct command command_undo = {"undo", "",
-                                     "Take the latest apply back; again for the one before",
-                                     "ringfort undo", .run = run_undo};
+const struct command command_undo = {
+    "undo",          "[--json]",        "Take the latest apply back; again for the one before",
+    "ringfort undo", json_option_alone, .run = run_undo};

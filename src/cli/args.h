@@ -32,9 +32,10 @@ struct command {
     int (*run)(const struct context *context, const struct args *args, struct error *err);
 };
 
-/* `words` ends with NULL. --help is always known. */
+/* `words` ends with NULL. --help is always known. `args` is empty at first, and has the sound
+ * options even after a failure, since they say how that is to be reported. */
 MUST_CHECK int args_parse(struct arena *arena, const struct command *command,
-                          const char *const *words, struct args *out_args, struct error *err);
+                          const char *const *words, struct args *args, struct error *err);
 bool args_has(const struct args *args, const char *name);
 /* The last value given, or NULL. */
 const char *args_value(const struct args *args, const char *name);

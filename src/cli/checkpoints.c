@@ -2,6 +2,7 @@
 #include "cli/checkpoints.h"
 
 #include "cli/choose.h"
+#include "cli/reply.h"
 #include "cli/report.h"
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
@@ -96,20 +97,20 @@ static const char *describe_moves(struct arena *arena, const struct checkpoint_m
                         files.len && refs.len ? "; " : "", some_of(arena, &refs, moves->ref_count));
 }
 
-static json_t *entry_to_json(struct arena *arena, const struct timeline_entry *entry)
+json_t *checkpoints_to_json(struct arena *arena, const struct timeline_entry *entry)
 {
     static const char *const kinds[] = {
         [FILE_ADDED] = "added", [FILE_MODIFIED] = "modified", [FILE_DELETED] = "deleted"};
     json_t *changes = json_array();
     json_t *refs = json_array();
     list_each (file, entry->moves.files) {
-        json_array_append_new(changes, json_pack("{so ss}", "path", json_text(file->path), "kind",
+        json_array_append_new(changes, json_pack("{so ss}", "path", json_path(file->path), "kind",
                                                  kinds[file->kind]));
     }
     list_each (ref, entry->moves.refs) {
         json_array_append_new(refs,
-                              json_pack("{so so so so}", "repository", json_text(ref->repository),
-                                        "name", json_text(ref->name), "before",
+                              json_pack("{so so so so}", "repository", json_path(ref->repository),
+                                        "name", json_path(ref->name), "before",
                                         json_text(*ref->before ? ref->before : NULL), "after",
                                         json_text(*ref->after ? ref->after : NULL)));
     }
@@ -139,11 +140,12 @@ static int show_table(struct arena *arena, const struct timeline *timeline, stru
     return page_close(&page, err);
 }
 
-void checkpoints_explain_none(const struct workspace *workspace)
+void checkpoints_explain_none(const struct workspace *workspace, struct error *err)
 {
-    say("%s has no checkpoints", workspace->name);
+    error_fill(err, -ENOENT, false, "%s has no checkpoints", workspace->name);
     if (checkpoints_are_in_place(workspace)) {
-        say_more("in place, a plain command gets them only with `workspace: {checkpoints: true}` "
+        error_fill_remedy(
+            err, "in place, a plain command gets them only with `workspace: {checkpoints: true}` "
                  "in a policy");
     }
 }
@@ -179,17 +181,18 @@ static int run_checkpoints(const struct context *context, const struct args *arg
                             timeline_list(&helper, request, &timeline, err) < 0))) {
         return error_code(err);
     }
-    if (args_has(args, "--json")) {
+    if (reply_is_json(args)) {
         json_t *array = json_array();
         list_each (entry, timeline.entries) {
-            json_array_append_new(array, entry_to_json(arena, entry));
+            json_array_append_new(array, checkpoints_to_json(arena, entry));
         }
-        return report_print_json(array, err);
+        return reply(args, EXIT_YES, array, err);
     }
     if (r == 0) {
         say("this project has no sandbox yet, and so no checkpoints");
     } else if (timeline.entries.len == 0) {
-        checkpoints_explain_none(&workspace);
+        checkpoints_explain_none(&workspace, err);
+        say_error(err);
     } else if (show_table(arena, &timeline, err) < 0) {
         return error_code(err);
     } else {
@@ -208,7 +211,7 @@ const struct command command_checkpoints = {
     "List the states that a sandbox can be rewound to",
     "ringfort checkpoints",
     (const struct option_spec[]){
-        {"--json", NULL, "print an array of objects"},
+        JSON_OPTION,
         {"--take", NULL, "first take one, if anything has changed"},
         {0},
     },

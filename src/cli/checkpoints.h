@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/args.h"
+#include "lib/base/json.h"
 #include "workspace/client/timeline.h"
 
 extern const struct command command_checkpoints, command_rewind, command_fork;
@@ -15,7 +16,8 @@ MUST_CHECK int checkpoints_join(const struct context *context, const struct work
 NOT_NULL const char *checkpoints_describe(struct arena *arena, const struct timeline_entry *entry);
 /* Such as "the branch main in lib". */
 NOT_NULL const char *checkpoints_describe_ref(struct arena *arena, const struct ref_move *ref);
-/* Says why the sandbox has none. */
-void checkpoints_explain_none(const struct workspace *workspace);
+json_t *checkpoints_to_json(struct arena *arena, const struct timeline_entry *entry);
+/* Why the sandbox has none. */
+void checkpoints_explain_none(const struct workspace *workspace, struct error *err);
 /* The ids, for completion. `name` may be NULL. */
 struct timeline checkpoints_find(const struct context *context, const char *name);

@@ -6,6 +6,7 @@
 #include "cli/output.h"
 
 #include "cli/difftool.h"
+#include "cli/reply.h"
 #include "cli/report.h"
 #include "cli/restore.h"
 #include "lib/base/text.h"
@@ -252,8 +253,9 @@ static int check_options(const struct args *args, struct error *err)
     return 0;
 }
 
-static int print_json(struct workspace_helper *helper, const struct workspace *workspace,
-                      const struct work_report *report, struct error *err)
+static int print_json(struct workspace_helper *helper, const struct args *args,
+                      const struct workspace *workspace, const struct work_report *report,
+                      struct error *err)
 {
     struct repo_statuses repos = {0};
     struct strings conflicts = {0};
@@ -263,7 +265,8 @@ static int print_json(struct workspace_helper *helper, const struct workspace *w
     list_each (repo, repos) {
         strings_extend(workspace->arena, &conflicts, repo->conflicts.items);
     }
-    return report_print_json(
+    return reply(
+        args, 0,
         report_work_to_json(report, workspace->name, report_is_running(workspace), &conflicts),
         err);
 }
@@ -330,9 +333,9 @@ static int run_diff(const struct context *context, const struct args *args, stru
         return error_code(err);
     }
     bool differs = report_has_work(&report) || report.warnings.len > 0;
-    if (args_has(args, "--json") || differs) {
-        r = args_has(args, "--json") ? print_json(&helper, &workspace, &report, err)
-                                     : show_work(&helper, args, &workspace, &report, err);
+    if (reply_is_json(args) || differs) {
+        r = reply_is_json(args) ? print_json(&helper, args, &workspace, &report, err)
+                                : show_work(&helper, args, &workspace, &report, err);
     } else {
         report_nothing(context, args, &workspace, &report);
         if (r > 0) {

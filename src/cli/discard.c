@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "cli/restore.h"
 
+#include "cli/reply.h"
 #include "cli/report.h"
 #include "lib/base/path.h"
 
@@ -20,7 +21,19 @@ static int confirm(const struct args *args, const char *verb, const char *what, 
     return ask("yn", "%s%s %s? [y/n]", verb, how, what) == 'y';
 }
 
-static void finish(const struct context *context, const struct args *args, const char *name)
+/* `what` is NULL if nothing was removed. */
+static int conclude(const struct args *args, int status, const char *name, const char *what,
+                    struct error *err)
+{
+    return reply(args, status,
+                 json_pack("{so sb so sb}", "sandbox", json_text(name), "removed", what != NULL,
+                           "what", json_text(what), "restorable",
+                           what && !args_has(args, "--purge")),
+                 err);
+}
+
+static int finish(const struct context *context, const struct args *args, const char *name,
+                  const char *what, struct error *err)
 {
     if (!args_has(args, "--purge")) {
         say_more("`ringfort restore %s` takes this back for %d days; `ringfort gc --purge` ends "
@@ -28,6 +41,7 @@ static void finish(const struct context *context, const struct args *args, const
                  name, TRASH_DAYS);
     }
     restore_expire_all(context);
+    return conclude(args, EXIT_YES, name, what, err);
 }
 
 /* From the home, or NULL for a path of the project. The shell may have put the real home for "~".
@@ -86,7 +100,7 @@ static int discard_paths(const struct context *context, const struct args *args,
     int r = choose_and_lock(context, args_word(args), &workspace, &helper, err);
     if (r == 0) {
         say("nothing to discard");
-        return EXIT_YES;
+        return conclude(args, EXIT_YES, workspace.name, NULL, err);
     }
     list_each (word, words) {
         r = r < 0
@@ -101,11 +115,10 @@ static int discard_paths(const struct context *context, const struct args *args,
                                     strings_join(context->arena, &words, ", "), workspace.name);
     r = confirm(args, "Drop", what, err);
     if (r <= 0 || remove_as(&helper, REMOVE_PATHS, args, err) < 0) {
-        return r == 0 ? EXIT_NO : error_code(err);
+        return r == 0 ? conclude(args, EXIT_NO, workspace.name, NULL, err) : error_code(err);
     }
     say("discarded %s", what);
-    finish(context, args, workspace.name);
-    return EXIT_YES;
+    return finish(context, args, workspace.name, what, err);
 }
 
 static int run_discard(const struct context *context, const struct args *args, struct error *err)
@@ -125,29 +138,29 @@ static int run_discard(const struct context *context, const struct args *args, s
     if (r == 0 || !workspace_has_copy(&workspace)) {
         say("nothing to discard");
         restore_mention(&workspace);
-        return EXIT_YES;
+        return conclude(args, EXIT_YES, workspace.name, NULL, err);
     }
     const char *held = r > 0 ? report_describe_copy(context->arena, &report, true) : NULL;
     const char *what =
         arena_printf(context->arena, "%s in %s", held ? held : "the copy", workspace.name);
     r = confirm(args, "Drop", what, err);
     if (r <= 0 || remove_as(&helper, REMOVE_COPY, args, err) < 0) {
-        return r == 0 ? EXIT_NO : error_code(err);
+        return r == 0 ? conclude(args, EXIT_NO, workspace.name, NULL, err) : error_code(err);
     }
     say("discarded %s", what);
-    finish(context, args, workspace.name);
-    return EXIT_YES;
+    return finish(context, args, workspace.name, what, err);
 }
 
 const struct command command_discard = {
     "discard",
-    "[NAME] [--yes] [--purge] [--path PATH]...",
+    "[NAME] [--yes] [--purge] [--path PATH]... [--json]",
     "Drop a sandbox's work and the ignored files made in it; its home stays",
     "ringfort discard --yes",
     (const struct option_spec[]){
         {"--yes", NULL, "do not ask"},
         {"--purge", NULL, "free the space at once, so that it cannot be restored"},
         {"--path", "PATH", "only this file or folder; ~/PATH is in the sandbox's home"},
+        JSON_OPTION,
         {0},
     },
     .max_words = 1,
@@ -190,7 +203,7 @@ static int run_rm(const struct context *context, const struct args *args, struct
                      earlier.len == 0 ? "" : ", and all that could be restored of it");
     r = work || purge ? confirm(args, "Remove", what, err) : 1;
     if (r <= 0 || (exists && remove_as(&helper, REMOVE_SANDBOX, args, err) < 0)) {
-        return r == 0 ? EXIT_NO : error_code(err);
+        return r == 0 ? conclude(args, EXIT_NO, workspace.name, NULL, err) : error_code(err);
     }
     list_each (item, earlier) {
         if (helper_call(&helper, VERB_PURGE, &item->folder, NULL, err) < 0) {
@@ -198,18 +211,18 @@ static int run_rm(const struct context *context, const struct args *args, struct
         }
     }
     say("removed %s", what);
-    finish(context, args, name);
-    return EXIT_YES;
+    return finish(context, args, name, what, err);
 }
 
 const struct command command_rm = {
     "rm",
-    "NAME [--yes] [--purge]",
+    "NAME [--yes] [--purge] [--json]",
     "Remove a sandbox: its copy, its work, its home and its logs",
     "ringfort rm experiment",
     (const struct option_spec[]){
         {"--yes", NULL, "do not ask, even if it holds unapplied work"},
         {"--purge", NULL, "free the space at once, with all that could be restored of it"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 1,

@@ -2,6 +2,7 @@
 #include "cli/dry_run.h"
 
 #include "cli/output.h"
+#include "cli/reply.h"
 #include "lib/base/text.h"
 #include "lib/policy/emit.h"
 
@@ -58,12 +59,13 @@ static void print_command(struct arena *arena, const struct page *page,
     }
 }
 
-static void print_mounts(struct arena *arena, const struct page *page, const struct layout *planned)
+/* Each has a source only if it is a link, or shows another path than its own. */
+static struct layout mounts_in_effect(struct arena *arena, const struct layout *planned)
 {
     struct layout *layout = &(struct layout){.arena = arena};
+    struct layout shown = {.arena = arena};
     list_extend(arena, layout->mounts, planned->mounts);
     layout_finish(layout);
-    page_printf(page, COLOUR_BOLD, "mounts:");
     list_each (mount, layout->mounts) {
         bool is_bind = mount->kind >= MOUNT_READ && mount->kind <= MOUNT_DEVICE;
         bool repeats = mount->kind == MOUNT_LINK && mount > layout->mounts.items &&
@@ -71,12 +73,23 @@ static void print_mounts(struct arena *arena, const struct page *page, const str
         if (repeats || (is_bind && mount->optional && access(mount->source, F_OK) < 0)) {
             continue;
         }
-        const char *source = "";
-        if (mount->kind == MOUNT_LINK) {
-            source = arena_printf(arena, " to %s", quoted(arena, mount->source));
-        } else if (is_bind && !str_equal(mount->source, mount->target)) {
-            source = arena_printf(arena, " from %s", quoted(arena, mount->source));
-        }
+        bool has_source =
+            mount->kind == MOUNT_LINK || (is_bind && !str_equal(mount->source, mount->target));
+        list_add(arena, shown.mounts,
+                 {mount->kind, mount->target, .source = has_source ? mount->source : NULL});
+    }
+    return shown;
+}
+
+static void print_mounts(struct arena *arena, const struct page *page, const struct layout *planned)
+{
+    struct layout layout = mounts_in_effect(arena, planned);
+    page_printf(page, COLOUR_BOLD, "mounts:");
+    list_each (mount, layout.mounts) {
+        const char *source =
+            mount->source ? arena_printf(arena, " %s %s", mount->kind == MOUNT_LINK ? "to" : "from",
+                                         quoted(arena, mount->source))
+                          : "";
         page_printf(page, COLOUR_PLAIN, "  %-9s %s%s", mount_words[mount->kind],
                     quoted(arena, mount->target), source);
     }
@@ -108,9 +121,34 @@ static void print_answers(const struct page *page, const struct planner *planner
     }
 }
 
-int dry_run_print(struct arena *arena, const struct plan *plan, const struct planner *planner,
+static json_t *sandbox_to_json(struct arena *arena, const struct sandbox_plan *sandbox)
+{
+    struct layout layout = mounts_in_effect(arena, &sandbox->layout);
+    json_t *mounts = json_array();
+    list_each (mount, layout.mounts) {
+        json_array_append_new(mounts, json_pack("{ss so so}", "kind", mount_words[mount->kind],
+                                                "path", json_path(mount->target), "source",
+                                                json_path(mount->source)));
+    }
+    struct strings env = strings_of(arena, sandbox->env.items);
+    strings_sort(&env);
+    return json_pack("{ss? so so so so so}", "side", sandbox->side, "command",
+                     json_paths(&sandbox->argv), "folder", json_path(sandbox->cwd), "environment",
+                     json_paths(&env), "mounts", mounts, "policy",
+                     policy_to_json(&sandbox->policy));
+}
+
+int dry_run_print(const struct args *args, const struct plan *plan, const struct planner *planner,
                   struct error *err)
 {
+    struct arena *arena = planner->context->arena;
+    if (reply_is_json(args)) {
+        json_t *sandboxes = json_array();
+        list_each (sandbox, plan->sandboxes) {
+            json_array_append_new(sandboxes, sandbox_to_json(arena, sandbox));
+        }
+        return reply(args, EXIT_YES, json_pack("{so}", "sandboxes", sandboxes), err);
+    }
     struct page page = page_open(false);
     list_each (sandbox, plan->sandboxes) {
         if (sandbox->side) {

@@ -1,7 +1,8 @@
 /* ringfort run --dry-run. */
 #pragma once
 
+#include "cli/args.h"
 #include "plan/planner.h"
 
-MUST_CHECK int dry_run_print(struct arena *arena, const struct plan *plan,
+MUST_CHECK int dry_run_print(const struct args *args, const struct plan *plan,
                              const struct planner *planner, struct error *err);

@@ -2,6 +2,7 @@
 #include "cli/choose.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "cli/report.h"
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
@@ -18,7 +19,17 @@ struct collection {
     bool purge;
     size_t removed;
     size_t restorable;
+    size_t purged;
+    json_t *sandboxes; /* those that were looked at, with what became of each */
 };
+
+static void record(struct collection *collection, const char *project, const char *sandbox,
+                   const char *outcome)
+{
+    json_array_append_new(collection->sandboxes,
+                          json_pack("{so so ss}", "project", json_path(project), "sandbox",
+                                    json_text(sandbox), "outcome", outcome));
+}
 
 /* A killed run's repositories are disarmed before they go to the trash. One that was in place has
  * to wait for its project. */
@@ -37,7 +48,8 @@ static int lock_recovered(const struct context *context, struct workspace *works
 
 /* Returns whether it removed anything. Nothing that could be somebody's work goes. */
 static bool collect_sandbox(const struct context *context, struct workspace *workspace,
-                            const struct sandbox_entry *entry, bool orphaned, bool purge)
+                            const struct sandbox_entry *entry, bool orphaned,
+                            struct collection *collection)
 {
     AUTO_WORKSPACE_HELPER struct workspace_helper helper = {0};
     struct error err;
@@ -55,16 +67,20 @@ static bool collect_sandbox(const struct context *context, struct workspace *wor
         (orphaned && report.work_in_place)) {
         say("kept %s of %s, which may hold work: %s", entry->name, workspace->store.project_path,
             workspace->path);
+        record(collection, workspace->store.project_path, entry->name, "kept");
         return false;
     }
     const char *output = report_describe_copy(context->arena, &report, true);
-    struct removal_request removal = {orphaned ? REMOVE_SANDBOX : REMOVE_COPY, purge};
+    struct removal_request removal = {orphaned ? REMOVE_SANDBOX : REMOVE_COPY, collection->purge};
     if (helper_call(&helper, VERB_REMOVE, &removal, NULL, &err) < 0) {
         say_error(&err);
+        record(collection, workspace->store.project_path, entry->name, "failed");
         return false;
     }
     say(orphaned ? "removed %s, since %s is gone" : "dropped the unused copy in %s of %s",
         entry->name, workspace->store.project_path);
+    record(collection, workspace->store.project_path, entry->name,
+           orphaned ? "removed" : "discarded");
     if (output) {
         say_more("with %s", output);
     }
@@ -98,6 +114,7 @@ static void collect_trash(const struct context *context, const struct workspace 
             workspace->store.project_path);
     }
     collection->removed += purged;
+    collection->purged += purged;
 }
 
 static bool keeps_undone_files(struct arena *arena, const struct store *store)
@@ -137,7 +154,7 @@ static void collect_project(const struct context *context, const char *path,
     struct sandbox_entries entries = store_list(&arena, store);
     for (size_t i = 0; (orphaned ? !moved : workspace.project.fd >= 0) && i < entries.len; i++) {
         collection->removed +=
-            collect_sandbox(&own, &workspace, &entries.items[i], orphaned, collection->purge);
+            collect_sandbox(&own, &workspace, &entries.items[i], orphaned, collection);
         workspace_close(&workspace);
     }
     if (dependencies_remove_spares(&arena, store)) {
@@ -160,7 +177,8 @@ static int run_gc(const struct context *context, const struct args *args, struct
     best_effort(workspace_init(&here, context->arena, context->places.home, err) == 0 &&
                 context_open_store(context, false, &here, err));
     struct strings projects = store_list_projects(context->arena, context->places.state);
-    struct collection collection = {args_has(args, "--purge"), image_collect(context, STALE_NS), 0};
+    size_t images = image_collect(context, STALE_NS);
+    struct collection collection = {args_has(args, "--purge"), images, .sandboxes = json_array()};
     list_each (project, projects) {
         collect_project(context, *project, &collection);
     }
@@ -173,16 +191,21 @@ static int run_gc(const struct context *context, const struct args *args, struct
             "project; `ringfort gc --purge` frees the space",
             collection.restorable, plural(collection.restorable), TRASH_DAYS);
     }
-    return EXIT_YES;
+    return reply(args, EXIT_YES,
+                 json_pack("{so so so so}", "sandboxes", collection.sandboxes, "images",
+                           json_count(images), "purged", json_count(collection.purged),
+                           "restorable", json_count(collection.restorable)),
+                 err);
 }
 
 const struct command command_gc = {
     "gc",
-    "[--purge]",
+    "[--purge] [--json]",
     "Remove unused copies and images, and sandboxes whose project is gone",
     "ringfort gc",
     (const struct option_spec[]){
         {"--purge", NULL, "free the space at once, with all that could be restored in any project"},
+        JSON_OPTION,
         {0},
     },
     .run = run_gc,

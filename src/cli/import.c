@@ -2,6 +2,7 @@
 #include "cli/args.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/builtin.h"
 #include "lib/base/text.h"
 #include "plan/managers/registries.h"
@@ -59,6 +60,19 @@ static int describe(const struct context *context, enum import_format format,
     return format == FORMAT_BOUNDLANE ? add_default_hosts(context, machine, err) : 0;
 }
 
+static json_t *to_json(const struct import *import, enum import_format format, const char *text)
+{
+    static const char *const losses[] = {
+        [LOSS_SOME] = "some", [LOSS_NONE] = "none", [LOSS_NETWORK] = "network"};
+    json_t *notes = json_array();
+    list_each (note, import->notes) {
+        json_array_append_new(notes, json_pack("{so so ss}", "key", json_text(note->key), "text",
+                                               json_text(note->text), "loss", losses[note->loss]));
+    }
+    return json_pack("{ss so so}", "format", import_format_words[format], "text", json_text(text),
+                     "notes", notes);
+}
+
 static int run_import(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_JSON json_t *root = NULL;
@@ -73,6 +87,9 @@ static int run_import(const struct context *context, const struct args *args, st
         import_write(&import, format, &text, err) < 0) {
         return error_code(err);
     }
+    if (reply_is_json(args)) {
+        return reply(args, EXIT_YES, to_json(&import, format, buf_string(&text)), err);
+    }
     struct page page = page_open(false);
     page_yaml(&page, buf_string(&text));
     /* On a terminal the notes have just been read, at the top of the policy. */
@@ -86,11 +103,12 @@ static int run_import(const struct context *context, const struct args *args, st
 
 const struct command command_policy_import = {
     "policy import",
-    "[--from FORMAT] FILE",
+    "[--from FORMAT] FILE [--json]",
     "Print a sandbox-runtime, Boundlane, OpenShell or nono file as a ringfort policy",
     "ringfort policy import ~/.srt-settings.json > ringfort.yaml",
     (const struct option_spec[]){
         {"--from", "FORMAT", "srt, boundlane, openshell or nono; else told by the keys"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 1,

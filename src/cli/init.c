@@ -2,7 +2,9 @@
 #include "cli/choose.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/fs.h"
+#include "lib/base/path.h"
 #include "plan/host/dependencies.h"
 #include "plan/layers/consent.h"
 #include "plan/layers/layers.h"
@@ -64,33 +66,37 @@ static int run_init(const struct context *context, const struct args *args, stru
         dependencies_survey(context->arena, context->places.home, project->fd);
     AUTO_BUF struct buf text = {0};
     compose(&needs, found.installed.len + found.caches.len > 0, &text);
+    const char *path = path_join(context->arena, project->path, PROJECT_POLICY_FILE);
+    AUTO_JSON json_t *json = json_pack("{so sb ss}", "path", json_path(path), "written",
+                                       !args_has(args, "--print"), "text", buf_string(&text));
     if (args_has(args, "--print")) {
         struct page page = page_open(false);
-        fputs(buf_string(&text), page.file);
-        return page_close(&page, err);
+        fputs(reply_is_json(args) ? "" : buf_string(&text), page.file);
+        return reply(args, page_close(&page, err), json_incref(json), err);
     }
     AUTO_CLOSE int fd = create_beneath(project->fd, PROJECT_POLICY_FILE, O_WRONLY | O_EXCL, 0666);
     if (fd == -EEXIST) {
-        say("%s/" PROJECT_POLICY_FILE " exists already, and was left as it is", project->path);
-        say_more("`ringfort init --print` shows what would be written");
-        return EXIT_NO;
+        error_fill(err, fd, false, "%s exists already, and was left as it is", path);
+        error_fill_remedy(err, "`ringfort init --print` shows what would be written");
+        return reply_failure(args, EXIT_NO, err);
     }
     int r = fd < 0 ? fd : write_all(fd, buf_span(&text));
-    r = r < 0 ? error_cause(err, r, "cannot write %s/" PROJECT_POLICY_FILE, project->path)
+    r = r < 0 ? error_cause(err, r, "cannot write %s", path)
               : trust_own_text(context, project->path, buf_span(&text), err);
     if (r < 0 && fd >= 0) {
         unlinkat(project->fd, PROJECT_POLICY_FILE, 0);
     }
-    return r;
+    return r < 0 ? r : reply(args, r, json_incref(json), err);
 }
 
 const struct command command_init = {
     "init",
-    "[--print]",
+    "[--print] [--json]",
     "Write a ringfort.yaml that fits this project",
     "ringfort init",
     (const struct option_spec[]){
         {"--print", NULL, "print it, and write nothing"},
+        JSON_OPTION,
         {0},
     },
     .run = run_init,

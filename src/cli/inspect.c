@@ -2,6 +2,7 @@
 #include "cli/agents.h"
 #include "cli/args.h"
 
+#include "cli/reply.h"
 #include "lib/policy/emit.h"
 #include "plan/layers/boundary.h"
 #include "tools/doctor/doctor.h"
@@ -22,18 +23,14 @@ static int run_compile(const struct context *context, const struct args *args, s
     r = r < 0 ? r : boundary_load_team(context->arena, &context->places, &sources, &team, err);
     r = r < 0 || team.files.len == 0 ? r : boundary_check(&team, &policy, err);
     if (r < 0) {
-        say_error(err);
-        return r == -EPERM ? EXIT_NO : EXIT_UNSURE;
+        return reply_failure(args, r == -EPERM ? EXIT_NO : EXIT_UNSURE, err);
+    }
+    if (reply_is_json(args)) {
+        return reply(args, EXIT_YES, policy_to_json(&policy), err);
     }
     AUTO_BUF struct buf text = {0};
-    if (args_has(args, "--json")) {
-        AUTO_JSON json_t *json = policy_to_json(&policy);
-        json_add_to(&text, json, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-        buf_add_u8(&text, '\n');
-    } else {
-        buf_printf(&text, "# revision %s\n", policy_revision(&policy, context->arena));
-        policy_to_yaml(&policy, &text);
-    }
+    buf_printf(&text, "# revision %s\n", policy_revision(&policy, context->arena));
+    policy_to_yaml(&policy, &text);
     struct page page = page_open(false);
     page_yaml(&page, buf_string(&text));
     return page_close(&page, err);
@@ -47,7 +44,7 @@ const struct command command_policy_compile = {
     (const struct option_spec[]){
         {"--agent", "AGENT", "add this agent's endpoints and key"},
         {"--policy", "FILE", "use this policy in place of the project's ringfort.yaml"},
-        {"--json", NULL, "print JSON"},
+        JSON_OPTION,
         {0},
     },
     .run = run_compile,
@@ -79,12 +76,36 @@ bool print_findings(const struct page *page, const struct doctor_findings *findi
     return ready;
 }
 
-static int run_doctor(const struct context *context, UNUSED const struct args *args,
-                      struct error *err)
+static int reply_with_findings(const struct context *context, const struct args *args,
+                               struct doctor_findings *findings, struct error *err)
+{
+    bool ready = true;
+    list_each (finding, *findings) {
+        ready &= finding->works || finding->optional;
+    }
+    if (ready) {
+        doctor_examine_agents(context, findings);
+    }
+    json_t *array = json_array();
+    list_each (finding, *findings) {
+        json_array_append_new(array,
+                              json_pack("{so sb sb so so}", "layer", json_text(finding->layer),
+                                        "works", finding->works, "optional", finding->optional,
+                                        "detail", json_text(finding->detail), "remedy",
+                                        json_text(*finding->remedy ? finding->remedy : NULL)));
+    }
+    return reply(args, ready ? EXIT_YES : EXIT_NO,
+                 json_pack("{sb so}", "ready", ready, "findings", array), err);
+}
+
+static int run_doctor(const struct context *context, const struct args *args, struct error *err)
 {
     struct doctor_findings findings = doctor_examine(context);
     struct doctor_findings agents = {0};
     doctor_examine_names(context, &findings);
+    if (reply_is_json(args)) {
+        return reply_with_findings(context, args, &findings, err);
+    }
     struct page page = page_open(false);
     bool ready = print_findings(&page, &findings, false);
     if (ready) {
@@ -97,9 +118,6 @@ static int run_doctor(const struct context *context, UNUSED const struct args *a
 }
 
 const struct command command_doctor = {
-    "doctor",
-    "",
-    "Try each layer of the sandbox, and each installed agent",
-    "ringfort doctor",
-    .run = run_doctor,
+    "doctor",          "[--json]",        "Try each layer of the sandbox, and each installed agent",
+    "ringfort doctor", json_option_alone, .run = run_doctor,
 };

@@ -4,6 +4,7 @@
 #include "cli/args.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/json.h"
 #include "plan/keys/vault.h"
 
@@ -133,16 +134,21 @@ static int run_set(const struct context *context, const struct args *args, struc
     if (shadowed) {
         say_more("the variable %s is set too, and comes first: run `unset %s`", name, name);
     }
-    return EXIT_YES;
+    return reply(args, EXIT_YES,
+                 json_pack("{ss ss sb}", "name", name, "in",
+                           vault_place_words[in_file ? VAULT_FILE : VAULT_KEYRING], "shadowed",
+                           shadowed),
+                 err);
 }
 
 const struct command command_key_set = {
     "key set",
-    "[--file] NAME",
+    "[--file] NAME [--json]",
     "Store a key, from a hidden prompt or standard input",
     "ringfort key set ANTHROPIC_API_KEY",
     (const struct option_spec[]){
         {"--file", NULL, "use a private file even if there is a desktop keyring"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 1,
@@ -156,8 +162,8 @@ static int run_list(const struct context *context, const struct args *args, stru
     if (vault_list(&(struct vault){.context = context}, &entries, err) < 0) {
         return error_code(err);
     }
-    bool as_json = args_has(args, "--json");
-    AUTO_JSON json_t *list = json_array();
+    bool as_json = reply_is_json(args);
+    json_t *list = json_array();
     struct page page = page_open(false);
     list_each (entry, entries) {
         char saved[64] = "";
@@ -172,21 +178,15 @@ static int run_list(const struct context *context, const struct args *args, stru
             page_printf(&page, COLOUR_PLAIN, "%-30s  %-7s  %s", entry->name, place, saved);
         }
     }
-    if (as_json) {
-        page_line(&page, COLOUR_PLAIN, span_of(json_format(context->arena, list, JSON_COMPACT)));
-    } else if (entries.len == 0) {
+    if (!as_json && entries.len == 0) {
         say("no key is stored; `ringfort key set NAME` stores one");
     }
-    return page_close(&page, err);
+    return reply(args, page_close(&page, err), list, err);
 }
 
 const struct command command_key_list = {
-    "key list",
-    "[--json]",
-    "List the stored keys, without their values",
-    "ringfort key list",
-    (const struct option_spec[]){{"--json", NULL, "print JSON"}, {0}},
-    .run = run_list,
+    "key list",          "[--json]",        "List the stored keys, without their values",
+    "ringfort key list", json_option_alone, .run = run_list,
 };
 
 static int run_remove(const struct context *context, const struct args *args, struct error *err)
@@ -198,14 +198,16 @@ static int run_remove(const struct context *context, const struct args *args, st
         return r;
     }
     if (r == 0) {
-        say("no key is stored as %s; `ringfort key list` shows those that are", args_word(args));
-        return EXIT_NO;
+        error_fill(err, -ENOENT, false,
+                   "no key is stored as %s; `ringfort key list` shows those that are",
+                   args_word(args));
+        return reply_failure(args, EXIT_NO, err);
     }
     say("removed %s", args_word(args));
-    return EXIT_YES;
+    return reply(args, EXIT_YES, json_pack("{ss}", "name", args_word(args)), err);
 }
 
 const struct command command_key_remove = {
-    "key remove",   "NAME",         "Remove a stored key", "ringfort key remove GITHUB_TOKEN",
-    .min_words = 1, .max_words = 1, .run = run_remove,
+    "key remove",      "NAME [--json]", "Remove a stored key", "ringfort key remove GITHUB_TOKEN",
+    json_option_alone, .min_words = 1,  .max_words = 1,        .run = run_remove,
 };

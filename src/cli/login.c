@@ -2,8 +2,15 @@
 #include "cli/login.h"
 
 #include "cli/output.h"
+#include "cli/reply.h"
 #include "plan/agents/catalog.h"
 #include "plan/keys/remembered.h"
+
+static json_t *login_to_json(const char *agent, const struct login *login, bool is_remembered)
+{
+    return json_pack("{ss so so sb}", "agent", agent, "name", json_text(login->name), "title",
+                     json_text(login->title), "remembered", is_remembered);
+}
 
 static int remember(const struct context *context, const struct agent *agent,
                     const struct login *login, struct error *err)
@@ -30,14 +37,15 @@ static int run_set(const struct context *context, const struct args *args, struc
         say_more("its provider's terms apply%s",
                  login->sign_in ? ", and the sandbox will hold its token" : "");
     }
-    return EXIT_YES;
+    return reply(args, EXIT_YES, login_to_json(agent.name, login, true), err);
 }
 
 const struct command command_login_set = {
     "login set",
-    "AGENT NAME",
+    "AGENT NAME [--json]",
     "Remember a --login for an agent, in every project",
     "ringfort login set claude host",
+    json_option_alone,
     .min_words = 2,
     .max_words = 2,
     .run = run_set,
@@ -57,18 +65,15 @@ static int run_list(const struct context *context, const struct args *args, stru
         struct logins logins = logins_in_order(&agent);
         list_each (login, logins) {
             json_array_append_new(
-                list, json_pack("{ss so so sb}", "agent", *name, "name", json_text(login->name),
-                                "title", json_text(login->title), "remembered",
-                                remembered && str_equal(remembered, login->name)));
+                list,
+                login_to_json(*name, login, remembered && str_equal(remembered, login->name)));
         }
     }
-    struct page page = page_open(false);
-    if (args_has(args, "--json")) {
-        page_line(&page, COLOUR_PLAIN,
-                  span_of(json_format(context->arena, list, JSON_COMPACT | JSON_ENSURE_ASCII)));
+    if (reply_is_json(args)) {
+        return reply(args, EXIT_YES, json_incref(list), err);
     }
-    for (size_t i = 0; !args_has(args, "--json") && i < json_array_size(list); i++) {
-        const json_t *row = json_array_get(list, i);
+    struct page page = page_open(false);
+    json_each (i, row, list) {
         page_printf(&page, COLOUR_PLAIN, "%-10s %-12s %s%s", json_get_text(row, "agent", ""),
                     json_get_text(row, "name", ""), json_get_text(row, "title", ""),
                     json_is_true(json_object_get(row, "remembered")) ? " (remembered)" : "");
@@ -81,25 +86,30 @@ const struct command command_login_list = {
     "[--json]",
     "List the names that --login takes, and those that are remembered",
     "ringfort login list",
-    (const struct option_spec[]){{"--json", NULL, "print JSON"}, {0}},
+    json_option_alone,
     .run = run_list,
 };
 
 static int run_forget(const struct context *context, const struct args *args, struct error *err)
 {
     int r = remembered_login_forget(context, args_word(args), err);
-    if (r >= 0) {
-        say(r > 0 ? "forgot the choice of a login for %s" : "no login is remembered for %s",
-            args_word(args));
+    if (r < 0) {
+        return r;
     }
-    return r < 0 ? r : r > 0 ? EXIT_YES : EXIT_NO;
+    if (r == 0) {
+        error_fill(err, -ENOENT, false, "no login is remembered for %s", args_word(args));
+        return reply_failure(args, EXIT_NO, err);
+    }
+    say("forgot the choice of a login for %s", args_word(args));
+    return reply(args, EXIT_YES, json_pack("{so}", "agent", json_text(args_word(args))), err);
 }
 
 const struct command command_login_forget = {
     "login forget",
-    "AGENT",
+    "AGENT [--json]",
     "Forget which login an agent uses; the login itself stays",
     "ringfort login forget claude",
+    json_option_alone,
     .min_words = 1,
     .max_words = 1,
     .run = run_forget,

@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "cli/setup.h"
 
+#include "cli/reply.h"
 #include "lib/base/lockdown.h"
 #include "lib/base/path.h"
 #include "plan/host/tool_roots.h"
@@ -13,22 +14,21 @@
 #include <sys/prctl.h>
 
 static int execute(struct arena *arena, const struct command *command, const char *const *words,
-                   struct error *err)
+                   struct args *args, struct error *err)
 {
-    struct args args;
-    if (args_parse(arena, command, words, &args, err) < 0) {
+    if (args_parse(arena, command, words, args, err) < 0) {
         return error_code(err);
     }
-    if (args_has(&args, "--help")) {
+    if (args_has(args, "--help")) {
         help_print_command(command);
         return EXIT_YES;
     }
-    struct context context = {arena, args_has(&args, "--quiet") ? &notifier_silent : &notifier_loud,
+    struct context context = {arena, args_has(args, "--quiet") ? &notifier_silent : &notifier_loud,
                               .alarm = &notifier_loud};
     if (places_find(arena, &context.places, err) < 0) {
         return error_code(err);
     }
-    return command->run(&context, &args, err);
+    return command->run(&context, args, err);
 }
 
 /* Whatever we were started with, descriptors 0 to 2 are taken, children can be waited for, and no
@@ -70,6 +70,14 @@ static void make_absolute(struct arena *arena, const char *name, const char *sep
     if (paths.len > 0) {
         setenv(name, strings_join(arena, &paths, separator), 1);
     }
+}
+
+static int status_of_failure(const struct command *command)
+{
+    if (command == &command_srt) {
+        return EXIT_NO; /* as its namesake does */
+    }
+    return command && command->takes_command ? EXIT_RUN_FAILED : EXIT_UNSURE;
 }
 
 static int dispatch(int argc, char **argv)
@@ -121,15 +129,13 @@ static int dispatch(int argc, char **argv)
         return EXIT_YES;
     }
     const struct command *command = commands_find(&arena, &words, &err);
-    int r = command ? execute(&arena, command, help ? WORDS("--help") : words, &err) : -EINVAL;
-    if (r < 0) {
-        say_error(&err);
-        if (command == &command_srt) {
-            return EXIT_NO; /* as its namesake does */
-        }
-        return command && command->takes_command ? EXIT_RUN_FAILED : EXIT_UNSURE;
+    struct args args = {0};
+    if (!command && words_contain(words, "--json")) {
+        list_add(&arena, args.options, {"--json", NULL});
     }
-    return r;
+    int r =
+        command ? execute(&arena, command, help ? WORDS("--help") : words, &args, &err) : -EINVAL;
+    return r >= 0 ? r : reply_failure(&args, status_of_failure(command), &err);
 }
 
 int main(int argc, char **argv)

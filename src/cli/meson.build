@@ -29,6 +29,7 @@ sources += {'cli': files(
   'publish.c',
   'registry.c',
   'reload.c',
+  'reply.c',
   'report.c',
   'requests.c',
   'restore.c',

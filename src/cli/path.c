@@ -2,6 +2,7 @@
 #include "cli/choose.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/text.h"
 
 #include <signal.h>
@@ -64,8 +65,13 @@ static int run_path(const struct context *context, const struct args *args, stru
         return error_code(err);
     }
     struct page page = page_open(false);
-    fprintf(page.file, "%s\n", page.on_terminal ? text_escaped(context->arena, folder) : folder);
-    if (page_close(&page, err) < 0) {
+    if (!reply_is_json(args)) {
+        fprintf(page.file, "%s\n",
+                page.on_terminal ? text_escaped(context->arena, folder) : folder);
+    }
+    if (page_close(&page, err) < 0 ||
+        reply(args, 0, json_pack("{ss so}", "sandbox", workspace.name, "path", json_path(folder)),
+              err) < 0) {
         return error_code(err);
     }
     return follows ? follow(&workspace, &helper, err) : EXIT_YES;
@@ -73,11 +79,12 @@ static int run_path(const struct context *context, const struct args *args, stru
 
 const struct command command_path = {
     "path",
-    "[NAME] [--follow]",
+    "[NAME] [--follow] [--json]",
     "Print a folder that shows a sandbox's files, safe to open in an editor",
     "code \"$(ringfort path)\"",
     (const struct option_spec[]){
         {"--follow", NULL, "then keep it current, until interrupted"},
+        JSON_OPTION,
         {0},
     },
     .max_words = 1,

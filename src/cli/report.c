@@ -1,6 +1,7 @@
 /* Puts a review into words. Runs in ringfort. `say` escapes the sandbox's names and paths. */
 #include "cli/report.h"
 
+#include "cli/reply.h"
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
@@ -182,7 +183,7 @@ bool report_is_running(const struct workspace *workspace)
 static json_t *change_to_json(const struct change *change)
 {
     char letter = change_letter(change);
-    return json_pack("{so ss sb so}", "path", json_text(change->path), "kind",
+    return json_pack("{so ss sb so}", "path", json_path(change->path), "kind",
                      letter == 'A'   ? "added"
                      : letter == 'D' ? "deleted"
                                      : "modified",
@@ -196,8 +197,8 @@ json_t *report_work_to_json(const struct work_report *report, const char *sandbo
     json_t *commits = json_array();
     json_t *tags = json_array();
     json_t *flagged_in_commits = json_array();
-    json_t *ignored = json_texts(&report->ignored.work);
-    AUTO_JSON json_t *output = json_texts(&report->ignored.output);
+    json_t *ignored = json_paths(&report->ignored.work);
+    AUTO_JSON json_t *output = json_paths(&report->ignored.output);
     json_array_extend(ignored, output);
     list_each (change, report->changes) {
         json_array_append_new(changes, change_to_json(change));
@@ -206,37 +207,45 @@ json_t *report_work_to_json(const struct work_report *report, const char *sandbo
         json_array_append_new(object->is_tag ? tags : commits,
                               json_pack("{so so so}", "id", json_text(object->id),
                                         object->is_tag ? "name" : "subject",
-                                        json_text(object->name), "repository",
-                                        json_text(*object->prefix ? object->prefix : ".")));
+                                        (object->is_tag ? json_path : json_text)(object->name),
+                                        "repository",
+                                        json_path(*object->prefix ? object->prefix : ".")));
     }
     list_each (flagged, report->flagged_in_commits) {
         json_array_append_new(flagged_in_commits,
-                              json_pack("{so so}", "path", json_text(flagged->path), "reason",
+                              json_pack("{so so}", "path", json_path(flagged->path), "reason",
                                         json_text(flagged->reason)));
     }
     return json_pack("{so sb so so so so so so so}", "sandbox", json_text(sandbox), "running",
                      is_running, "changes", changes, "commits", commits, "tags", tags,
                      "flagged_in_commits", flagged_in_commits, "ignored", ignored, "conflicts",
-                     json_texts(conflicts), "warnings", json_texts(&report->warnings));
+                     json_paths(conflicts), "warnings", json_texts(&report->warnings));
 }
 
 json_t *report_apply_to_json(const struct workspace *workspace, const struct work_report *report,
                              const struct apply_request *consent,
                              const struct apply_outcome *outcome, bool succeeded)
 {
+    struct arena *arena = workspace->arena;
+    bool is_applied = succeeded && report_has_work(report);
     struct work_report chosen = *report;
-    struct strings declined = consent->declined;
-    strings_sort(&declined);
+    struct strings held_back = strings_of(arena, consent->declined.items);
+    struct strings left = {0};
+    strings_extend(arena, &held_back, is_applied ? outcome->stayed.items : NULL);
+    strings_sort(&held_back);
     chosen.changes = (struct changes){0};
     list_each (change, report->changes) {
-        if (change->chosen && !strings_contain_sorted(&declined, change->path)) {
-            list_add(workspace->arena, chosen.changes, *change);
+        bool is_taken = change->chosen && !strings_contain_sorted(&held_back, change->path);
+        if (is_taken) {
+            list_add(arena, chosen.changes, *change);
+        }
+        if (!is_taken || !is_applied) {
+            strings_add(arena, &left, change->path);
         }
     }
     if (!consent->with_commits) {
         chosen.pending.len = chosen.flagged_in_commits.len = 0;
     }
-    bool is_applied = succeeded && report_has_work(report);
     chosen.ignored = is_applied ? outcome->ignored : report->ignored;
     const char *refusal = outcome->refusal == APPLY_FLAGGED          ? "flagged"
                           : outcome->refusal == APPLY_LOSES_MOVE     ? "move"
@@ -244,10 +253,10 @@ json_t *report_apply_to_json(const struct workspace *workspace, const struct wor
                                                                      : NULL;
     json_t *json = report_work_to_json(&chosen, workspace->name, report_is_running(workspace),
                                        &outcome->conflict_paths);
-    json_object_update_new(json,
-                           json_pack("{sb so so so}", "applied", is_applied, "refusal",
-                                     json_text(refusal), "merged", json_texts(&outcome->merged),
-                                     "notes", json_texts(&outcome->notes)));
+    json_object_update_new(json, json_pack("{sb so so so so}", "applied", is_applied, "refusal",
+                                           json_text(refusal), "left", json_paths(&left), "merged",
+                                           json_paths(&outcome->merged), "notes",
+                                           json_texts(&outcome->notes)));
     return json;
 }
 

@@ -3,6 +3,7 @@
 
 #include "cli/args.h"
 #include "cli/output.h"
+#include "cli/reply.h"
 
 #define ID_PREFIX_MIN 4
 
@@ -79,6 +80,14 @@ static void print_request(struct arena *arena, const struct page *page,
     }
 }
 
+static json_t *filed_to_json(const struct filed_request *filed)
+{
+    json_t *json = request_to_json(filed->request);
+    json_object_update_new(json, json_pack("{ss? so sb}", "sandbox", filed->sandbox, "project",
+                                           json_path(filed->project), "running", filed->running));
+    return json;
+}
+
 static int run_requests(const struct context *context, const struct args *args, struct error *err)
 {
     const char *project = context_project_path(context);
@@ -98,11 +107,7 @@ static int run_requests(const struct context *context, const struct args *args, 
         }
         shown++;
         if (array) {
-            json_t *json = request_to_json(filed->request);
-            json_object_update_new(json,
-                                   json_pack("{ss? so sb}", "sandbox", filed->sandbox, "project",
-                                             json_text(filed->project), "running", filed->running));
-            json_array_append_new(array, json);
+            json_array_append_new(array, filed_to_json(filed));
         } else {
             print_request(context->arena, &page, filed, project);
         }
@@ -130,7 +135,7 @@ const struct command command_requests = {
     "ringfort requests",
     (const struct option_spec[]){
         {"--all", NULL, "also those that are answered or folded, and saved approvals"},
-        {"--json", NULL, "print an array"},
+        JSON_OPTION,
         {0},
     },
     .run = run_requests,
@@ -161,14 +166,14 @@ static int find_request(const struct context *context, const char *id,
     return 0;
 }
 
-static int answer_one(const struct context *context, struct filed_request *filed,
-                      enum ruling ruling, const char *reason, struct error *err)
+static int answer_one(const struct context *context, const struct args *args,
+                      struct filed_request *filed, enum ruling ruling, struct error *err)
 {
+    const char *reason = args_value(args, "--reason");
     bool was_saved = filed->request->status == REQUEST_SAVED;
     int r = registry_answer(context, filed, ruling, reason ? reason : "", err);
     if (r == -EPERM) {
-        say_error(err);
-        return EXIT_NO;
+        return reply_failure(args, EXIT_NO, err);
     }
     if (r < 0) {
         return r;
@@ -179,7 +184,13 @@ static int answer_one(const struct context *context, struct filed_request *filed
     } else if (ruling == RULING_DENY && was_saved) {
         say_more("a run that started with it keeps it until `ringfort policy reload`");
     }
-    return EXIT_YES;
+    json_t *json = filed_to_json(filed);
+    enum request_status status = ruling == RULING_DENY                ? REQUEST_DENIED
+                                 : ruling == RULING_SAVE || was_saved ? REQUEST_SAVED
+                                                                      : REQUEST_APPROVED;
+    json_object_set_new(json, "status", json_string(request_status_words[status]));
+    json_object_set_new(json, "answer", json_text(reason));
+    return reply(args, EXIT_YES, json, err);
 }
 
 static int run_approve(const struct context *context, const struct args *args, struct error *err)
@@ -188,17 +199,18 @@ static int run_approve(const struct context *context, const struct args *args, s
     if (find_request(context, args_word(args), &filed, err) < 0) {
         return error_code(err);
     }
-    return answer_one(context, &filed, args_has(args, "--save") ? RULING_SAVE : RULING_APPROVE,
-                      NULL, err);
+    return answer_one(context, args, &filed,
+                      args_has(args, "--save") ? RULING_SAVE : RULING_APPROVE, err);
 }
 
 const struct command command_approve = {
     "approve",
-    "ID [--save]",
+    "ID [--save] [--json]",
     "Allow a request, for this run or, once that has ended, for the next",
     "ringfort approve 3fa2c1d8",
     (const struct option_spec[]){
         {"--save", NULL, "for every run of the project"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 1,
@@ -212,16 +224,17 @@ static int run_deny(const struct context *context, const struct args *args, stru
     if (find_request(context, args_word(args), &filed, err) < 0) {
         return error_code(err);
     }
-    return answer_one(context, &filed, RULING_DENY, args_value(args, "--reason"), err);
+    return answer_one(context, args, &filed, RULING_DENY, err);
 }
 
 const struct command command_deny = {
     "deny",
-    "ID [--reason TEXT]",
+    "ID [--reason TEXT] [--json]",
     "Refuse a request, or take an approval back",
     "ringfort deny 3fa2c1d8 --reason 'use the mirror'",
     (const struct option_spec[]){
         {"--reason", "TEXT", "tell the agent why"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 1,

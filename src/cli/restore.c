@@ -4,9 +4,11 @@
 #include "cli/choose.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/log/writer.h"
 #include "workspace/store/also.h"
 #include "workspace/store/relocate.h"
 
@@ -81,10 +83,31 @@ static const char *describe_item(const struct workspace *workspace, const struct
     return text_some_of(workspace->arena, paths);
 }
 
-static int show_list(const struct workspace *workspace, const struct trash_items *items,
-                     struct error *err)
+static json_t *item_to_json(const struct workspace *workspace, const struct trash_item *item)
+{
+    static const char *const kinds[] = {[TRASH_SANDBOX] = "sandbox",
+                                        [TRASH_COPY] = "copy",
+                                        [TRASH_PATHS] = "paths",
+                                        [TRASH_DISPLACED] = "displaced"};
+    struct arena *arena = workspace->arena;
+    return json_pack("{so so ss ss ss so}", "id", json_sprintf("%jd", (intmax_t)item->removed_ms),
+                     "sandbox", json_text(item->name), "kind", kinds[item->kind], "removed",
+                     log_time(arena, item->removed_ms), "kept_until",
+                     log_time(arena, trash_expiry_ms(item)), "what",
+                     json_text(describe_item(workspace, item)));
+}
+
+static int show_list(const struct args *args, const struct workspace *workspace,
+                     const struct trash_items *items, struct error *err)
 {
     struct arena *arena = workspace->arena;
+    if (reply_is_json(args)) {
+        json_t *array = json_array();
+        list_each (item, *items) {
+            json_array_append_new(array, item_to_json(workspace, item));
+        }
+        return reply(args, EXIT_YES, array, err);
+    }
     struct page page = page_open(false);
     page_printf(&page, COLOUR_BOLD, "%-14s %-14s %-17s %-17s %s", "ID", "NAME", "REMOVED",
                 "KEPT UNTIL", "WHAT");
@@ -96,9 +119,10 @@ static int show_list(const struct workspace *workspace, const struct trash_items
     return page_close(&page, err);
 }
 
-static int take_over(const struct context *context, const char *word, struct workspace *workspace,
-                     struct error *err)
+static int take_over(const struct context *context, const struct args *args,
+                     struct workspace *workspace, struct error *err)
 {
+    const char *word = args_value(args, "--from");
     const struct project *project = &workspace->project;
     const char *path =
         path_real(context->arena,
@@ -115,20 +139,21 @@ static int take_over(const struct context *context, const char *word, struct wor
         return r;
     }
     say("the sandboxes of %s now belong to this project; `ringfort ps` lists them", path);
-    return EXIT_YES;
+    return reply(args, EXIT_YES, json_pack("{so}", "from", json_path(path)), err);
 }
 
-static int bring_back(const struct context *context, const struct workspace *workspace,
-                      const struct trash_item *item, struct error *err)
+static int bring_back(const struct context *context, const struct args *args,
+                      const struct workspace *workspace, const struct trash_item *item,
+                      struct error *err)
 {
-    const char *what = describe_item(workspace, item);
+    AUTO_JSON json_t *removal = item_to_json(workspace, item);
     AUTO_WORKSPACE_HELPER struct workspace_helper helper = {0};
     const char *name;
     if (helper_open(&helper, context, workspace, SCOPE_STORE, NULL, err) < 0 ||
         helper_call(&helper, VERB_RESTORE, &item->folder, &name, err) < 0) {
         return error_code(err);
     }
-    say("restored %s, as removed from %s on %s", what, item->name,
+    say("restored %s, as removed from %s on %s", json_get_text(removal, "what", ""), item->name,
         describe_time(workspace->arena, item->removed_ms));
     if (!str_equal(name, item->name)) {
         say_more("%s is in use again and stays as it is, so this is now the sandbox %s", item->name,
@@ -137,7 +162,8 @@ static int bring_back(const struct context *context, const struct workspace *wor
     say_more("`ringfort diff%s` shows its work",
              store_operand(workspace->arena, &workspace->store, name));
     restore_mention(workspace);
-    return EXIT_YES;
+    return reply(args, EXIT_YES,
+                 json_pack("{so sO}", "sandbox", json_text(name), "removal", removal), err);
 }
 
 static int run_restore(const struct context *context, const struct args *args, struct error *err)
@@ -153,21 +179,24 @@ static int run_restore(const struct context *context, const struct args *args, s
         return r;
     }
     if (args_has(args, "--from")) {
-        return take_over(context, args_value(args, "--from"), &workspace, err);
+        return take_over(context, args, &workspace, err);
     }
     struct trash_items items = restore_list(&workspace, args_word(args));
     if (args_has(args, "--list")) {
-        return show_list(&workspace, &items, err);
+        return show_list(args, &workspace, &items, err);
     }
     list_each (item, items) {
         if (id ? str_equal(id, arena_printf(context->arena, "%jd", (intmax_t)item->removed_ms))
                : item->kind != TRASH_DISPLACED) {
-            return bring_back(context, &workspace, item, err);
+            return bring_back(context, args, &workspace, item, err);
         }
     }
     const char *word = id ? id : args_word(args);
-    say("there is nothing to restore%s%s; a removal is kept for %d days, unless it is purged",
+    error_fill(
+        err, -ENOENT, false,
+        "there is nothing to restore%s%s; a removal is kept for %d days, unless it is purged",
         word ? " as " : "", word ? word : "", TRASH_DAYS);
+    reply_failure(args, EXIT_NO, err);
     restore_mention(&workspace);
     relocate_mention_likely(&workspace, context->places.state);
     return EXIT_NO;
@@ -175,13 +204,14 @@ static int run_restore(const struct context *context, const struct args *args, s
 
 const struct command command_restore = {
     "restore",
-    "[NAME] [--list] [--id ID] [--from PATH]",
+    "[NAME] [--list] [--id ID] [--from PATH] [--json]",
     "Take the latest discard, rm or gc back",
     "ringfort restore experiment",
     (const struct option_spec[]){
         {"--list", NULL, "show what can be restored, and until when"},
         {"--id", "ID", "restore this one of the list"},
         {"--from", "PATH", "take over the sandboxes that this project had at an earlier path"},
+        JSON_OPTION,
         {0},
     },
     .max_words = 1,

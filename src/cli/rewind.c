@@ -2,6 +2,7 @@
 #include "cli/checkpoints.h"
 
 #include "cli/choose.h"
+#include "cli/reply.h"
 #include "cli/report.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
@@ -131,42 +132,55 @@ static int run_rewind(const struct context *context, const struct args *args, st
     struct timeline_rewind done;
     int r = choose_sandbox(context, args_word(args), &workspace, err);
     if (r == 0) {
-        say("this project has no sandbox yet, and so nothing to rewind");
-        return EXIT_NO;
+        error_fill(err, -ENOENT, false,
+                   "this project has no sandbox yet, and so nothing to rewind");
+        return reply_failure(args, EXIT_NO, err);
     }
     if (r < 0 ||
         ask_to_rewind(context, &workspace, true, args_value(args, "--to"), &plan, err) < 0) {
         return error_code(err);
     }
     if (!plan.target.id && plan.undo_id[strspn(plan.undo_id, "0.")]) {
-        say("nothing to rewind: %s has no earlier checkpoint that differs from now",
-            workspace.name);
-        return EXIT_NO;
+        error_fill(err, -ENOENT, false,
+                   "nothing to rewind: %s has no earlier checkpoint that differs from now",
+                   workspace.name);
+        return reply_failure(args, EXIT_NO, err);
     }
     if (!plan.target.id) {
-        checkpoints_explain_none(&workspace);
-        return EXIT_NO;
+        checkpoints_explain_none(&workspace, err);
+        return reply_failure(args, EXIT_NO, err);
     }
     show_plan(&workspace, checkpoints_are_in_place(&workspace), &plan);
     r = confirm(args, err);
-    if (r <= 0 || ask_to_rewind(context, &workspace, false, plan.target.id, &done, err) < 0) {
-        return r == 0 ? EXIT_NO : error_code(err);
+    if (r == 0) {
+        error_fill(err, -ECANCELED, false, "nothing was changed");
+        return reply_failure(args, EXIT_NO, err);
+    }
+    if (r < 0 || ask_to_rewind(context, &workspace, false, plan.target.id, &done, err) < 0) {
+        return error_code(err);
     }
     if (!done.target.id) {
         return error_set(err, -ENOENT, "the checkpoints of %s were removed meanwhile",
                          workspace.name);
     }
-    return tell_of_rewind(&workspace, &plan, &done);
+    return reply(args, tell_of_rewind(&workspace, &plan, &done),
+                 json_pack("{ss sb so ss sb so so}", "sandbox", workspace.name, "running",
+                           done.all.is_running, "checkpoint",
+                           checkpoints_to_json(context->arena, &done.target), "undo", done.undo_id,
+                           "complete", !done.all.is_partial, "not_covered",
+                           json_paths(&done.all.unheld), "notes", json_texts(&done.all.left)),
+                 err);
 }
 
 const struct command command_rewind = {
     "rewind",
-    "[NAME] [--to ID] [--yes]",
+    "[NAME] [--to ID] [--yes] [--json]",
     "Take a sandbox's files and refs back to a checkpoint",
     "ringfort rewind --to 3",
     (const struct option_spec[]){
         {"--to", "ID", "this checkpoint, and not the latest that differs from now"},
         {"--yes", NULL, "do not ask"},
+        JSON_OPTION,
         {0},
     },
     .max_words = 1,
@@ -238,16 +252,19 @@ static int run_fork(const struct context *context, const struct args *args, stru
     }
     say("%s is a fork of %s%s%s; `ringfort run --name %s AGENT` goes on there", request.name, name,
         id ? " at checkpoint " : "", id ? id : "", request.name);
-    return EXIT_YES;
+    return reply(args, EXIT_YES,
+                 json_pack("{ss ss ss?}", "sandbox", request.name, "from", name, "checkpoint", id),
+                 err);
 }
 
 const struct command command_fork = {
     "fork",
-    "NAME NEW [--to ID]",
+    "NAME NEW [--to ID] [--json]",
     "Make a new sandbox with another's work, repository and conversations",
     "ringfort fork default experiment",
     (const struct option_spec[]){
         {"--to", "ID", "with the files and refs of this checkpoint"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 2,

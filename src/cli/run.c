@@ -13,6 +13,7 @@
 #include "plan/host/tool_roots.h"
 #include "plan/planner.h"
 
+#include "cli/reply.h"
 #include "cli/setup.h"
 #include "tools/verify/preflight/preflight.h"
 
@@ -161,6 +162,11 @@ static int make_plan(struct planner *planner, struct plan *out_plan, struct laun
 
 static int run_run(const struct context *context, const struct args *args, struct error *err)
 {
+    if (reply_is_json(args) && !args_has(args, "--dry-run")) {
+        error_fill(err, -EINVAL, false,
+                   "a run's standard output is its command's, so it has no room for JSON");
+        return error_remedy(err, "--result FILE writes what became of the run");
+    }
     struct run_options options = {
         .argv = args->words,
         .name = args_value(args, "--name"),
@@ -192,11 +198,10 @@ static int run_run(const struct context *context, const struct args *args, struc
     }
     if (read_flags(context, args, &planner.options.flags, err) < 0 ||
         make_plan(&planner, &plan, &keys, err) < 0) {
-        say_error(err);
-        return err->code == AGENT_NOT_INSTALLED ? 127 : EXIT_RUN_FAILED;
+        return reply_failure(args, err->code == AGENT_NOT_INSTALLED ? 127 : EXIT_RUN_FAILED, err);
     }
     if (options.dry) {
-        return dry_run_print(context->arena, &plan, &planner, err);
+        return dry_run_print(args, &plan, &planner, err);
     }
     const struct workspace *workspace = &planner.work.workspace;
     struct broker_setup setup = {workspace->project.name, planner.sources,
@@ -204,8 +209,7 @@ static int run_run(const struct context *context, const struct args *args, struc
                                  workspace->distrusted,   .quiet = planner.work.quiet};
     if (broker_add_to_plan(context, &setup, workspace->fd, &plan, err) < 0 ||
         execute(&planner, &plan, &keys, &launch, err) < 0) {
-        say_error(err);
-        return EXIT_RUN_FAILED;
+        return error_code(err);
     }
     summary_of_exec_error(context, args_word(args), launch.result.exec_error);
     if (launch.outcome.fault) {
@@ -245,6 +249,7 @@ const struct command command_run = {
         {"--context-mode", NULL, "--split, for the code that the context-mode plugin runs too"},
         {"--image", "REF", "take the system from a Podman or Docker image, an archive or a folder"},
         {"--dry-run", NULL, "print the command, environment, mounts and rules; start nothing"},
+        {"--json", NULL, "with --dry-run: print JSON"},
         {0},
     },
     .min_words = 1,

@@ -2,6 +2,7 @@
 #include "cli/choose.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "cli/report.h"
 #include "cli/work_counts.h"
 #include "launch/control.h"
@@ -159,8 +160,8 @@ static int run_stop(const struct context *context, const struct args *args, stru
     AUTO_WORKSPACE struct workspace workspace = {0};
     int pid = choose_running(context, args_word(args), &workspace, err);
     if (pid == -ESRCH) {
-        say("%s", err->what);
-        return EXIT_NO;
+        *err->remedy = '\0'; /* it tells how to start one */
+        return reply_failure(args, EXIT_NO, err);
     }
     if (pid < 0 || control_stop(workspace.fd, err) < 0) {
         return error_code(err);
@@ -174,10 +175,11 @@ static int run_stop(const struct context *context, const struct args *args, stru
         usleep(STOP_POLL_US);
     }
     say("stopped %s; its work is kept", workspace.name);
-    return EXIT_YES;
+    return reply(args, EXIT_YES, json_pack("{ss}", "sandbox", workspace.name), err);
 }
 
 const struct command command_stop = {
-    "stop",          "[NAME]",       "End a running sandbox's command, and keep its work",
-    "ringfort stop", .max_words = 1, .run = run_stop,
+    "stop",          "[NAME] [--json]", "End a running sandbox's command, and keep its work",
+    "ringfort stop", json_option_alone, .max_words = 1,
+    .run = run_stop,
 };

@@ -3,6 +3,7 @@
 #include "cli/setup.h"
 
 #include "cli/output.h"
+#include "cli/reply.h"
 #include "cli/screen.h"
 #include "cli/setup_screen.h"
 #include "lib/base/text.h"
@@ -365,8 +366,7 @@ static int set_up_project(const struct context *context, const struct args *args
     int r = asks && state->offers.len > 0 ? ask_and_save(&state->search, &state->offers, err)
                                           : answer_by_options(args, state, err);
     if (r == -ECANCELED) {
-        say_error(err);
-        return EXIT_NO;
+        return reply_failure(args, EXIT_NO, err);
     }
     if (r < 0 || answers_load(context->arena, &context->places, state->sources.project,
                               &state->base.answers, err) < 0) {

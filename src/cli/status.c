@@ -4,6 +4,7 @@
 #include "cli/output.h"
 
 #include "cli/registry.h"
+#include "cli/reply.h"
 #include "cli/report.h"
 #include "cli/restore.h"
 #include "cli/work_counts.h"
@@ -307,8 +308,8 @@ static int run_status(const struct context *context, const struct args *args, st
     if (r < 0 || (r > 0 && gather(context, &workspace, args_word(args), &status, err) < 0)) {
         return error_code(err);
     }
-    if (args_has(args, "--json")) {
-        return report_print_json(to_json(&status), err);
+    if (reply_is_json(args)) {
+        return reply(args, EXIT_YES, to_json(&status), err);
     }
     struct page page = page_open(false);
     if (r > 0) {
@@ -325,7 +326,7 @@ const struct command command_status = {
     "[NAME] [--json]",
     "Show a sandbox's work, its requests, and the next command",
     "ringfort status",
-    (const struct option_spec[]){{"--json", NULL, "print an object"}, {0}},
+    json_option_alone,
     .max_words = 1,
     .run = run_status,
 };

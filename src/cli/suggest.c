@@ -3,8 +3,10 @@
 #include "cli/log.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/fs.h"
 #include "lib/log/reader.h"
+#include "lib/policy/emit.h"
 #include "lib/prove/draft.h"
 #include "plan/layers/layers.h"
 
@@ -107,6 +109,18 @@ static int print_fragment(const struct drafter *drafter, struct error *err)
     return page_close(&page, err);
 }
 
+static json_t *to_json(const struct drafter *drafter)
+{
+    json_t *rules = json_array();
+    list_each (suggestion, drafter->suggestions) {
+        json_array_append_new(rules,
+                              json_pack("{so so}", "rule", policy_rule_to_json(&suggestion->rule),
+                                        "count", json_count(suggestion->count)));
+    }
+    return json_pack("{so so so}", "suggestions", rules, "passed_over",
+                     json_count(drafter->passed_over), "left_out", json_count(drafter->left_out));
+}
+
 static int run_suggest(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
@@ -127,7 +141,8 @@ static int run_suggest(const struct context *context, const struct args *args, s
         AUTO_BUF struct buf rest = {0};
         log_read(fd, &rest, take_line, &drafter);
     }
-    r = print_fragment(&drafter, err);
+    r = reply_is_json(args) ? reply(args, EXIT_YES, to_json(&drafter), err)
+                            : print_fragment(&drafter, err);
     if (drafter.passed_over > 0) {
         say("no rule for %zu refusal%s: allowed by now, denied on purpose, or beyond any rule",
             drafter.passed_over, plural(drafter.passed_over));
@@ -143,12 +158,13 @@ static int run_suggest(const struct context *context, const struct args *args, s
 
 const struct command command_policy_suggest = {
     "policy suggest",
-    "[NAME] [--since DURATION] [--policy FILE]",
+    "[NAME] [--since DURATION] [--policy FILE] [--json]",
     "Print the rules that would allow what the latest run was refused",
     "ringfort policy suggest",
     (const struct option_spec[]){
         {"--since", "DURATION", "from all kept runs, as far back as 30s, 10m, 1h or 2d"},
         {"--policy", "FILE", "suggest what this policy lacks, not the project's ringfort.yaml"},
+        JSON_OPTION,
         {0},
     },
     .max_words = 1,

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/text.h"
 #include "plan/layers/also.h"
 #include "plan/layers/layers.h"
@@ -70,16 +71,25 @@ static int report(const struct workspace *workspace, const struct sync_answer *o
     return outcome->stops.len > 0 ? EXIT_NO : EXIT_YES;
 }
 
+static json_t *to_json(const struct workspace *workspace, const struct sync_answer *outcome)
+{
+    return json_pack("{so sb so so so so}", "sandbox", json_text(workspace->name), "synced",
+                     outcome->stops.len == 0, "file_count", json_count(outcome->file_count),
+                     "notes", json_texts(&outcome->notes), "problems",
+                     json_texts(&outcome->conflicts), "steps", json_texts(&outcome->stops));
+}
+
 static int run_sync(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
-    struct sync_answer outcome;
+    struct sync_answer outcome = {0};
     struct policy policy;
     int r = choose_sandbox(context, args_word(args), &workspace, err);
     if (r == 0) {
         say("this project has no sandbox; a run starts from it as it is");
+        return reply(args, EXIT_YES, to_json(&workspace, &outcome), err);
     }
-    if (r <= 0) {
+    if (r < 0) {
         return r;
     }
     struct layer_sources sources = {workspace.project.path,
@@ -92,14 +102,16 @@ static int run_sync(const struct context *context, const struct args *args, stru
     for (int tries = 0; r == -ERESTART && tries < SYNC_TRIES; tries++) {
         r = ask_to_sync(context, &workspace, &policy, &outcome, err);
     }
-    return r < 0 ? r : report(&workspace, &outcome);
+    return r < 0 ? r
+                 : reply(args, report(&workspace, &outcome), to_json(&workspace, &outcome), err);
 }
 
 const struct command command_sync = {
     "sync",
-    "[NAME]",
+    "[NAME] [--json]",
     "Bring your commits and edits into the sandbox",
     "ringfort sync experiment",
+    json_option_alone,
     .max_words = 1,
     .run = run_sync,
 };

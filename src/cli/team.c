@@ -4,6 +4,7 @@
 #include "cli/key.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/policy/hostname.h"
@@ -16,11 +17,10 @@
 #define SPOOL_MIB_MAX 65536
 #define CA_BYTES_MAX (4 * MIB)
 
-int team_fail(const struct error *err)
+int team_fail(const struct args *args, const struct error *err)
 {
-    say_error(err);
-    return err->code == -EKEYREJECTED || err->code == -EACCES || err->code == -EPERM ? EXIT_NO
-                                                                                     : EXIT_UNSURE;
+    bool is_refusal = err->code == -EKEYREJECTED || err->code == -EACCES || err->code == -EPERM;
+    return reply_failure(args, is_refusal ? EXIT_NO : EXIT_UNSURE, err);
 }
 
 int team_read_text(const char *path, size_t limit, json_t **out_text, struct error *err)
@@ -152,7 +152,7 @@ static int run_login(const struct context *context, const struct args *args, str
     }
     if (team_rpc_call(&context->places, TEAM_RPC_LOGIN, input, &outcome, err) < 0 ||
         enrolment_load(context->arena, context->places.state_fd, &enrolment, err) < 0) {
-        return team_fail(err);
+        return team_fail(args, err);
     }
     say("enrolled as %s in the team at %s", enrolment.name, enrolment.url);
     say_more("its signing key is pinned: %s", enrolment.signing_key);
@@ -165,12 +165,14 @@ static int run_login(const struct context *context, const struct args *args, str
     say_more("the team will see each network decision: host, method and path, and no content");
     warn_of_token_file(context, args_value(args, "--token-file"));
     team_update_runs(context);
-    return EXIT_YES;
+    return reply_is_json(args)
+               ? reply(args, EXIT_YES, team_status_to_json(context, &enrolment), err)
+               : EXIT_YES;
 }
 
 const struct command command_team_login = {
     "team login",
-    "URL [--token-file FILE] [--name NAME] [--ca FILE] [--spool-mib N]",
+    "URL [--token-file FILE] [--name NAME] [--ca FILE] [--spool-mib N] [--json]",
     "Enrol this machine in a team, and pin the key that signs its policy",
     "ringfort team login https://ringfort.example.com --token-file ~/token",
     (const struct option_spec[]){
@@ -178,6 +180,7 @@ const struct command command_team_login = {
         {"--name", "NAME", "what the team calls this machine; its host name by default"},
         {"--ca", "FILE", "trust just these certificates for the server"},
         {"--spool-mib", "N", "keep this much of unsent records; 64 by default"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 1,
@@ -185,18 +188,15 @@ const struct command command_team_login = {
     .run = run_login,
 };
 
-static int run_logout(const struct context *context, UNUSED const struct args *args,
-                      struct error *err)
+static int run_logout(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_JSON json_t *outcome = NULL;
-    if (team_rpc_call(&context->places, TEAM_RPC_LOGOUT, NULL, &outcome, err) < 0) {
-        if (err->code != -ENOENT) {
-            return error_code(err);
-        }
-        say("%s", err->what);
-        return EXIT_YES;
+    if (team_rpc_call(&context->places, TEAM_RPC_LOGOUT, NULL, &outcome, err) < 0 &&
+        err->code != -ENOENT) {
+        return error_code(err);
     }
-    say("left the team; a run that is under way keeps the rules that it has");
+    say("%s",
+        outcome ? "left the team; a run that is under way keeps the rules that it has" : err->what);
     const char *untold = json_get_text(outcome, "untold", NULL);
     intmax_t unsent = json_get_number(outcome, "unsent");
     if (untold) {
@@ -205,26 +205,25 @@ static int run_logout(const struct context *context, UNUSED const struct args *a
     if (unsent > 0) {
         say_more("%jd record%s never reached it", unsent, plural((size_t)unsent));
     }
-    return EXIT_YES;
+    return reply(args, EXIT_YES,
+                 json_pack("{sb ss? sI}", "was_enrolled", outcome != NULL, "failure", untold,
+                           "unsent", (json_int_t)unsent),
+                 err);
 }
 
 const struct command command_team_logout = {
-    "team logout",
-    "",
-    "Send the last records, tell the team, and leave it",
-    "ringfort team logout",
-    .run = run_logout,
+    "team logout",          "[--json]",        "Send the last records, tell the team, and leave it",
+    "ringfort team logout", json_option_alone, .run = run_logout,
 };
 
-static int run_sync(const struct context *context, UNUSED const struct args *args,
-                    struct error *err)
+static int run_sync(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_JSON json_t *outcome = NULL;
     json_decref(team_ask_runs(context)); /* their latest requests go along */
     if (team_rpc_call(&context->places, TEAM_RPC_SYNC, NULL, &outcome, err) < 0) {
         struct enrolment enrolment;
         struct error ignored;
-        int code = team_fail(err);
+        int code = team_fail(args, err);
         if (enrolment_load(context->arena, context->places.state_fd, &enrolment, &ignored) == 0 &&
             enrolment.revision.number > 0) {
             say("revision %jd holds", (intmax_t)enrolment.revision.number);
@@ -240,13 +239,18 @@ static int run_sync(const struct context *context, UNUSED const struct args *arg
             : arena_printf(context->arena, "took revision %jd", revision),
         sent, plural((size_t)sent));
     team_update_runs(context);
-    return EXIT_YES;
+    return reply(args, EXIT_YES,
+                 json_pack("{sI sI sI}", "revision", (json_int_t)revision, "before",
+                           (json_int_t)json_get_number(outcome, "before"), "sent",
+                           (json_int_t)sent),
+                 err);
 }
 
 const struct command command_team_sync = {
     "team sync",
-    "",
+    "[--json]",
     "Take the team's newest policy, in running sandboxes too, and send the waiting records",
     "ringfort team sync",
+    json_option_alone,
     .run = run_sync,
 };

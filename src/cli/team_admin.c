@@ -5,6 +5,7 @@
 #include "cli/log.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/policy/document.h"
 #include "team/client/rpc.h"
 
@@ -70,7 +71,7 @@ static int run_publish(const struct context *context, const struct args *args, s
         return error_code(err);
     }
     if (call(context, "POST", "/v1/revisions", json_incref(body), &answer, err) < 0) {
-        return team_fail(err);
+        return team_fail(args, err);
     }
     say("published revision %jd", (intmax_t)json_get_number(answer, "revision"));
     say_changes(answer, "widens", "+");
@@ -80,17 +81,23 @@ static int run_publish(const struct context *context, const struct args *args, s
     } else {
         team_update_runs(context);
     }
-    return EXIT_YES;
+    return reply(args, EXIT_YES,
+                 json_pack("{sI sO? sO? sb}", "revision",
+                           (json_int_t)json_get_number(answer, "revision"), "widens",
+                           json_object_get(answer, "widens"), "narrows",
+                           json_object_get(answer, "narrows"), "synced", outcome != NULL),
+                 err);
 }
 
 const struct command command_team_publish = {
     "team publish",
-    "FILE [--boundary FILE] [--note TEXT]",
+    "FILE [--boundary FILE] [--note TEXT] [--json]",
     "Have the server check, number and sign a new revision of the team's policy",
     "ringfort team publish team.yaml --note 'Allow the new registry'",
     (const struct option_spec[]){
         {"--boundary", "FILE", "a wider policy, within which each machine may add and approve"},
         {"--note", "TEXT", "why, for the list of revisions"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 1,
@@ -109,9 +116,13 @@ static int run_token_create(const struct context *context, const struct args *ar
     if (call(context, "POST", "/v1/tokens",
              json_pack("{ss so}", "role", role, "name", json_text(args_word(args))), &answer,
              err) < 0) {
-        return team_fail(err);
+        return team_fail(args, err);
     }
     say("made the %s token %s; it is shown only this once", role, json_get_text(answer, "id", ""));
+    if (reply_is_json(args)) {
+        json_object_set_new(answer, "role", json_string(role));
+        return reply(args, EXIT_YES, json_incref(answer), err);
+    }
     struct page page = page_open(false);
     page_printf(&page, COLOUR_PLAIN, "%s", json_get_text(answer, "token", ""));
     return page_close(&page, err);
@@ -119,11 +130,12 @@ static int run_token_create(const struct context *context, const struct args *ar
 
 const struct command command_team_token_create = {
     "team token create",
-    "NAME [--role ROLE]",
+    "NAME [--role ROLE] [--json]",
     "Make a token, and print it once",
     "ringfort team token create laptops > ~/token",
     (const struct option_spec[]){
         {"--role", "ROLE", "machine (the default), approver or admin"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 1,
@@ -135,16 +147,14 @@ static int run_token_list(const struct context *context, const struct args *args
 {
     AUTO_JSON json_t *answer = NULL;
     if (call(context, "GET", "/v1/tokens", NULL, &answer, err) < 0) {
-        return team_fail(err);
+        return team_fail(args, err);
     }
-    const json_t *tokens = json_object_get(answer, "tokens");
-    bool as_json = args_has(args, "--json");
-    struct page page = page_open(!as_json);
-    if (as_json) {
-        page_json(&page, tokens, JSON_INDENT(2));
+    json_t *tokens = json_object_get(answer, "tokens");
+    if (reply_is_json(args)) {
+        return reply(args, EXIT_YES, json_incref(tokens), err);
     }
-    for (size_t i = 0; !as_json && i < json_array_size(tokens); i++) {
-        const json_t *token = json_array_get(tokens, i);
+    struct page page = page_open(true);
+    json_each (i, token, tokens) {
         bool revoked = json_get_text(token, "revoked", NULL) != NULL;
         page_printf(&page, revoked ? COLOUR_RED : COLOUR_PLAIN, "%s  %-8s  %s  %s%s%s",
                     json_get_text(token, "id", ""), json_get_text(token, "role", ""),
@@ -157,15 +167,8 @@ static int run_token_list(const struct context *context, const struct args *args
 }
 
 const struct command command_team_token_list = {
-    "team token list",
-    "[--json]",
-    "List the team's tokens, without their values",
-    "ringfort team token list",
-    (const struct option_spec[]){
-        {"--json", NULL, "print JSON"},
-        {0},
-    },
-    .run = run_token_list,
+    "team token list",          "[--json]",        "List the team's tokens, without their values",
+    "ringfort team token list", json_option_alone, .run = run_token_list,
 };
 
 static int run_token_revoke(const struct context *context, const struct args *args,
@@ -177,19 +180,20 @@ static int run_token_revoke(const struct context *context, const struct args *ar
     const char *path = arena_printf(arena, "/v1/tokens/%s%s", url_escaped(arena, args_word(args)),
                                     machines ? "?machines=1" : "");
     if (call(context, "DELETE", path, NULL, &answer, err) < 0) {
-        return team_fail(err);
+        return team_fail(args, err);
     }
     say("revoked %s%s", args_word(args), machines ? " and the machines that it enrolled" : "");
-    return EXIT_YES;
+    return reply(args, EXIT_YES, json_incref(answer), err);
 }
 
 const struct command command_team_token_revoke = {
     "team token revoke",
-    "ID [--machines]",
+    "ID [--machines] [--json]",
     "Revoke a token",
     "ringfort team token revoke 3f9a1c2e7b5d4e60",
     (const struct option_spec[]){
         {"--machines", NULL, "also revoke the machines that it enrolled, which otherwise stay"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 1,
@@ -254,7 +258,7 @@ static int run_log(const struct context *context, const struct args *args, struc
     if (r == 0 && shown == 0 && !as_json) {
         say(args_has(args, "--deny") ? "nothing was refused" : "nothing was logged");
     }
-    int code = r < 0 ? team_fail(err) : EXIT_YES;
+    int code = r < 0 ? team_fail(args, err) : EXIT_YES;
     return page_close(&page, err) < 0 ? error_code(err) : code;
 }
 

@@ -4,6 +4,7 @@
 #include "cli/log.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "launch/control.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
@@ -61,7 +62,7 @@ static json_t *time_or_null(struct arena *arena, int64_t time_ms)
     return json_text(time_ms > 0 ? log_time(arena, time_ms) : NULL);
 }
 
-static json_t *gather_status(const struct context *context, const struct enrolment *enrolment)
+json_t *team_status_to_json(const struct context *context, const struct enrolment *enrolment)
 {
     struct arena *arena = context->arena;
     AUTO_CLOSE int fd = open_beneath(context->places.state_fd, TEAM_FOLDER, O_PATH | O_DIRECTORY);
@@ -114,8 +115,8 @@ static int run_status(const struct context *context, const struct args *args, st
     if (enrolment_load(context->arena, context->places.state_fd, &enrolment, err) < 0) {
         return error_code(err);
     }
-    AUTO_JSON json_t *status =
-        enrolment.url ? gather_status(context, &enrolment) : json_pack("{sb}", "enrolled", false);
+    AUTO_JSON json_t *status = enrolment.url ? team_status_to_json(context, &enrolment)
+                                             : json_pack("{sb}", "enrolled", false);
     struct page page = page_open(false);
     if (args_has(args, "--json")) {
         page_json(&page, status, JSON_INDENT(2));
@@ -133,10 +134,7 @@ const struct command command_team_status = {
     "[--json]",
     "Show this machine's team, its revision, the last sync and the unsent records",
     "ringfort team status",
-    (const struct option_spec[]){
-        {"--json", NULL, "print JSON"},
-        {0},
-    },
+    json_option_alone,
     .run = run_status,
 };
 
@@ -149,8 +147,15 @@ static int run_show(const struct context *context, const struct args *args, stru
     }
     const struct team_revision *revision = &enrolment.revision;
     if (revision->number == 0) {
-        say("the team has no policy yet");
-        return EXIT_NO;
+        error_fill(err, -ENOENT, false, "the team has no policy yet");
+        return reply_failure(args, EXIT_NO, err);
+    }
+    if (reply_is_json(args)) {
+        return reply(args, EXIT_YES,
+                     json_pack("{sI so so}", "revision", (json_int_t)revision->number, "policy",
+                               json_text(revision->document), "boundary",
+                               json_text(revision->boundary)),
+                     err);
     }
     bool of_boundary = args_has(args, "--boundary") && revision->boundary;
     const char *text = of_boundary ? revision->boundary : revision->document;
@@ -165,11 +170,12 @@ static int run_show(const struct context *context, const struct args *args, stru
 
 const struct command command_team_show = {
     "team show",
-    "[--boundary]",
+    "[--boundary] [--json]",
     "Print the team's policy, as this machine has accepted it",
     "ringfort team show > team.yaml",
     (const struct option_spec[]){
         {"--boundary", NULL, "print its boundary"},
+        JSON_OPTION,
         {0},
     },
     .run = run_show,

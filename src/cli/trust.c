@@ -2,6 +2,7 @@
 #include "cli/choose.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/policy/emit.h"
 #include "plan/layers/consent.h"
 #include "plan/layers/layers.h"
@@ -80,11 +81,11 @@ static void show_changes(const struct context *context, const struct page *page,
     }
 }
 
-static int show(const struct context *context, const struct project_file *file, const char *project,
-                const struct trust *trust, const struct strings *added, const struct strings *lost,
-                struct error *err)
+static int show(const struct context *context, const struct args *args,
+                const struct project_file *file, const char *project, const struct trust *trust,
+                const struct strings *added, const struct strings *lost, struct error *err)
 {
-    struct page page = page_open(false);
+    struct page page = reply_is_json(args) ? page_open_for_questions() : page_open(false);
     if (!trust->holds && trust->work_tree) {
         show_changes(context, &page, file, trust, project);
     } else if (added->len > 0) {
@@ -100,7 +101,7 @@ static int show(const struct context *context, const struct project_file *file, 
     list_each (restriction, *lost) {
         page_printf(&page, COLOUR_RED, "  %s", *restriction);
     }
-    return page_close(&page, err);
+    return reply_is_json(args) ? 0 : page_close(&page, err);
 }
 
 static int revoke_trust(const struct context *context, const char *project, struct error *err)
@@ -121,7 +122,14 @@ static int revoke_trust(const struct context *context, const char *project, stru
     return EXIT_YES;
 }
 
-static int run_trust(const struct context *context, const struct args *args, struct error *err)
+struct trust_question {
+    const char *project;
+    struct strings added;
+    struct strings lost;
+};
+
+static int decide(const struct context *context, const struct args *args,
+                  struct trust_question *question, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
     struct consent consent;
@@ -130,6 +138,7 @@ static int run_trust(const struct context *context, const struct args *args, str
         consent_load(context->arena, &context->places, workspace.project.path, &consent, err) < 0) {
         return error_code(err);
     }
+    question->project = consent.project;
     if (args_has(args, "--revoke")) {
         return revoke_trust(context, consent.project, err);
     }
@@ -137,19 +146,19 @@ static int run_trust(const struct context *context, const struct args *args, str
     if (layers_read_project(context->arena, &context->places, &sources, &file, err) < 0) {
         return error_code(err);
     }
-    struct strings lost = trust_lost(&file, &consent);
+    struct strings lost = question->lost = trust_lost(&file, &consent);
     if (!file.bytes.data && lost.len == 0) {
         say("%s has no " PROJECT_POLICY_FILE ", so there is nothing to trust", consent.project);
         say_more("`ringfort init` writes one");
         return EXIT_YES;
     }
-    struct strings added = policy_widenings(&file.below, &file.layer);
+    struct strings added = question->added = policy_widenings(&file.below, &file.layer);
     if (added.len + lost.len == 0) {
         say(PROJECT_POLICY_FILE " adds no access, so it needs no trust");
         return EXIT_YES;
     }
     struct trust trust = trust_find(&file, &consent);
-    if (show(context, &file, consent.project, &trust, &added, &lost, err) < 0) {
+    if (show(context, args, &file, consent.project, &trust, &added, &lost, err) < 0) {
         return error_code(err);
     }
     if (trust.holds && lost.len == 0) {
@@ -176,14 +185,28 @@ static int run_trust(const struct context *context, const struct args *args, str
     return EXIT_YES;
 }
 
+static int run_trust(const struct context *context, const struct args *args, struct error *err)
+{
+    struct trust_question question = {0};
+    int status = decide(context, args, &question, err);
+    return status < 0
+               ? status
+               : reply(args, status,
+                       json_pack("{so sb so so}", "project", json_path(question.project), "trusted",
+                                 status == EXIT_YES && !args_has(args, "--revoke"), "adds",
+                                 json_texts(&question.added), "drops", json_texts(&question.lost)),
+                       err);
+}
+
 const struct command command_trust = {
     "trust",
-    "[--yes] [--revoke]",
+    "[--yes] [--revoke] [--json]",
     "Show what the project's ringfort.yaml adds or no longer denies, and agree to it",
     "ringfort trust",
     (const struct option_spec[]){
         {"--yes", NULL, "do not ask"},
         {"--revoke", NULL, "take the trust back"},
+        JSON_OPTION,
         {0},
     },
     .run = run_trust,

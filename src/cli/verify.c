@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "cli/verify_agent.h"
 
+#include "cli/reply.h"
 #include "lib/base/fs.h"
 #include "tools/verify/walls.h"
 
@@ -11,8 +12,9 @@
 static int check_options(const struct args *args, struct error *err)
 {
     static const char *const rivals[][2] = {
-        {"--agent", "--host"},  {"--agent", "--wrap"},   {"--host", "--wrap"},
-        {"--wrap", "--policy"}, {"--wrap", "--refresh"}, {"--wrap", "--live"},
+        {"--agent", "--host"},          {"--agent", "--wrap"},   {"--host", "--wrap"},
+        {"--wrap", "--policy"},         {"--wrap", "--refresh"}, {"--wrap", "--live"},
+        {"--print-settings", "--json"},
     };
     static const char *const needs[][2] = {
         {"--settings", "--host"},
@@ -97,8 +99,8 @@ static int run_verify(const struct context *context, const struct args *args, st
         return verify_print_settings(context, args, err);
     }
     /* Emptied first, so that an earlier pass cannot be taken for this trial's. */
-    const char *path = args_value(args, "--json");
-    bool only_json = path && words_contain(WORDS("-", "/dev/stdout"), path);
+    bool only_json = reply_is_json(args);
+    const char *path = only_json ? "the output" : args_value(args, "--json");
     AUTO_CLOSE int json_fd = !path ? -EBADF
                              : only_json
                                  ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
@@ -144,7 +146,7 @@ const struct command command_verify = {
         {"--refresh", NULL, "try again, whatever the cache holds"},
         {"--live", NULL, "with --host: use the real model, which is billed"},
         {"--yes", NULL, "with --live: do not ask"},
-        {"--json", "PATH", "also write the report as JSON; - for standard output alone"},
+        {"--json", "PATH", "also write the report as JSON; with - or no PATH, print only that"},
         {0},
     },
     .run = run_verify,

@@ -77,12 +77,12 @@ static const struct schema apply_schema =
 #undef T
 
 #define T struct apply_outcome
-static const struct schema outcome_schema =
-    SCHEMA(T, NUMBER_FIELD(T, refusal, APPLY_EMPTY), STRUCT_FIELD(T, blocking, changes_schema),
-           STRINGS_FIELD(T, conflicts), STRINGS_FIELD(T, marked), BYTES_FIELD(T, undos_left),
-           STRINGS_FIELD(T, conflict_paths), BOOL_FIELD(T, has_conflicts_folder),
-           STRINGS_FIELD(T, merged), STRINGS_FIELD(T, notes), BYTES_FIELD(T, file_count),
-           OPTIONAL_TEXT_FIELD(T, sandbox), STRUCT_FIELD(T, ignored, ignored_schema));
+static const struct schema outcome_schema = SCHEMA(
+    T, NUMBER_FIELD(T, refusal, APPLY_EMPTY), STRUCT_FIELD(T, blocking, changes_schema),
+    STRINGS_FIELD(T, conflicts), STRINGS_FIELD(T, marked), BYTES_FIELD(T, undos_left),
+    STRINGS_FIELD(T, conflict_paths), BOOL_FIELD(T, has_conflicts_folder), STRINGS_FIELD(T, merged),
+    STRINGS_FIELD(T, notes), BYTES_FIELD(T, file_count), OPTIONAL_TEXT_FIELD(T, sandbox),
+    STRUCT_FIELD(T, ignored, ignored_schema), STRINGS_FIELD(T, stayed));
 #undef T
 
 #define T struct discarded_path

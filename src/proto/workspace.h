@@ -213,7 +213,8 @@ struct apply_outcome {
     struct strings conflict_paths; /* of either */
     bool has_conflicts_folder;
     struct strings merged;
-    struct strings notes; /* what became of the commits, in words */
+    struct strings stayed; /* the chosen paths that are still pending */
+    struct strings notes;  /* what became of the commits, in words */
     size_t file_count;
     size_t undos_left;
     const char *sandbox;

@@ -98,6 +98,7 @@ void label_outcome(struct arena *arena, const char *label, const struct apply_ou
     label_paths(arena, label, &more->conflict_paths, &all->conflict_paths);
     all->undos_left = *label ? all->undos_left : more->undos_left;
     label_paths(arena, label, &more->merged, &all->merged);
+    label_paths(arena, label, &more->stayed, &all->stayed);
     label_sentences(arena, label, &more->notes, &all->notes);
     label_ignored(arena, label, &more->ignored, &all->ignored);
     all->has_conflicts_folder |= more->has_conflicts_folder && !*label;
