@@ -51,7 +51,7 @@ export_filters = executable(
 )
 embedded = []
 foreach name : ['sandbox', 'no-setuid', 'no-unix-sockets', 'no-sockets', 'workspace',
-                'gateway', 'tls', 'unpack', 'supervisor', 'inspector', 'broker', 'no-exec']
+                'gateway', 'tls', 'unpack', 'supervisor', 'inspector', 'broker', 'no-exec', 'screen']
   embedded += ['filters' / name, custom_target(
     output: name + '.bpf',
     command: [export_filters, host_machine.cpu_family(), name, '@OUTPUT@'],
@@ -90,7 +90,7 @@ server_deps = [
   dependency('libpq', required: get_option('server')),
 ]
 has_server = server_deps[0].found() and server_deps[1].found()
-deps = [common_deps, tls_deps, unpack_deps, server_deps]
+deps = [common_deps, tls_deps, unpack_deps, dependency('vterm', version: '>=0.1.3'), server_deps]
 
 # Each folder is a library, and each executable names the folders that it may take code from.
 libraries = {}
@@ -111,6 +111,7 @@ executables = {
   'ringfort-gateway': ['gateway/main.c', 'lib/', 'proto', 'gateway'],
   'ringfort-probe': ['tools/verify/probe/main.c', 'lib/', 'proto', 'tools/verify/probe'],
   'ringfort-unpack': ['helpers/unpack/main.c', 'lib/', 'helpers/unpack'],
+  'ringfort-screen': ['helpers/screen/main.c', 'lib/', 'helpers/screen', 'launch/terminal', 'launch/paste'],
   'ringfort-team': ['team/sync/main.c', 'lib/', 'team/sync', 'team/client', 'team/revision'],
   'ringfort-login': ['helpers/login/main.c', 'helpers/login', 'launch'] + plan_folders,
   'ringfort-exec': ['helpers/exec/main.c', 'lib/', 'proto', 'init', 'helpers/exec'],

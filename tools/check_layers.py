@@ -16,6 +16,7 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "init": BELOW_ALL,
     "helpers": [*BELOW_ALL, "init"],
     "helpers/login": [*BELOW_ALL, "plan", "launch"],
+    "helpers/screen": [*BELOW_ALL, "launch/terminal"],
     "driver": [*BELOW_ALL, "init"],
     "supervisor": [*BELOW_ALL, "driver"],
     "workspace": [*BELOW_ALL, "driver/ns"],

@@ -24,6 +24,7 @@ MAY_LINK = {
     "ringfort-gateway": [*SHARED, "gateway"],
     "ringfort-probe": [*SHARED, "tools/verify/probe"],
     "ringfort-unpack": [*SHARED, "helpers/unpack"],
+    "ringfort-screen": [*SHARED, "helpers/screen", "launch/terminal", "launch/paste"],
     "ringfort-launch": [*SHARED, "helpers/launch"],
     "ringfort-exec": [*SHARED, "init", "helpers/exec"],
     "ringfort-login": [*SHARED, *LAUNCH, "helpers/login"],

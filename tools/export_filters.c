@@ -364,6 +364,19 @@ static void broker_filter(scmp_filter_ctx filter)
          SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, SOCK_SEQPACKET));
 }
 
+/* For ringfort-screen: messages on the channel that it has, and memory. */
+static void screen_filter(scmp_filter_ctx filter)
+{
+    static const int allowed[] = {
+        SCMP_SYS(recvmsg),         SCMP_SYS(sendmsg),       SCMP_SYS(brk),
+        SCMP_SYS(munmap),          SCMP_SYS(mremap),        SCMP_SYS(madvise),
+        SCMP_SYS(getrandom),       SCMP_SYS(clock_gettime), SCMP_SYS(sigaltstack),
+        SCMP_SYS(restart_syscall), SCMP_SYS(exit_group),
+    };
+    add_each(filter, SCMP_ACT_ALLOW, allowed, ARRAY_LEN(allowed));
+    RULE(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
+}
+
 /* For one whose libraries are the system's choice. */
 static void no_exec_filter(scmp_filter_ctx filter)
 {
@@ -454,6 +467,7 @@ static const struct recipe {
     {"broker", FAIL(EPERM), .fill = broker_filter},
     {"inspector", FAIL(EPERM), .fill = inspector_filter},
     {"no-exec", SCMP_ACT_ALLOW, .fill = no_exec_filter},
+    {"screen", FAIL(EPERM), .fill = screen_filter},
     {"unpack", FAIL(EPERM), .fill = unpack_filter},
 };
 

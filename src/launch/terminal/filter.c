@@ -86,6 +86,16 @@ static void emit(struct buf *out, uint8_t introducer, struct span body, const ch
     buf_add_text(out, terminator);
 }
 
+/* Returns whether the sequence is still to be written. */
+static bool note(struct screen_filter *filter, uint8_t introducer, struct span body)
+{
+    terminal_modes_note(&filter->modes, introducer, body);
+    if (filter->take_sequence) {
+        filter->take_sequence(filter->owner, introducer, body);
+    }
+    return !filter->take_sequence;
+}
+
 /* Other encodings pass too, but a byte from 0x80 to 0x9f only as a part of a UTF-8 character. */
 static void step_text(struct screen_filter *filter, uint8_t c, struct buf *out)
 {
@@ -149,7 +159,8 @@ static void step_escape(struct screen_filter *filter, uint8_t c, struct buf *out
     hold(filter, BYTES_OF(c), SCREEN_CONTROL_BYTES_MAX);
     if (c >= '0') {
         filter->state = SCREEN_TEXT;
-        if (!filter->too_long && screen_allows_escape(buf_span(&filter->held))) {
+        if (!filter->too_long && screen_allows_escape(buf_span(&filter->held)) &&
+            note(filter, 0, buf_span(&filter->held))) {
             buf_add_u8(out, ESC);
             buf_add(out, buf_span(&filter->held));
             note_escape(filter, buf_span(&filter->held));
@@ -165,7 +176,7 @@ static void step_control(struct screen_filter *filter, uint8_t c, struct buf *ou
         return;
     }
     filter->state = SCREEN_TEXT;
-    if (!filter->too_long && screen_allows_control(sequence)) {
+    if (!filter->too_long && screen_allows_control(sequence) && note(filter, '[', sequence)) {
         emit(out, '[', sequence, "");
         note_modes(filter, sequence, c);
     }
@@ -187,7 +198,7 @@ static void end_tmux_wrapper(struct screen_filter *filter, struct buf *out)
     }
     filter->asked_for_clipboard |= inner.asked_for_clipboard;
     /* GNU Screen would end the wrapper there, and leave an ESC for the next text to complete. */
-    if (passed.len == 0 ||
+    if (passed.len == 0 || filter->take_sequence ||
         (filter->maybe_gnu_screen && span_contains(buf_span(&passed), span_of(ST)))) {
         return;
     }
@@ -233,6 +244,9 @@ static void end_plain_string(struct screen_filter *filter, const char *terminato
         return;
     }
     struct span passed = buf_span(is_copy ? &copy : &body);
+    if (!note(filter, filter->introducer, passed)) {
+        return;
+    }
     if (filter->wrapped && filter->maybe_gnu_screen) {
         wrap_for_gnu_screen(passed, is_copy, out);
     } else {
@@ -334,7 +348,7 @@ static bool is_number_or_separator(uint8_t c)
 }
 
 /* Takes one character of two or three bytes, a change of colour, or a move of the cursor. */
-static bool skip_common_item(struct reader *in)
+static bool skip_common_item(struct reader *in, bool only_text)
 {
     struct reader r = *in;
     struct span rest;
@@ -342,7 +356,7 @@ static bool skip_common_item(struct reader *in)
     best_effort(read_u8(&r, &c));
     bool common;
     if (c == ESC) {
-        common = read_u8(&r, &c) && c == '[' &&
+        common = !only_text && read_u8(&r, &c) && c == '[' &&
                  read_while(&r, is_number_or_separator).len < SCREEN_CONTROL_BYTES_MAX &&
                  read_u8(&r, &c) && (c == 'm' || (c >= 'A' && c <= 'K'));
     } else {
@@ -360,7 +374,7 @@ static void take_run(struct screen_filter *filter, struct reader *in, struct buf
         struct reader r = *in;
         do {
             read_while(&r, is_plain_ascii);
-        } while (skip_common_item(&r));
+        } while (skip_common_item(&r, filter->take_sequence));
         buf_add_bytes(out, in->rest.data, reader_left(in) - reader_left(&r));
         *in = r;
     } else if (filter->state == SCREEN_CONTROL) {

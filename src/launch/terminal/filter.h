@@ -4,7 +4,7 @@
  * host's files, that print, or that make the terminal type text of the sandbox's choosing. */
 #pragma once
 
-#include "lib/base/buf.h"
+#include "launch/terminal/modes.h"
 
 #define SCREEN_CONTROL_BYTES_MAX KIB
 #define SCREEN_STRING_BYTES_MAX (32 * MIB) /* an image, or copied text */
@@ -25,6 +25,10 @@ struct screen_filter {
     bool single_byte;      /* the terminal takes any byte from 0x80 to 0x9f for a control */
     bool maybe_gnu_screen; /* which hands a device control string's content to its own terminal */
     unsigned depth;        /* of tmux's wrappers */
+    /* Optional. Is given each sequence that passes, as terminal_modes_note is, in place of `out`,
+     * which then gets only text. It may empty `out`. */
+    void (*take_sequence)(void *owner, uint8_t introducer, struct span body);
+    void *owner;
 
     enum screen_state state;
     uint8_t owed;       /* the bytes that a UTF-8 character still lacks */
@@ -34,6 +38,7 @@ struct screen_filter {
     bool too_long;
     struct buf held;
 
+    struct terminal_modes modes;
     bool on_second_screen;
     bool takes_pastes; /* bracketed ones */
     bool keypad_on;    /* terminfo's smkx, which editors and pagers send, and agents do not */

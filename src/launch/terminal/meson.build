@@ -5,6 +5,7 @@ sources += {'launch/terminal': files(
   'console.c',
   'feed.c',
   'filter.c',
+  'modes.c',
   'relay.c',
   'sequences.c',
   'streams.c',

@@ -5,6 +5,7 @@
 #define GATEWAY_PROGRAM_NAME "ringfort-gateway"
 #define LOGIN_PROGRAM_NAME "ringfort-login"
 #define PROBE_PROGRAM_NAME "ringfort-probe"
+#define SCREEN_PROGRAM_NAME "ringfort-screen"
 #define SPLIT_CLIENT_NAME "ringfort-exec"
 #define SPLIT_LAUNCHER_NAME "ringfort-launch"
 #define SUPERVISOR_PROGRAM_NAME "ringfort-supervisor"

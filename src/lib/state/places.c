@@ -89,8 +89,8 @@ int places_find(struct arena *arena, struct places *out_places, struct error *er
     strings_extend(arena, &places.unwritable, WORDS(places.self, places.gateway, policy));
     for (const char *const *name =
              WORDS(SPLIT_CLIENT_NAME, SPLIT_LAUNCHER_NAME, LOGIN_PROGRAM_NAME, PROBE_PROGRAM_NAME,
-                   UNPACK_PROGRAM_NAME, TEAM_PROGRAM_NAME, SUPERVISOR_PROGRAM_NAME,
-                   BROKER_PROGRAM_NAME, WORKSPACE_PROGRAM_NAME);
+                   UNPACK_PROGRAM_NAME, SCREEN_PROGRAM_NAME, TEAM_PROGRAM_NAME,
+                   SUPERVISOR_PROGRAM_NAME, BROKER_PROGRAM_NAME, WORKSPACE_PROGRAM_NAME);
          *name; name++) {
         strings_add(arena, &places.unwritable,
                     path_join(arena, path_parent(arena, places.gateway), *name));

@@ -1,0 +1,208 @@
+/* What libvterm calls to change the cells. Runs in ringfort-screen. libvterm's positions come of a
+ * sandbox's numbers, so they are checked again. */
+#include "helpers/screen/emulator.h"
+
+#define REPLACEMENT 0xfffd
+#define CLUSTER_BYTES_MAX 64
+
+static uint32_t valid_code_point(uint32_t c)
+{
+    return c < ' ' || (c >= 0x7f && c < 0xa0) || c >= GLYPH_CLUSTER ? REPLACEMENT : c;
+}
+
+void emulator_add_glyph(const struct emulator *emulator, uint32_t glyph, struct buf *out)
+{
+    if (glyph >= GLYPH_CLUSTER) {
+        buf_add(out, grid_atom_text(&emulator->grid, glyph - GLYPH_CLUSTER));
+    } else if (glyph >= 0x80) {
+        int more = 1 + (glyph >= 0x800) + (glyph >= 0x10000);
+        buf_add_u8(out, (uint8_t)(0xff80U >> more | glyph >> 6 * more));
+        while (more-- > 0) {
+            buf_add_u8(out, (uint8_t)(0x80 | (glyph >> 6 * more & 0x3f)));
+        }
+    } else if (glyph != GLYPH_RIGHT_HALF) {
+        buf_add_u8(out, glyph == GLYPH_NONE ? ' ' : (uint8_t)glyph);
+    }
+}
+
+static uint32_t with_marks(struct emulator *emulator, uint32_t glyph, const uint32_t *marks)
+{
+    AUTO_BUF struct buf text = {0};
+    emulator_add_glyph(emulator, glyph, &text);
+    for (; *marks && text.len < CLUSTER_BYTES_MAX; marks++) {
+        emulator_add_glyph(emulator, valid_code_point(*marks), &text);
+    }
+    return GLYPH_CLUSTER + grid_atom(&emulator->grid, buf_span(&text));
+}
+
+/* A style is a pen's bytes and then a link, or nothing for plain text. */
+static uint32_t style_of(struct emulator *emulator, const struct pen *pen, struct span link)
+{
+    if (link.len == 0) {
+        bool plain = span_equal(BYTES_OF(*pen), BYTES_OF((struct pen){0}));
+        return plain ? 0 : grid_atom(&emulator->grid, BYTES_OF(*pen));
+    }
+    AUTO_BUF struct buf text = {0};
+    buf_add(&text, BYTES_OF(*pen));
+    buf_add(&text, link);
+    return grid_atom(&emulator->grid, buf_span(&text));
+}
+
+/* libvterm tells of a wrap only by drawing at the left when the cursor was at the right. */
+static void note_wrap(struct emulator *emulator, int row)
+{
+    struct grid *grid = &emulator->grid;
+    if (row > 0) {
+        emulator->lines[row - 1].wrapped = true;
+    } else if (!emulator->second_screen && grid->history_len > 0) {
+        grid_line_at(grid, grid->history_len - 1)->wrapped = true;
+    }
+}
+
+/* Characters of no width that libvterm has not joined to the one before. */
+static void put_marks(struct emulator *emulator, const uint32_t *marks, VTermPos at)
+{
+    struct grid_line *line = &emulator->lines[at.row];
+    int column = at.col - 1;
+    if (column >= 0 && column < line->len) {
+        column -= line->cells[column].glyph == GLYPH_RIGHT_HALF;
+        line->cells[column].glyph = with_marks(emulator, line->cells[column].glyph, marks);
+    }
+}
+
+__attribute__((noinline)) static int put_any(struct emulator *emulator, const VTermGlyphInfo *info,
+                                             VTermPos at)
+{
+    int columns = emulator->grid.columns;
+    int end = at.col + MIN(info->width, 2);
+    if (at.row < 0 || at.row >= emulator->grid.rows || at.col < 0 || end > columns) {
+        return 1;
+    }
+    if (end <= at.col) {
+        put_marks(emulator, info->chars, at);
+        return 1;
+    }
+    if (at.col == 0 && emulator->column >= columns - 1) {
+        note_wrap(emulator, at.row);
+    }
+    if (emulator->style == STYLE_UNKNOWN) {
+        emulator->style = style_of(emulator, &emulator->pen, buf_span(&emulator->link));
+    }
+    uint32_t glyph = valid_code_point(info->chars[0]);
+    glyph = info->chars[1] ? with_marks(emulator, glyph, &info->chars[1]) : glyph;
+    struct grid_line *line = &emulator->lines[at.row];
+    line_split(line, at.col);
+    line_split(line, end);
+    line_extend(line, end);
+    line->cells[end - 1] = (struct cell){GLYPH_RIGHT_HALF, emulator->style};
+    line->cells[at.col] = (struct cell){glyph, emulator->style};
+    emulator->last_glyph = at;
+    emulator->column = end;
+    emulator->wrap_pending = end == columns;
+    return 1;
+}
+
+/* Nearly all output is ASCII that lengthens a line, which is done here. */
+static int put_glyph(VTermGlyphInfo *info, VTermPos at, void *owner)
+{
+    struct emulator *emulator = owner;
+    if ((unsigned)at.row < (unsigned)emulator->grid.rows && at.col > 0 &&
+        at.col + 1 < emulator->grid.columns && info->chars[0] - ' ' < 0x5f && !info->chars[1] &&
+        emulator->style != STYLE_UNKNOWN) {
+        struct grid_line *line = &emulator->lines[at.row];
+        if (at.col == line->len && line->len < line->cap) {
+            line->cells[line->len++] = (struct cell){info->chars[0], emulator->style};
+            emulator->last_glyph = at;
+            emulator->column = at.col + 1;
+            return 1;
+        }
+    }
+    return put_any(emulator, info, at);
+}
+
+static int move_cursor(VTermPos to, UNUSED VTermPos from, UNUSED int visible, void *owner)
+{
+    struct emulator *emulator = owner;
+    emulator->wrap_pending &= vterm_pos_cmp(to, emulator->last_glyph) == 0;
+    emulator->column = emulator->wrap_pending ? emulator->grid.columns : to.col;
+    return 1;
+}
+
+static bool is_within(const struct grid *grid, VTermRect area)
+{
+    return area.start_row >= 0 && area.start_row < area.end_row && area.end_row <= grid->rows &&
+           area.start_col >= 0 && area.start_col < area.end_col && area.end_col <= grid->columns;
+}
+
+static int erase(VTermRect area, UNUSED int selective, void *owner)
+{
+    struct emulator *emulator = owner;
+    if (!is_within(&emulator->grid, area)) {
+        return 1;
+    }
+    struct pen background = {.background = emulator->pen.background};
+    uint32_t style = background.background ? style_of(emulator, &background, span_of("")) : 0;
+    for (int row = area.start_row; row < area.end_row; row++) {
+        line_erase(&emulator->lines[row], area.start_col, area.end_col, style);
+        emulator->lines[row].wrapped &= area.end_col < emulator->grid.columns;
+    }
+    return 1;
+}
+
+static int move_cells(VTermRect to, VTermRect from, void *owner)
+{
+    struct emulator *emulator = owner;
+    if (!is_within(&emulator->grid, to) || !is_within(&emulator->grid, from)) {
+        return 1;
+    }
+    int count = MIN(to.end_row - to.start_row, from.end_row - from.start_row);
+    int width = MIN(to.end_col - to.start_col, from.end_col - from.start_col);
+    for (int i = 0; i < count; i++) {
+        int row = to.start_row <= from.start_row ? i : count - 1 - i;
+        struct grid_line *source = &emulator->lines[from.start_row + row];
+        struct grid_line *target = &emulator->lines[to.start_row + row];
+        line_extend(source, from.end_col);
+        line_extend(target, to.end_col);
+        line_split(source, from.start_col);
+        line_split(source, from.start_col + width);
+        memmove(&target->cells[to.start_col], &source->cells[from.start_col],
+                (size_t)width * sizeof *target->cells);
+        line_mend(target);
+    }
+    return 1;
+}
+
+/* Whole lines change places. libvterm turns any other scroll into moves and erasures. */
+static int scroll(VTermRect area, int up, int left, void *owner)
+{
+    struct emulator *emulator = owner;
+    struct grid *grid = &emulator->grid;
+    if (left || area.start_col > 0 || area.end_col < grid->columns || !is_within(grid, area)) {
+        return 0;
+    }
+    struct grid_line *lines = &emulator->lines[area.start_row];
+    size_t others = (size_t)(area.end_row - area.start_row - 1);
+    bool to_history = area.start_row == 0 && !emulator->second_screen && !emulator->deleting;
+    for (int i = 0; i < abs(up); i++) {
+        struct grid_line leaving = lines[up > 0 ? 0 : others];
+        if (up > 0 && to_history) {
+            grid_remember(grid, &leaving);
+        }
+        memmove(&lines[up < 0], &lines[up > 0], others * sizeof *lines);
+        lines[up > 0 ? others : 0] = (struct grid_line){leaving.cells, .cap = leaving.cap};
+    }
+    if (emulator->pen.background) {
+        area.start_row = up > 0 ? area.end_row - up : area.start_row;
+        area.end_row = area.start_row + abs(up);
+        erase(area, false, emulator);
+    }
+    return 1;
+}
+
+const VTermStateCallbacks emulator_drawing = {
+    .putglyph = put_glyph,
+    .movecursor = move_cursor,
+    .scrollrect = scroll,
+    .moverect = move_cells,
+    .erase = erase,
+};

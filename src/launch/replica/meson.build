@@ -1,0 +1,3 @@
+sources += {'launch/replica': files(
+  'replica.c',
+)}
