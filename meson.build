@@ -117,6 +117,7 @@ executables = {
   'ringfort-exec': ['helpers/exec/main.c', 'lib/', 'proto', 'init', 'helpers/exec'],
   'ringfort-workspace': ['workspace/main.c', 'lib/', 'proto', 'workspace', 'driver/ns', 'init'],
   'ringfort-launch': ['helpers/launch/main.c', 'lib/'],
+  'ringfort-acp': ['helpers/acp/main.c', 'lib/', 'helpers/acp'],
 }
 if has_server
   executables += {'ringfort-server': ['team/server/main.c', 'lib/', 'team/server', 'team/revision',

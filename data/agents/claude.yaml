@@ -132,6 +132,12 @@ split:
   guarded: [.claude/, .mcp.json]
   list_plugins: [plugin, list, --json]
 
+# For --acp. The adapter would otherwise run a Claude Code of its own, without `args`.
+acp:
+  adapter: claude-agent-acp
+  install: npm install -g @agentclientprotocol/claude-agent-acp
+  agent_variable: CLAUDE_CODE_EXECUTABLE
+
 # Reached without the key.
 hosts:
   - host: api.anthropic.com

@@ -149,6 +149,13 @@ redirected_in:
   .codex/config.toml:
     [openai_base_url, model_provider=openai, "profiles.{profile}.model_provider=openai"]
 
+# For --acp. The adapter's other modes would switch Codex's own sandbox on again.
+acp:
+  adapter: codex-acp
+  install: npm install -g @agentclientprotocol/codex-acp
+  agent_variable: CODEX_PATH
+  env: {INITIAL_AGENT_MODE: agent-full-access}
+
 # No setting stops it from fetching this at an interactive start.
 hosts:
   - host: raw.githubusercontent.com

@@ -64,6 +64,8 @@ logins:
     env: {NO_BROWSER: "true"}
     home: *google
 
+acp: {args: [--acp]}
+
 base_url: {env: GOOGLE_GEMINI_BASE_URL}
 redirected_by: [GOOGLE_GENAI_USE_VERTEXAI]
 

@@ -1,4 +1,5 @@
 sources += {'cli': files(
+  'acp.c',
   'agents.c',
   'apply.c',
   'args.c',

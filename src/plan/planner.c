@@ -30,6 +30,15 @@ int planner_read_policy(struct planner *planner, struct error *err)
                    options->argv.items[0]);
         return error_remedy(err, "`ringfort agents` lists them");
     }
+    if (options->acp && options->split) {
+        error_fill(err, -ENOTSUP, false,
+                   "--acp cannot go with --split: an adapter can give the agent other settings, "
+                   "and so another shell");
+        return error_remedy(err, "leave one of them out");
+    }
+    if (options->acp && agent_choose_acp(planner->agent, options->argv.items[0], err) < 0) {
+        return error_code(err);
+    }
     planner->sources = (struct layer_sources){
         workspace->project.path, options->policy_file,   &options->flags,         planner->agent,
         context->notifier,       options->boundary_file, .split = options->split, .for_run = true};

@@ -17,6 +17,7 @@ struct run_options {
     bool split;
     bool context_mode;
     bool dry;
+    bool acp;
 };
 
 /* Owns what the steps gather. The rest is zero at first. */

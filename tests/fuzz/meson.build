@@ -23,6 +23,7 @@ executable(
   'fuzzer', 'main.c', 'mutate.c', 'oracle.c', 'rig.c', 'stand_ins.c', 'witness.c',
   'fuzz_files.c', 'fuzz_gateway.c', 'fuzz_http.c', 'fuzz_image.c', 'fuzz_import.c', 'fuzz_job.c',
   'fuzz_index.c', 'fuzz_codec.c',
+  'fuzz_acp.c',
   'fuzz_hunks.c',
   'fuzz_settings.c', 'fuzz_personal.c',
   'fuzz_screen.c',
@@ -34,7 +35,7 @@ executable(
   has_server ? ['fuzz_fleet.c', 'fuzz_server.c'] : [],
   include_directories: include,
   link_with: [linked.get('ringfort-server', []), linked['ringfort-unpack'], linked['ringfort-gateway'],
-              linked['ringfort-supervisor'], linked['ringfort'], linked['ringfort-workspace']],
+              linked['ringfort-supervisor'], linked['ringfort'], linked['ringfort-workspace'], linked['ringfort-acp']],
   dependencies: [llhttp, deps, cc.find_library('resolv')],
   link_args: ['-fsanitize=fuzzer', wrapped], build_by_default: get_option('fuzzer'),
 )

@@ -4,6 +4,7 @@
 #include "lib/base/json.h"
 #include "lib/policy/policy.h"
 #include "lib/state/places.h"
+#include "plan/agents/acp.h"
 #include "plan/agents/base_url.h"
 #include "plan/agents/conversations.h"
 #include "plan/agents/headers.h"
@@ -53,6 +54,7 @@ struct agent {
     const char *whole_account; /* what else its key can do, which no rule prevents; or NULL */
     struct strings rivals;     /* the variables of the credentials that a run did not choose */
     struct agent_split split;
+    struct agent_acp acp;
     struct agent_conversations conversations;
     struct variables home; /* file names, each with JSON to merge into it, or its text */
     struct strings copy;   /* these three are taken from the user's home */

@@ -316,6 +316,7 @@ static const struct field fields[] = {
     {"logins", node_read_later},
     {"hosts", read_hosts},
     {"split", agent_read_split},
+    {"acp", agent_read_acp},
     {"conversations", agent_read_conversations},
     {"home", read_home},
     {"copy", read_copy},

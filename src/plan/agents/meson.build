@@ -1,4 +1,5 @@
 sources += {'plan/agents': files(
+  'acp.c',
   'base_url.c',
   'catalog.c',
   'conversations.c',

@@ -45,9 +45,9 @@ struct program_search {
 MUST_CHECK int programs_add(const struct program_search *search, struct sandbox_plan *sandbox,
                             struct variables *env, struct error *err);
 /* Just the command line, for a program that is inside already. An agent that needs its version is
- * asked for it by way of `shell`. */
-void programs_set_command(const struct program_search *search, const char *word, const char *shell,
-                          struct sandbox_plan *sandbox);
+ * asked for it by way of `shell`. `adapter` is NULL but for a run under --acp that needs one. */
+void programs_set_command(const struct program_search *search, const char *word,
+                          const char *adapter, const char *shell, struct sandbox_plan *sandbox);
 
 /* `path`, with the folders where tools that are installed inside put their programs. */
 const char *programs_with_home(const struct program_search *search, const char *path);

@@ -8,6 +8,7 @@
 #include "lib/base/process.h"
 #include "lib/toolchains/toolchains.h"
 #include "plan/agents/installed.h"
+#include "proto/acp.h"
 
 #define SNAP_PROGRAM "/usr/bin/snap"
 #define SNAP_FILE "snap.sh"
@@ -98,11 +99,15 @@ static const char *package_version(struct arena *arena, const char *path)
                                                         : NULL;
 }
 
-void programs_set_command(const struct program_search *search, const char *word, const char *shell,
-                          struct sandbox_plan *sandbox)
+void programs_set_command(const struct program_search *search, const char *word,
+                          const char *adapter, const char *shell, struct sandbox_plan *sandbox)
 {
     struct arena *arena = search->context->arena;
     const struct agent *agent = search->agent;
+    if (agent && agent->acp.chosen) {
+        strings_extend(arena, &sandbox->argv,
+                       WORDS((ACP_INSIDE), agent->acp.agent_variable ?: "", adapter ?: ""));
+    }
     if (shell && agent && agent->version_variable) {
         const char *script = arena_printf(
             arena, "v=$(\"$0\" --version </dev/null 2>/dev/null); %s=${v##* } exec \"$0\" \"$@\"",
@@ -118,19 +123,22 @@ void programs_set_command(const struct program_search *search, const char *word,
     strings_extend(arena, &sandbox->argv, &search->argv.items[1]);
 }
 
-static int choose_command(const struct program_search *search, struct sandbox_plan *sandbox,
-                          struct toolchains *found, struct error *err)
+/* Shows a program inside, and turns `*word` into what names it there. `wanted` is NULL for a plain
+ * command. `*out_path` is where it is on the host, or NULL. */
+static int show_program(const struct program_search *search, struct sandbox_plan *sandbox,
+                        struct toolchains *found, const struct agent_program *wanted,
+                        const char **word, const char **out_path, struct error *err)
 {
     struct arena *arena = found->arena;
-    const char *word = search->agent ? search->agent->command : search->argv.items[0];
     const char *path =
-        strchr(word, '/') ? word : process_find(arena, word, getenv("PATH"), &found->avoid);
-    if (!path && search->agent && !process_find(arena, word, getenv("PATH"), NULL)) {
+        strchr(*word, '/') ? *word : process_find(arena, *word, getenv("PATH"), &found->avoid);
+    if (!path && wanted && !process_find(arena, *word, getenv("PATH"), NULL)) {
         error_fill(err, AGENT_NOT_INSTALLED, false, "%s is not installed: there is no %s on PATH",
-                   search->agent->title, word);
-        return search->agent->install
-                   ? error_remedy(err, "install it with `%s`", search->agent->install)
-                   : error_remedy(err, "install it, or correct \"command\" in %s",
+                   wanted->title, *word);
+        return wanted->install
+                   ? error_remedy(err, "install it with `%s`", wanted->install)
+                   : error_remedy(err, "install it, or correct \"%s\" in %s",
+                                  wanted == &search->agent->acp.adapter ? "adapter" : "command",
                                   search->agent->file);
     }
     if (path && *path == '/') {
@@ -141,18 +149,38 @@ static int choose_command(const struct program_search *search, struct sandbox_pl
         }
         /* By its name, a program that an earlier run installed would take the agent's place. */
         bool is_pinned =
-            search->agent && str_equal(path, process_find(arena, word, getenv("PATH"), NULL) ?: "");
+            wanted && str_equal(path, process_find(arena, *word, getenv("PATH"), NULL) ?: "");
         if (inside || is_pinned || found->paths.len + found->links.len > shown_before) {
-            word = inside ? inside : path;
+            *word = inside ? inside : path;
         }
     }
+    *out_path = path;
+    return 0;
+}
+
+static int choose_command(const struct program_search *search, struct sandbox_plan *sandbox,
+                          struct toolchains *found, struct error *err)
+{
+    struct arena *arena = found->arena;
+    const struct agent *agent = search->agent;
+    const char *word = agent ? agent->command : search->argv.items[0];
+    const char *adapter = agent && agent->acp.chosen ? agent->acp.adapter.command : NULL;
+    const char *path;
+    const char *adapter_path;
+    if (show_program(search, sandbox, found,
+                     agent ? &(struct agent_program){agent->title, word, agent->install} : NULL,
+                     &word, &path, err) < 0 ||
+        (adapter && show_program(search, sandbox, found, &agent->acp.adapter, &adapter,
+                                 &adapter_path, err) < 0)) {
+        return error_code(err);
+    }
     bool trusted = path && *path == '/' && !path_is_within_any(path, &found->avoid);
-    const char *variable = search->agent ? search->agent->version_variable : NULL;
+    const char *variable = agent ? agent->version_variable : NULL;
     const char *version = variable && trusted ? package_version(arena, path) : NULL;
     if (version) {
         variables_set(arena, &found->env, variable, version);
     }
-    programs_set_command(search, word, version ? NULL : "/bin/sh", sandbox);
+    programs_set_command(search, word, adapter, version ? NULL : "/bin/sh", sandbox);
     return 0;
 }
 

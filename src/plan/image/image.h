@@ -66,9 +66,8 @@ MUST_CHECK int image_add_mounts(const struct image *image, struct layout *layout
 MUST_CHECK int image_add_programs(const struct image *image, const struct program_search *search,
                                   struct sandbox_plan *sandbox, struct variables *env,
                                   struct error *err);
-/* Lets the programs of a split run, which were built for the host, run in the image. `folder` is
- * the plan's. */
-MUST_CHECK int image_add_split_programs(const struct image *image, const char *folder,
-                                        struct sandbox_plan *sandbox, struct error *err);
+/* Lets our programs in the folder `inside`, which were built for the host, run in the image.
+ * `folder` is the plan's. */
+void image_add_own_programs(const char *inside, const char *folder, struct sandbox_plan *sandbox);
 /* The mode of what `path` leads to in the tree, or zero. */
 mode_t image_mode_of(const struct image *image, const char *path);

@@ -1,13 +1,11 @@
 /* Finds the command in an image, and brings in what must come from the host: an agent that the
- * image lacks, and the programs of a split run. Runs in the planner. */
+ * image lacks, and our own programs. Runs in the planner. */
 #include "plan/image/image.h"
 
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/proxy/proxies.h"
 #include "lib/toolchains/toolchains.h"
-
-#include "proto/split.h"
 
 #include <link.h>
 #include <sys/auxv.h>
@@ -52,12 +50,11 @@ static const char *find_program(struct arena *arena, const struct image *image,
 
 /* Its one file, or the node_modules that it lies in; under a name of ours, so that it covers
  * nothing of the image's. */
-static int bring_agent(const struct image *image, const struct program_search *search,
-                       struct layout *layout, const char *search_path, const char **out_word,
-                       struct error *err)
+static int bring_program(const struct image *image, const struct program_search *search,
+                         const struct agent_program *agent, struct layout *layout,
+                         const char *search_path, const char **out_word, struct error *err)
 {
     struct arena *arena = search->context->arena;
-    const struct agent *agent = search->agent;
     const struct strings *distrusted = search->distrusted;
     const char *path = *agent->command == '/'
                            ? process_find(arena, &agent->command[1], "/", distrusted)
@@ -83,7 +80,9 @@ static int bring_agent(const struct image *image, const struct program_search *s
     if (image_check_private(&image->request, source, err) < 0) {
         return error_code(err);
     }
-    const char *place = path_join(arena, AGENT_FOLDER "/lib", path_name(source));
+    const char *place = path_join(
+        arena, agent == &search->agent->acp.adapter ? AGENT_FOLDER "/adapter" : AGENT_FOLDER "/lib",
+        path_name(source));
     bool private = geteuid() == 0 && stat(source, &st) == 0 && !(st.st_mode & S_IROTH);
     layout_add(layout, (struct mount){MOUNT_READ, place, source, .owned = private});
     *out_word = path_join(arena, AGENT_FOLDER "/bin", path_name(agent->command));
@@ -97,7 +96,7 @@ int image_add_programs(const struct image *image, const struct program_search *s
                        struct sandbox_plan *sandbox, struct variables *env, struct error *err)
 {
     struct arena *arena = search->context->arena;
-
+    const struct agent *agent = search->agent;
     list_each (variable, image->env) {
         if (!words_contain(dropped_variables, variable->name) &&
             !proxies_own_variable(variable->name) && !str_starts(variable->name, "RINGFORT_")) {
@@ -106,17 +105,28 @@ int image_add_programs(const struct image *image, const struct program_search *s
     }
     const char *search_path = variables_get(env, "PATH");
     search_path = search_path && *search_path ? search_path : USUAL_PATH;
-    const char *word = search->agent ? search->agent->command : search->argv.items[0];
+    const char *word = agent ? agent->command : search->argv.items[0];
     /* By its path, or a program that an earlier run installed would take the agent's place. */
-    word = search->agent ? find_program(arena, image, search_path, word) : word;
-    bool brought = search->agent && !word;
-    if (brought && bring_agent(image, search, &sandbox->layout, search_path, &word, err) < 0) {
+    word = agent ? find_program(arena, image, search_path, word) : word;
+    bool brought = agent && !word;
+    if (brought &&
+        bring_program(image, search,
+                      &(struct agent_program){agent->title, agent->command, agent->install},
+                      &sandbox->layout, search_path, &word, err) < 0) {
         return error_code(err);
+    }
+    const char *adapter = NULL;
+    if (agent && agent->acp.chosen && agent->acp.adapter.command) {
+        adapter = find_program(arena, image, search_path, agent->acp.adapter.command);
+        if (!adapter && bring_program(image, search, &agent->acp.adapter, &sandbox->layout,
+                                      search_path, &adapter, err) < 0) {
+            return error_code(err);
+        }
     }
     variables_set(arena, env, "PATH",
                   programs_with_home(search, arena_printf(arena, "%s%s", search_path,
                                                           brought ? ":" AGENT_FOLDER "/bin" : "")));
-    programs_set_command(search, word, image->shell, sandbox);
+    programs_set_command(search, word, adapter, image->shell, sandbox);
     return 0;
 }
 
@@ -136,22 +146,17 @@ static int show_library(struct dl_phdr_info *library, UNUSED size_t size, void *
 
 /* The image may have an older C library or another one. So each program moves aside, to lie with
  * the loader and the libraries that this process runs on, and a script takes its place. */
-int image_add_split_programs(const struct image *image, const char *folder,
-                             struct sandbox_plan *sandbox, struct error *err)
+void image_add_own_programs(const char *inside, const char *folder, struct sandbox_plan *sandbox)
 {
     static const char starter[] =
         "#!/bin/sh\nexec " HOST_PROGRAMS "/loader --library-path " HOST_PROGRAMS " \"" HOST_PROGRAMS
         "/${0##*/}\" \"$@\"\n";
     struct layout *layout = &sandbox->layout;
     struct arena *arena = layout->arena;
-    if (!str_equal(image->shell, "/bin/bash")) {
-        error_fill(err, -ENOENT, false, "--split needs /bin/bash, which the image does not have");
-        return error_remedy(err, "add bash to the image, or run without --split");
-    }
     list_add(arena, sandbox->seeds, {SEED_OWN_FILE, STARTER, starter, .executable = true});
     for (size_t i = 0, count = layout->mounts.len; i < count; i++) {
         struct mount moved = layout->mounts.items[i];
-        if (!path_is_within(moved.target, SPLIT_FOLDER) || moved.kind == MOUNT_SOCKET) {
+        if (!path_is_within(moved.target, inside) || moved.kind == MOUNT_SOCKET) {
             continue;
         }
         moved.target = path_join(arena, HOST_PROGRAMS, path_name(moved.target));
@@ -163,5 +168,4 @@ int image_add_split_programs(const struct image *image, const char *folder,
         layout_add(layout, moved);
     }
     dl_iterate_phdr(show_library, layout);
-    return 0;
 }

@@ -160,6 +160,7 @@ int draft_fill(struct sandbox_draft *draft, struct error *err)
         draft_add_files,
         draft_hide_logins,
         add_programs,
+        draft_add_acp,
         draft_add_wrappers,
         draft_add_session_files,
         draft_add_local_names,

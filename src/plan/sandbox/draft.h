@@ -54,6 +54,7 @@ DRAFT_STEP(draft_add_other_names);     /* places.c */
 DRAFT_STEP(draft_add_mount_points);    /* places.c */
 DRAFT_STEP(draft_add_conversations);   /* conversations.c */
 DRAFT_STEP(draft_add_files);           /* mounts.c */
+DRAFT_STEP(draft_add_acp);             /* acp.c */
 DRAFT_STEP(draft_add_browsers);        /* browsers.c */
 DRAFT_STEP(draft_hide_logins);         /* key_files.c */
 DRAFT_STEP(draft_hide_key_files);      /* key_files.c */

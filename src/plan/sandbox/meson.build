@@ -1,4 +1,5 @@
 sources += {'plan/sandbox': files(
+  'acp.c',
   'browsers.c',
   'conversations.c',
   'dependencies.c',

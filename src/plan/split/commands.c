@@ -95,7 +95,13 @@ int split_fill(struct sandbox_draft *agent, struct sandbox_draft *commands, stru
     split_set_variable(commands, SPLIT_SIDE_VARIABLE, SPLIT_SIDE_COMMANDS);
     commands->plan.argv = (struct strings){0};
     int r = split_redirect_shell(&split, err);
-    return r < 0 || !in->image
-               ? r
-               : image_add_split_programs(in->image, in->work->workspace.path, &agent->plan, err);
+    if (r < 0 || !in->image) {
+        return r;
+    }
+    if (!str_equal(in->image->shell, "/bin/bash")) {
+        error_fill(err, -ENOENT, false, "--split needs /bin/bash, which the image does not have");
+        return error_remedy(err, "add bash to the image, or run without --split");
+    }
+    image_add_own_programs(SPLIT_FOLDER, in->work->workspace.path, &agent->plan);
+    return 0;
 }

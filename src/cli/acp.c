@@ -1,0 +1,223 @@
+/* See acp.h. Runs in ringfort, which only moves the protocol's bytes, and parses none of them. */
+#include "cli/acp.h"
+
+#include "cli/log.h"
+#include "cli/output.h"
+
+#include "lib/base/path.h"
+#include "lib/base/process.h"
+#include "lib/host/host.h"
+#include "proto/acp.h"
+#include "proto/bell.h"
+
+#include <sys/socket.h>
+
+/* For the agent to end by itself once its input has. It is then stopped as by `ringfort stop`. */
+#define GRACE_SECONDS 3
+
+/* The filter never waits for the editor, so this is never held up for long. */
+static void tell(const struct acp_run *acp, enum acp_control type, const char *const *texts)
+{
+    AUTO_BUF struct buf body = {0};
+    for (; *texts; texts++) {
+        buf_add_string(&body, *texts);
+    }
+    best_effort(message_send(acp->control_fd, (uint8_t)type, buf_span(&body), NULL, 0));
+}
+
+static void on_notice(void *acp, const char *text)
+{
+    say("%s", text);
+    tell(acp, ACP_NOTE, WORDS(text));
+}
+
+/* Our standard input and output then lead to the filter, and no longer to the editor. */
+static int start_filter(struct acp_run *acp, const char *program)
+{
+    int ends[6] = {-1, -1, -1, -1, -1, -1};
+    int r = message_pair(&ends[0]);
+    r = r < 0 ? r : sys_result(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, &ends[2]));
+    r = r < 0 ? r : sys_result(pipe2(&ends[4], O_CLOEXEC));
+    r = r < 0 ? r
+              : process_spawn(&(struct process_spec){
+                    program,
+                    WORDS(ACP_PROGRAM_NAME),
+                    WORDS(NULL),
+                    "/",
+                    {STDIN_FILENO, STDOUT_FILENO, -EBADF, [ACP_FD_CONTROL] = ends[0],
+                     [ACP_FD_TO_AGENT] = ends[2], [ACP_FD_FROM_AGENT] = ends[4]},
+                    ACP_FD_COUNT,
+                    .own_session = true});
+    if (r > 0) {
+        acp->filter = r;
+        acp->control_fd = take_fd(&ends[1]);
+        r = sys_result(dup2(ends[3], STDIN_FILENO) < 0 ? -1 : dup2(ends[5], STDOUT_FILENO));
+    }
+    for (size_t i = 0; i < ARRAY_LEN(ends); i++) {
+        fd_close(&ends[i]);
+    }
+    return r;
+}
+
+int acp_begin(struct acp_run *acp, const struct context *context, const struct args *args,
+              struct error *err)
+{
+    struct arena *arena = context->arena;
+    AUTO_MESSAGE(message);
+    if (args_has(args, "--detach")) {
+        error_fill(err, -EINVAL, false, "--acp cannot go with --detach: the run is the editor's");
+        return error_remedy(err, "leave one of them out");
+    }
+    if (isatty(STDIN_FILENO) || isatty(STDOUT_FILENO)) {
+        error_fill(err, -ENOTTY, false, "--acp is for an editor to start, and not for a terminal");
+        return error_remedy(err, "put this command into the editor's \"agent_servers\"");
+    }
+    int r = start_filter(
+        acp, path_join(arena, path_parent(arena, context->places.gateway), ACP_PROGRAM_NAME));
+    if (r < 0) {
+        error_fill(err, r, true, "cannot start " ACP_PROGRAM_NAME);
+        return error_remedy(err, "install ringfort again");
+    }
+    if (message_receive(acp->control_fd, 0, &message) < 0 || message.type != ACP_CONFINED) {
+        fd_close(&acp->control_fd);
+        error_fill(err, -process_wait(acp->filter), true,
+                   ACP_PROGRAM_NAME " cannot confine itself");
+        acp->filter = 0;
+        return error_remedy(err, "`ringfort doctor` says what this machine lacks");
+    }
+    acp->notifier = (struct notifier){on_notice, .context = acp};
+    acp->context = *context;
+    acp->context.notifier = context->notifier->say ? &acp->notifier : context->notifier;
+    acp->context.alarm = &acp->notifier;
+    return 0;
+}
+
+static void on_grace_over(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    const struct acp_run *acp = context;
+    best_effort(api_send(acp->launch->api_fd, API_STOP, API_NOTHING, -EBADF));
+}
+
+/* Whatever comes says that the editor has left, or that the filter has died. */
+static void on_filter(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct acp_run *acp = context;
+    event_del(acp->from_filter);
+    evtimer_add(acp->grace, &(struct timeval){.tv_sec = GRACE_SECONDS});
+}
+
+static void on_supervisor(evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct acp_run *acp = context;
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_MESSAGE(message);
+    struct api_records records = {0};
+    struct api_bell bell;
+    if (message_receive(fd, 0, &message) < 0) {
+        event_del(acp->from_supervisor);
+    } else if (message.type == API_EVENT_RECORDS) {
+        best_effort(api_read(&message, &arena, (struct api_value){&api_records_schema, &records}));
+    } else if (message.type == API_EVENT_BELL &&
+               api_read(&message, &arena, (struct api_value){&api_bell_schema, &bell}) &&
+               bell.awaited) {
+        tell(acp, ACP_NOTE, WORDS(bell_text(&arena, &bell) ?: "the sandbox waits for an answer"));
+    }
+    list_each (record, records.records) {
+        const char *target = log_describe_target(&arena, &record->entry);
+        if (!record->entry.allowed && *target && acp->context.notifier->say) {
+            tell(acp, ACP_NOTE,
+                 WORDS(arena_printf(
+                     &arena, "refused %.200s: %s. `ringfort requests` shows what you can allow",
+                     target, record->entry.reason)));
+        }
+    }
+}
+
+/* The command starts in the project's subfolder, or at its top. */
+static const char *project_inside(const struct project *project, struct arena *arena,
+                                  const char *cwd)
+{
+    const char *tail = arena_printf(arena, "/%s", project->subfolder);
+    if (path_is_within(cwd, project->path)) {
+        return project->path;
+    }
+    return str_ends(cwd, tail) ? arena_strndup(arena, cwd, strlen(cwd) - strlen(tail)) : cwd;
+}
+
+static void tell_start(const struct acp_run *acp, const struct planner *planner, const char *cwd)
+{
+    struct arena *arena = acp->context.arena;
+    const struct project *project = &planner->work.workspace.project;
+    const char *name = acp->sandbox;
+    struct strings texts = {0};
+    if (planner->policy.mode == MODE_IN_PLACE || planner->work.quiet) {
+        strings_add(arena, &texts, "");
+    } else {
+        strings_printf(arena, &texts,
+                       "the agent works on a copy, so your files are unchanged. `ringfort diff %s` "
+                       "shows its work, and `ringfort apply %s` brings it in",
+                       name, name);
+    }
+    strings_printf(arena, &texts,
+                   "a conversation stays in the sandbox that it began in, and this one is %s. "
+                   "`ringfort ps` lists the others, and --name chooses one",
+                   name);
+    strings_extend(arena, &texts, WORDS(project->path, project_inside(project, arena, cwd)));
+    list_each (other, planner->work.also) {
+        const char *path = (*other)->workspace.project.path;
+        strings_extend(arena, &texts, WORDS(path, path));
+    }
+    tell(acp, ACP_START, texts.items);
+}
+
+void acp_attend(struct acp_run *acp, const struct planner *planner, const struct plan *plan,
+                const struct launch *launch)
+{
+    if (!acp->filter) {
+        return;
+    }
+    acp->launch = launch;
+    acp->sandbox = planner->work.workspace.name;
+    acp->grace = evtimer_new(launch->events, on_grace_over, acp);
+    acp->from_filter = event_watch(launch->events, acp->control_fd, on_filter, acp);
+    acp->api_fd = launch_connect(launch);
+    if (acp->api_fd >= 0) {
+        best_effort(api_send(acp->api_fd, API_SUBSCRIBE,
+                             API_VALUE(api_subscription, TOPIC_NOTICES | TOPIC_RECORDS), -EBADF));
+        acp->from_supervisor = event_watch(launch->events, acp->api_fd, on_supervisor, acp);
+    }
+    tell_start(acp, planner, plan->sandboxes.items[0].cwd);
+}
+
+void acp_leave(struct acp_run *acp)
+{
+    if (acp->launch) {
+        acp->end = arena_printf(acp->context.arena,
+                                "the agent has ended with status %d, and the editor's log has what "
+                                "it printed. `ringfort status %s` shows its work",
+                                acp->launch->result.status, acp->sandbox);
+        event_clear(&acp->grace);
+        event_clear(&acp->from_filter);
+        event_clear(&acp->from_supervisor);
+        fd_close(&acp->api_fd);
+        acp->launch = NULL;
+    }
+}
+
+void acp_fail(struct acp_run *acp, const struct error *err)
+{
+    if (acp->filter) {
+        const char *remedy = host_remedy(acp->context.arena, err);
+        acp->end =
+            arena_printf(acp->context.arena, "%s%s%s", err->what, *remedy ? "; " : "", remedy);
+    }
+}
+
+void acp_clear(struct acp_run *acp)
+{
+    if (acp->filter) {
+        tell(acp, ACP_END, WORDS(acp->end ?: "the run has ended"));
+        process_wait(acp->filter);
+        fd_close(&acp->control_fd);
+    }
+}
