@@ -60,7 +60,7 @@ endforeach
 foreach name : ['defaults.yaml', 'guide.md', 'guide-also.md', 'presets.yaml', 'protected-paths.txt', 'snap.sh', 'toolchains.yaml',
                 'agents/claude.yaml', 'agents/codex.yaml', 'agents/gemini.yaml', 'agents/grok.yaml',
                 'agents/opencode.yaml', 'agents/amp.yaml', 'agents/copilot.yaml', 'agents/pi.yaml',
-                'agents/qwen.yaml', 'trials.yaml', 'wrapper.sh']
+                'agents/qwen.yaml', 'trials.yaml', 'sshd.sh', 'wrapper.sh']
   embedded += [name, files('data' / name)]
 endforeach
 builtin = custom_target(

@@ -19,8 +19,9 @@
 #define WRAPPER_FILE ".wrapper"
 #define STAMP_FILE "etc.stamp"
 #define SSH_DROP_INS "/etc/ssh/ssh_config.d"
-#define PASSWD(home, shell)                                                           \
-    "root:x:0:0:root:/root:/bin/false\n" SANDBOX_USER ":x:1000:1000::" home ":" shell \
+/* The user's password is empty, so that `ringfort ssh-proxy` needs no key. */
+#define PASSWD(home, shell)                                                          \
+    "root:x:0:0:root:/root:/bin/false\n" SANDBOX_USER "::1000:1000::" home ":" shell \
     "\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"
 
 static const char *const own_files[][2] = {
