@@ -1,6 +1,7 @@
 /* The table of commands, and finding one by its words. Runs in ringfort itself. */
 #include "cli/commands.h"
 
+#include "cli/attach.h"
 #include "cli/checkpoints.h"
 #include "cli/login.h"
 #include "cli/setup.h"
@@ -14,6 +15,8 @@ const struct command *const commands[] = {
     &command_sync,
     &command_path,
     &command_ps,
+    &command_attach,
+    &command_wait,
     &command_shell,
     &command_stop,
     &command_undo,

@@ -3,6 +3,7 @@ sources += {'cli': files(
   'agents.c',
   'apply.c',
   'args.c',
+  'attach.c',
   'check.c',
   'checkpoints.c',
   'choose.c',

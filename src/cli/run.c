@@ -13,8 +13,10 @@
 #include "plan/host/tool_roots.h"
 #include "plan/planner.h"
 
+#include "cli/attach.h"
 #include "cli/reply.h"
 #include "cli/setup.h"
+#include "lib/policy/terminal.h"
 #include "tools/verify/preflight/preflight.h"
 
 #define COMMAND_SHOWN_MAX 200
@@ -93,6 +95,19 @@ static int attend(struct planner *planner, const struct plan *plan, struct launc
     return r;
 }
 
+static int open_holder(const struct planner *planner, struct holder *holder, struct error *err)
+{
+    const struct context *context = planner->context;
+    const struct workspace *workspace = &planner->work.workspace;
+    holder->sandbox = workspace->name;
+    holder->operand = workspace_operand(workspace);
+    holder->screen_program = path_join(
+        context->arena, path_parent(context->arena, context->places.gateway), SCREEN_PROGRAM_NAME);
+    holder->detach_key = policy_detach_key(&planner->policy);
+    holder->hangup_detaches = planner->policy.hangup_detaches == SWITCH_ON;
+    return holder_open(holder, workspace->fd, context->notifier, err);
+}
+
 static int execute(struct planner *planner, const struct plan *plan, const struct launch_keys *keys,
                    struct launch *launch, struct error *err)
 {
@@ -117,13 +132,15 @@ static int execute(struct planner *planner, const struct plan *plan, const struc
     }
     const char *command = arena_printf(context->arena, "%.*s", COMMAND_SHOWN_MAX,
                                        strings_join(context->arena, &planner->options.argv, " "));
-    if (work_begin(&planner->work, plan, command, planner->image ? planner->image->shell : NULL,
+    if ((launch->holder && open_holder(planner, launch->holder, err) < 0) ||
+        work_begin(&planner->work, plan, command, planner->image ? planner->image->shell : NULL,
                    err) < 0) {
         return error_code(err);
     }
     struct error later;
     join_new_team(context, plan, planner->work.workspace.fd);
     r = attend(planner, plan, launch, err);
+    planner->work.exit_code = (uint8_t)(r < 0 ? EXIT_RUN_FAILED : launch->result.status);
     int concluded = work_conclude(&planner->work, &later);
     if (concluded < 0 && (r == 0 || concluded == -EPIPE)) {
         *err = later;
@@ -160,9 +177,10 @@ static int make_plan(struct planner *planner, struct plan *out_plan, struct laun
     return dry ? 0 : planner_seed(planner, out_plan, err);
 }
 
-static int run_run(const struct context *context, const struct args *args, struct error *err)
+static int plan_and_run(const struct context *context, const struct args *args,
+                        struct holder *holder, struct error *err)
 {
-    if (reply_is_json(args) && !args_has(args, "--dry-run")) {
+    if (reply_is_json(args) && !args_has(args, "--dry-run") && !args_has(args, "--detach")) {
         error_fill(err, -EINVAL, false,
                    "a run's standard output is its command's, so it has no room for JSON");
         return error_remedy(err, "--result FILE writes what became of the run");
@@ -182,7 +200,7 @@ static int run_run(const struct context *context, const struct args *args, struc
     };
     AUTO(planner_clear)
     struct planner planner = {context, options, .work.policy_file = options.policy_file,
-                              .work.quiet = args_has(args, "--quiet")};
+                              .work.quiet = args_has(args, "--quiet"), .work.held = holder};
     list_each (option, args->options) {
         if (str_equal(option->name, "--env-file")) {
             strings_add(context->arena, &planner.options.env_files, option->value);
@@ -191,7 +209,8 @@ static int run_run(const struct context *context, const struct args *args, struc
     struct plan plan;
     struct launch_keys keys;
     AUTO(launch_clear)
-    struct launch launch = {context->arena, context->notifier, .alarm = context->alarm};
+    struct launch launch = {context->arena, context->notifier, .alarm = context->alarm,
+                            .holder = holder};
     if (!options.dry) {
         helper_begin(&planner.work.helper, context);
         launch_prefork(&launch, &context->places);
@@ -206,7 +225,8 @@ static int run_run(const struct context *context, const struct args *args, struc
     const struct workspace *workspace = &planner.work.workspace;
     struct broker_setup setup = {workspace->project.name, planner.sources,
                                  planner.boundary,        planner.policy,
-                                 workspace->distrusted,   .quiet = planner.work.quiet};
+                                 workspace->distrusted,   .quiet = planner.work.quiet,
+                                 .has_terminal = holder};
     if (broker_add_to_plan(context, &setup, workspace->fd, &plan, err) < 0 ||
         execute(&planner, &plan, &keys, &launch, err) < 0) {
         return error_code(err);
@@ -225,6 +245,11 @@ static int run_run(const struct context *context, const struct args *args, struc
     return launch.result.status;
 }
 
+static int run_run(const struct context *context, const struct args *args, struct error *err)
+{
+    return attach_to_new_run(context, args, plan_and_run, err);
+}
+
 const struct command command_run = {
     "run",
     "[OPTION...] AGENT [ARG...]\n       ringfort run [OPTION...] -- COMMAND [ARG...]",
@@ -233,6 +258,7 @@ const struct command command_run = {
     (const struct option_spec[]){
         {"--policy", "FILE", "use this policy in place of the project's ringfort.yaml"},
         {"--name", "NAME", "use this sandbox, and make it if need be"},
+        {"--detach", NULL, "return once the command has started; `ringfort attach` shows it"},
         {"--in-place", NULL, "work on the project itself, not on a copy"},
         {"--also", "REPOSITORY", "work on a copy of this repository too, at its real path"},
         {"--quiet", NULL, "say nothing but errors and quarantines"},
@@ -249,7 +275,7 @@ const struct command command_run = {
         {"--context-mode", NULL, "--split, for the code that the context-mode plugin runs too"},
         {"--image", "REF", "take the system from a Podman or Docker image, an archive or a folder"},
         {"--dry-run", NULL, "print the command, environment, mounts and rules; start nothing"},
-        {"--json", NULL, "with --dry-run: print JSON"},
+        {"--json", NULL, "with --dry-run or --detach: print JSON"},
         {0},
     },
     .min_words = 1,

@@ -160,6 +160,7 @@ static void start(struct runner *runner)
     for (size_t i = 0; i < 3; i++) {
         fd_close(&runner->job.streams[i]);
     }
+    best_effort(slave < 0 || message_send(runner->channel, JOB_RUNNING, span_of(""), NULL, 0));
     take_fd(&slave); /* kept open, or the master would hang up whenever nothing else holds it */
 }
 

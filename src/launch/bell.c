@@ -2,27 +2,11 @@
  * an escape sequence. */
 #include "launch/bell.h"
 
+#include "launch/holder/holder.h"
 #include "launch/terminal/terminal.h"
 #include "proto/bell.h"
 
 #define RETRY_US 200000
-
-/* A terminal passes over a command that it does not know, but the kernel's console prints it. */
-static void compose(struct buf *out, const char *text)
-{
-    const char *name = getenv("TERM");
-    const char *vte = getenv("VTE_VERSION");
-    buf_truncate(out, 0);
-    if (!name || str_equal(name, "dumb")) {
-        return;
-    }
-    if (str_starts(name, "foot") || str_starts(name, "rxvt") || (vte && *vte)) {
-        buf_printf(out, "\033]777;notify;ringfort;%s\033\\", text);
-    } else if (!str_starts(name, "linux") && !str_starts(name, "vt")) {
-        buf_printf(out, "\033]9;ringfort: %s\033\\", text);
-    }
-    buf_add_u8(out, '\a');
-}
 
 static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *context)
 {
@@ -42,8 +26,11 @@ static void on_event(void *owner, struct message *event)
                                api_read(event, &arena, (struct api_value){&api_bell_schema, &value})
                            ? bell_text(&arena, &value)
                            : NULL;
-    if (text && !bell_is_off()) {
-        compose(&bell->unsent, text);
+    if (text && bell->launch->holder) {
+        holder_ring(bell->launch->holder, text);
+    } else if (text) {
+        buf_truncate(&bell->unsent, 0);
+        bell_compose(bell_style_for_us(), text, &bell->unsent);
         evtimer_add(bell->retry, &(struct timeval){0});
     }
 }

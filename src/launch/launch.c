@@ -1,6 +1,7 @@
 /* See launch.h. Runs in the command that the person started, and in ringfort-login. */
 #include "launch/launch.h"
 
+#include "launch/holder/holder.h"
 #include "launch/paste/paste.h"
 #include "lib/base/path.h"
 #include "lib/base/process.h"
@@ -51,6 +52,9 @@ static void take_notice(const struct launch *launch, struct message *message)
     if (api_read(message, &arena, (struct api_value){&api_notice_schema, &notice})) {
         const struct notifier *notifier = notice.alarm ? launch->alarm : launch->notifier;
         notify(notifier, "%s", notice.text);
+        if (launch->holder) {
+            holder_show_messages(launch->holder);
+        }
         /* The terminal may be raw, and then a line's end does not bring the cursor back. */
         if (launch->terminal && notifier->progress) {
             notifier->progress(notifier->context, NULL);
@@ -193,10 +197,17 @@ int launch_attach(struct launch *launch, struct error *err)
     }
     /* Once confined, we could not find out why the machine refuses the walls. */
     int r = job_await_walls(launch->jobs_fd, err);
-    r = r < 0 ? r
-              : console_run(launch->events, launch->jobs_fd, &launch->job, launch->started.owner,
-                            launch->readable_folders, launch->paste, &launch->terminal,
-                            &launch->result, err);
+    if (r == 0 && launch->holder) {
+        r = holder_run(launch->holder,
+                       &(struct holder_job){launch->events, launch->jobs_fd, &launch->job,
+                                            launch->started.owner, launch->readable_folders,
+                                            launch->paste},
+                       &launch->result, err);
+    } else if (r == 0) {
+        r = console_run(launch->events, launch->jobs_fd, &launch->job, launch->started.owner,
+                        launch->readable_folders, launch->paste, &launch->terminal, &launch->result,
+                        err);
+    }
     event_clear(&gone);
     (r < 0 ? launch_finish : finish)(launch);
     if (launch->outcome.stopped && r == -EPIPE) {

@@ -22,6 +22,7 @@ struct launch {
     const struct strings
         *readable_folders; /* if given, launch_attach confines us to reading these */
     struct paste *paste;   /* if given, the person can paste images */
+    struct holder *holder; /* if given, we are one, and terminals come and go */
 
     pid_t supervisor; /* zero if there is none */
     int api_fd;

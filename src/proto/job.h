@@ -24,7 +24,8 @@ enum job_message {
     JOB_REST,
     /* Outward, from init: one byte, with every enum usage_mark so far. */
     JOB_USAGE,
-    JOB_READY, /* from init: the walls stand */
+    JOB_READY,   /* from init: the walls stand */
+    JOB_RUNNING, /* of a job with a terminal: exec is over, and has failed only if that was said */
 };
 
 enum usage_mark {

@@ -5,6 +5,7 @@ sources += {'proto': files(
   'codec.c',
   'etc.c',
   'gateway.c',
+  'holder.c',
   'job.c',
   'key_command.c',
   'layout.c',

@@ -79,6 +79,7 @@ const struct schema policy_schema = SCHEMA(
     LIST_FIELD(T, keys, key_binding_schema), POINTER_FIELD(T, gateway, team_gateway_schema),
     LIST_FIELD(T, published, port_link_schema), LIST_FIELD(T, host_ports, port_link_schema),
     BYTES_FIELD(T, names_base), NUMBER_FIELD(T, fake_ip, SWITCH_ON), BYTES_FIELD(T, limits),
-    NUMBER_FIELD(T, preflight, SWITCH_ON), OPTIONAL_TEXT_FIELD(T, agents_origin),
+    NUMBER_FIELD(T, preflight, SWITCH_ON), OPTIONAL_TEXT_FIELD(T, detach_key),
+    NUMBER_FIELD(T, hangup_detaches, SWITCH_ON), OPTIONAL_TEXT_FIELD(T, agents_origin),
     STRINGS_FIELD(T, agents), POINTER_FIELD(T, commands, policy_schema));
 #undef T

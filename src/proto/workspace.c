@@ -7,6 +7,8 @@
 
 static const struct schema bool_schema = {
     sizeof(bool), (const struct schema_field[]){{FIELD_NUMBER, 0, sizeof(bool), .max = 1}, {0}}};
+static const struct schema byte_schema = {
+    1, (const struct schema_field[]){{FIELD_BYTES, .size = 1}, {0}}};
 static const struct schema strings_schema = {
     sizeof(struct strings),
     (const struct schema_field[]){{FIELD_LIST, .schema = &text_schema}, {0}}};
@@ -130,7 +132,7 @@ const struct verb_schemas workspace_schemas[VERB_COUNT] = {
     [VERB_IS_OUTDATED] = {&seed_request_schema, &bool_schema},
     [VERB_SEED] = {&seed_request_schema, &seed_contents_schema},
     [VERB_BEGIN] = {&run_start_schema, NULL},
-    [VERB_CONCLUDE] = {NULL, &end_schema},
+    [VERB_CONCLUDE] = {&byte_schema, &end_schema},
     [VERB_CHECKPOINTS] = {&checkpoints_request_schema, &checkpoint_list_schema},
     [VERB_REWIND] = {&rewind_request_schema, &rewind_outcome_schema},
     [VERB_FORK] = {&fork_request_schema, NULL},

@@ -63,7 +63,7 @@ enum workspace_verb {
     VERB_IS_OUTDATED,  /* seed_request, with one tool file; bool */
     VERB_SEED,         /* seed_request, and the file of its contents; seed_contents */
     VERB_BEGIN,        /* run_start */
-    VERB_CONCLUDE,     /* nothing; run_end. The helper then ends. */
+    VERB_CONCLUDE,     /* the exit code, a byte; run_end. The helper then ends. */
     VERB_GIT_STATUS,   /* nothing; repo_statuses. After a review. */
     VERB_SIDES,        /* nothing; text, a folder for a difftool. After a selection. */
     VERB_KEEP_SIDES,   /* keeps what the person has saved in that folder */

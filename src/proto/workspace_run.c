@@ -34,7 +34,8 @@ static const struct schema side_schema =
 #undef T
 
 #define T struct run_start
-const struct schema run_start_schema = SCHEMA(
-    T, TEXT_FIELD(T, command), OPTIONAL_TEXT_FIELD(T, shell), OPTIONAL_TEXT_FIELD(T, policy_file),
-    STRINGS_FIELD(T, known), LIST_FIELD(T, sides, side_schema), OPTIONAL_TEXT_FIELD(T, agent));
+const struct schema run_start_schema =
+    SCHEMA(T, TEXT_FIELD(T, command), OPTIONAL_TEXT_FIELD(T, shell),
+           OPTIONAL_TEXT_FIELD(T, policy_file), STRINGS_FIELD(T, known),
+           LIST_FIELD(T, sides, side_schema), OPTIONAL_TEXT_FIELD(T, agent), BOOL_FIELD(T, held));
 #undef T

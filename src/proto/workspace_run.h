@@ -58,6 +58,7 @@ struct run_start {
     struct strings known;    /* in place: more paths that are covered, and so are not quarantined */
     LIST_OF(struct run_side) sides; /* in the plan's order */
     const char *agent;              /* its name in the catalog, or NULL */
+    bool held;                      /* by a holder, which can be attached to */
 };
 
 extern const struct schema run_settings_schema, prepared_run_schema, run_start_schema;

@@ -24,7 +24,7 @@ executable(
   'fuzz_files.c', 'fuzz_gateway.c', 'fuzz_http.c', 'fuzz_image.c', 'fuzz_import.c', 'fuzz_job.c',
   'fuzz_index.c', 'fuzz_codec.c',
   'fuzz_acp.c',
-  'fuzz_hunks.c',
+  'fuzz_holder.c', 'fuzz_hunks.c',
   'fuzz_settings.c', 'fuzz_personal.c',
   'fuzz_screen.c',
   'fuzz_unignore.c',

@@ -128,7 +128,7 @@ int broker_add_to_plan(const struct context *context, struct broker_setup *setup
     setup->policy_file = absolute(arena, setup->cwd, setup->sources.policy_file);
     setup->boundary_file = absolute(arena, setup->cwd, setup->sources.boundary_file);
     setup->landlock_abi = plan->landlock_abi;
-    setup->has_terminal = isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO);
+    setup->has_terminal |= isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO);
 
     AUTO_BUF struct buf bytes = {0};
     codec_write(&broker_setup_schema, setup, &bytes);

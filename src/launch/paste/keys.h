@@ -5,6 +5,7 @@
  * can look like either, so this must not be used where output can bypass that filter. */
 #pragma once
 
+#include "launch/paste/keystroke.h"
 #include "lib/base/buf.h"
 
 enum paste_state {
@@ -21,13 +22,13 @@ struct paste_filter {
 
     enum paste_state state;
     struct buf held;
-    char sequence[32]; /* the escape sequence under way, from its ESC */
-    size_t sequence_len;
-    unsigned mouse_bytes; /* that are still to come of a report in X10's form */
+    struct keystrokes keys;
 };
 
 /* Adds to `out` what the sandbox is to get. No key is held back, so a Ctrl-V whose sequence comes
  * in two pieces stays a key. Unless the program `takes_images`, all passes as it is. */
 void paste_filter_pass(struct paste_filter *filter, struct span bytes, bool takes_images,
                        struct buf *out);
+/* For the keys of another terminal. */
+void paste_filter_restart(struct paste_filter *filter);
 void paste_filter_clear(struct paste_filter *filter);

@@ -1,6 +1,7 @@
 sources += {'launch/paste': files(
   'helper.c',
   'keys.c',
+  'keystroke.c',
   'paste.c',
   'paths.c',
 )}

@@ -24,7 +24,6 @@ struct console {
     struct event *suspension;
     bool stop_asked;
     bool told_to_end;
-    bool killed;
     struct job_outcome outcome;
     int result;
     struct error *err;
@@ -38,25 +37,15 @@ static void suspend(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
     if (!console->stop_asked && !console->terminal.controlling) {
         return;
     }
-    terminal_release(&console->terminal, false);
-    sigset_t stop;
-    sigset_t before;
-    sigemptyset(&stop);
-    sigaddset(&stop, SIGTSTP);
-    kill(console->stop_asked ? getpid() : 0, SIGTSTP);
-    sigprocmask(SIG_UNBLOCK, &stop, &before);
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    terminal_suspend(&console->terminal, console->stop_asked);
     console->stop_asked = false;
-    terminal_sync(&console->terminal);
     job_signal(console->channel, SIGCONT);
 }
 
-/* Not before the watchers have started: the command's other processes go on, and would be
- * unwatched. */
-static void plan_suspension(struct console *console)
+void console_plan_suspension(struct event *timer, int64_t started_ms)
 {
-    bool early = clock_monotonic_ms() - console->started_ms < 2 * WARM_UP_US / 1000;
-    evtimer_add(console->suspension, &(struct timeval){.tv_usec = early ? WARM_UP_US : 0});
+    bool early = clock_monotonic_ms() - started_ms < 2 * WARM_UP_US / 1000;
+    evtimer_add(timer, &(struct timeval){.tv_usec = early ? WARM_UP_US : 0});
 }
 
 static void on_signal(evutil_socket_t fd, UNUSED short what, void *context)
@@ -75,35 +64,50 @@ static void on_signal(evutil_socket_t fd, UNUSED short what, void *context)
     }
 }
 
+int console_receive(int channel, struct job_outcome *outcome, int out_terminal[2],
+                    struct error *err)
+{
+    AUTO_MESSAGE(message);
+    int value = 0;
+    if (message_receive(channel, 0, &message) < 0) {
+        outcome->killed = true;
+        error_fill(err, -EPIPE, false, "the sandbox ended before the command did");
+        return error_remedy(err, "if memory ran out, the kernel ended it first; `dmesg` tells");
+    }
+    if (message.type == JOB_FAILED) {
+        return job_read_failure(&message.body, err);
+    }
+    if (message.type == JOB_ENDED && read_bytes(&message.body, sizeof value, &value)) {
+        outcome->status = process_status_code(value);
+        outcome->killed = WIFSIGNALED(value);
+    } else if (message.type == JOB_TERMINAL && message.fd_count == 2 && out_terminal) {
+        out_terminal[0] = take_fd(&message.fds[0]);
+        out_terminal[1] = take_fd(&message.fds[1]);
+    } else if (message.type == JOB_NOT_RUN && read_bytes(&message.body, sizeof value, &value)) {
+        outcome->exec_error = value;
+    } else if (message.type == JOB_USAGE) {
+        best_effort(read_u8(&message.body, &outcome->marks));
+    } else if (message.type == JOB_ENDED || message.type == JOB_TERMINAL) {
+        return 0;
+    }
+    return message.type;
+}
+
 static void on_message(evutil_socket_t fd, UNUSED short what, void *context)
 {
     struct console *console = context;
-    AUTO_MESSAGE(message);
-    int value = 0;
-    if (message_receive(fd, 0, &message) < 0) {
-        console->killed = true;
-        error_fill(console->err, -EPIPE, false, "the sandbox ended before the command did");
-        console->result = error_remedy(
-            console->err, "if memory ran out, the kernel ended it first; `dmesg` tells");
-    } else if (message.type == JOB_FAILED) {
-        console->result = job_read_failure(&message.body, console->err);
-    } else if (message.type == JOB_ENDED && read_bytes(&message.body, sizeof value, &value)) {
-        console->outcome.status = process_status_code(value);
-        console->killed = WIFSIGNALED(value);
-    } else {
-        if (message.type == JOB_TERMINAL && message.fd_count == 2 && console->terminal.master < 0) {
-            console->terminal.slave = take_fd(&message.fds[1]);
-            terminal_start(&console->terminal, console->events, take_fd(&message.fds[0]));
-        } else if (message.type == JOB_NOT_RUN && read_bytes(&message.body, sizeof value, &value)) {
-            console->outcome.exec_error = value;
-        } else if (message.type == JOB_USAGE) {
-            best_effort(read_u8(&message.body, &console->outcome.marks));
-        } else if (message.type == JOB_STOPPED) {
-            plan_suspension(console);
-        }
-        return;
+    int ends[2] = {-EBADF, -EBADF};
+    int type = console_receive(fd, &console->outcome, console->terminal.master < 0 ? ends : NULL,
+                               console->err);
+    if (type == JOB_TERMINAL) {
+        console->terminal.slave = ends[1];
+        terminal_start(&console->terminal, console->events, ends[0]);
+    } else if (type == JOB_STOPPED) {
+        console_plan_suspension(console->suspension, console->started_ms);
+    } else if (type < 0 || type == JOB_ENDED) {
+        console->result = MIN(type, 0);
+        event_base_loopbreak(console->events);
     }
-    event_base_loopbreak(console->events);
 }
 
 static int attend(struct console *console, struct job *job, const struct strings *readable)
@@ -131,7 +135,7 @@ static int attend(struct console *console, struct job *job, const struct strings
         event_free(watches[i]);
     }
     event_free(console->suspension);
-    terminal_release(&console->terminal, console->killed);
+    terminal_release(&console->terminal, console->outcome.killed);
     return console->result < 0
                ? console->result
                : streams_finish(&console->streams, console->told_to_end, console->err);

@@ -14,6 +14,7 @@ struct job_outcome {
     int exec_error; /* why the command could not be started, as an errno */
     uint8_t marks;  /* of enum usage_mark */
     bool asked_for_clipboard;
+    bool killed; /* so it could not put the terminal in order */
 };
 
 /* Sends the job, and runs the loop until it has ended. `owner` is as for streams_open. The signals
@@ -25,3 +26,12 @@ MUST_CHECK int console_run(struct event_base *events, int channel, struct job *j
                            const struct strings *readable, struct paste *paste,
                            struct terminal **live_terminal, struct job_outcome *out_outcome,
                            struct error *err);
+
+/* Takes one message from a job's channel into `outcome`. Returns its type, zero for a malformed
+ * one, or the job's failure. JOB_TERMINAL fills `out_terminal`, unless that is NULL, with the
+ * master and the slave side. */
+int console_receive(int channel, struct job_outcome *outcome, int out_terminal[2],
+                    struct error *err);
+/* Sets the timer for when we may stop along with the command. That is not before the watchers have
+ * started: the command's other processes go on, and would be unwatched. */
+void console_plan_suspension(struct event *timer, int64_t started_ms);

@@ -64,6 +64,7 @@ static void on_writable(evutil_socket_t fd, UNUSED short what, void *context)
         return;
     }
     buf_drop(&relay->queue, (size_t)MAX(wrote, 0));
+    relay->written += (size_t)MAX(wrote, 0);
     if (relay->queue.len == 0) {
         event_del(relay->writable);
         event_add(relay->readable, NULL);
@@ -81,6 +82,15 @@ void relay_start(struct relay *relay, struct event_base *events, int from, int t
     relay->readable = event_new(events, from, EV_READ | EV_PERSIST, on_readable, relay);
     relay->writable = event_new(events, to, EV_WRITE | EV_PERSIST, on_writable, relay);
     event_add(relay->readable, NULL);
+}
+
+void relay_add(struct relay *relay, struct span bytes)
+{
+    if (bytes.len > 0 && relay->from >= 0) {
+        buf_add(&relay->queue, bytes);
+        event_del(relay->readable);
+        event_add(relay->writable, NULL);
+    }
 }
 
 void relay_pause(struct relay *relay, bool paused)

@@ -12,7 +12,8 @@ struct relay {
     struct buf queue;
     struct event *readable;
     struct event *writable;
-    int failure; /* why writing stopped */
+    int failure;    /* why writing stopped */
+    size_t written; /* by the loop, so far */
 
     struct screen_filter *filter; /* if `to` is a terminal */
     /* Optional. Reads in place of read(); returns a count, 0 at the end, or a negative errno. */
@@ -26,6 +27,8 @@ struct relay {
 
 /* The descriptors stay the caller's. */
 void relay_start(struct relay *relay, struct event_base *events, int from, int to);
+/* Queues bytes of the caller's own. */
+void relay_add(struct relay *relay, struct span bytes);
 /* Stops or resumes reading; what is queued is still written. */
 void relay_pause(struct relay *relay, bool paused);
 /* Passes on all that can be read now, waiting for the target if need be. It gives a stalled

@@ -195,8 +195,9 @@ static bool discard_input(struct terminal *terminal)
 
 static void sync_modes(struct terminal *terminal)
 {
-    struct termios inner;
-    if (tcgetattr(terminal->master, &inner) < 0 || !in_foreground(terminal)) {
+    struct termios inner = terminal->initial;
+    if ((terminal->master >= 0 && tcgetattr(terminal->master, &inner) < 0) ||
+        !in_foreground(terminal)) {
         return;
     }
     if (terminal->shared && modes_equal(&inner, &terminal->initial)) {
@@ -260,10 +261,10 @@ static void pace_keys(struct terminal *terminal)
 void terminal_sync(struct terminal *terminal)
 {
     struct winsize size;
-    if (terminal->master < 0) {
+    if (!terminal->retry) {
         return;
     }
-    if (ioctl(terminal->output_fd, TIOCGWINSZ, &size) == 0) {
+    if (terminal->master >= 0 && ioctl(terminal->output_fd, TIOCGWINSZ, &size) == 0) {
         ioctl(terminal->master, TIOCSWINSZ, &size);
     }
     sync_modes(terminal);
@@ -339,6 +340,15 @@ void terminal_start(struct terminal *terminal, struct event_base *events, int ma
     terminal_sync(terminal);
 }
 
+void terminal_start_keys(struct terminal *terminal, struct event_base *events, int to)
+{
+    terminal->retry = evtimer_new(events, on_retry, terminal);
+    terminal->keys.read = read_keys;
+    terminal->keys.owner = terminal;
+    relay_start(&terminal->keys, events, terminal->input_fd, to);
+    terminal_sync(terminal);
+}
+
 bool terminal_interject(struct terminal *terminal, struct span bytes)
 {
     return terminal->filter.owed == 0 && terminal->screen.queue.len == 0 &&
@@ -359,6 +369,19 @@ void terminal_release(struct terminal *terminal, bool tidy)
     bool discarded = terminal->bypassed && terminal->input_fd >= 0 && is_held(terminal) &&
                      in_foreground(terminal) && discard_input(terminal);
     give_back(terminal, discarded ? TCSANOW : TCSAFLUSH);
+}
+
+void terminal_suspend(struct terminal *terminal, bool alone)
+{
+    terminal_release(terminal, false);
+    sigset_t stop;
+    sigset_t before;
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTSTP);
+    kill(alone ? getpid() : 0, SIGTSTP);
+    sigprocmask(SIG_UNBLOCK, &stop, &before);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    terminal_sync(terminal);
 }
 
 void terminal_clear(struct terminal *terminal)

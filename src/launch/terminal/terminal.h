@@ -33,6 +33,11 @@ struct terminal {
 void terminal_open(struct terminal *terminal, struct job_terminal *out_wanted);
 /* Takes `master` over. */
 void terminal_start(struct terminal *terminal, struct event_base *events, int master);
+/* In place of that, where another process has the master and draws: makes the terminal raw, and
+ * relays its keys to `to`. The caller may have set the hooks of `keys`, whose owner is the
+ * terminal.
+ */
+void terminal_start_keys(struct terminal *terminal, struct event_base *events, int to);
 /* Brings size and modes up to date; for SIGWINCH and SIGCONT. */
 void terminal_sync(struct terminal *terminal);
 /* Sends the person's terminal bytes of our own, if they would not land in the middle of something
@@ -41,4 +46,7 @@ bool terminal_interject(struct terminal *terminal, struct span bytes);
 /* Shows what is left and gives the terminal its own modes back. With `tidy`, also ends what a
  * killed program leaves on: the second screen, a hidden cursor, mouse reports. */
 void terminal_release(struct terminal *terminal, bool tidy);
+/* Gives the terminal back and stops this process, and unless `alone` the rest of its job too.
+ * Returns when it has been continued. */
+void terminal_suspend(struct terminal *terminal, bool alone);
 void terminal_clear(struct terminal *terminal);

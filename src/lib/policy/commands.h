@@ -5,7 +5,7 @@
 #include "lib/policy/policy.h"
 
 /* The two sides share a project and a cgroup, so these are the agent's side's alone to set. */
-#define COMMANDS_SHARED_KEYS WORDS("workspace", "limits", "preflight")
+#define COMMANDS_SHARED_KEYS WORDS("workspace", "limits", "preflight", "terminal")
 
 /* For `layer->commands`, which is made if there is none yet. */
 NOT_NULL struct policy *commands_of(struct policy *layer);

@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/policy/commands.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/terminal.h"
 
 #include <inttypes.h>
 
@@ -218,6 +219,9 @@ json_t *policy_to_json(const struct policy *policy)
     json_object_set_new(root, "limits", limits_to_json(policy));
     if (policy->preflight) {
         json_object_set_new(root, "preflight", json_string(preflight_words[policy->preflight - 1]));
+    }
+    if (policy->detach_key || policy->hangup_detaches) {
+        json_object_set_new(root, "terminal", policy_terminal_to_json(policy));
     }
     if (policy->commands) {
         json_object_set_new(root, "commands", commands_to_json(policy));

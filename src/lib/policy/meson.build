@@ -18,5 +18,6 @@ sources += {'lib/policy': files(
   'parse_limits.c',
   'parse_network.c',
   'policy.c',
+  'terminal.c',
   'urlpath.c',
 )}

@@ -5,6 +5,7 @@
 #include "lib/policy/parse.h"
 #include "lib/base/path.h"
 #include "lib/policy/glob.h"
+#include "lib/policy/terminal.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -364,27 +365,22 @@ static int read_preflight(void *target, const struct node *value, struct error *
     return choice;
 }
 
+static int read_terminal(void *target, const struct node *value, struct error *err)
+{
+    struct policy_parser *parser = target;
+    return policy_read_terminal(parser->layer, value, err);
+}
+
 int policy_read_layer(struct policy *layer, const struct node *map, const struct path_bases *bases,
                       struct error *err)
 {
     static const struct field fields[] = {
-        {"version", node_read_version},
-        {"defaults", read_defaults},
-        {"workspace", read_workspace},
-        {"files", read_files},
-        {"env", read_env},
-        {"hosts", read_hosts},
-        {"deny_hosts", read_deny_hosts},
-        {"unlisted", read_unlisted},
-        {"keys", read_keys},
-        {"gateway", read_gateway},
-        {"ports", read_ports},
-        {"dns", read_dns},
-        {"limits", read_limits},
-        {"agents", read_agents},
-        {"commands", read_commands},
-        {"preflight", read_preflight},
-        {0},
+        {"version", node_read_version},  {"defaults", read_defaults}, {"workspace", read_workspace},
+        {"files", read_files},           {"env", read_env},           {"hosts", read_hosts},
+        {"deny_hosts", read_deny_hosts}, {"unlisted", read_unlisted}, {"keys", read_keys},
+        {"gateway", read_gateway},       {"ports", read_ports},       {"dns", read_dns},
+        {"limits", read_limits},         {"agents", read_agents},     {"commands", read_commands},
+        {"preflight", read_preflight},   {"terminal", read_terminal}, {0},
     };
     return node_read_map(map, fields, &(struct policy_parser){.layer = layer, .bases = bases}, err);
 }

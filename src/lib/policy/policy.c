@@ -116,6 +116,9 @@ void policy_merge(struct policy *policy, const struct policy *layer)
     policy->unlisted = layer->unlisted ? layer->unlisted : policy->unlisted;
     policy->gateway = layer->gateway ? layer->gateway : policy->gateway;
     policy->preflight = layer->preflight ? layer->preflight : policy->preflight;
+    policy->detach_key = layer->detach_key ? layer->detach_key : policy->detach_key;
+    policy->hangup_detaches =
+        layer->hangup_detaches ? layer->hangup_detaches : policy->hangup_detaches;
     policy->fake_ip = layer->fake_ip ? layer->fake_ip : policy->fake_ip;
     policy->names_base = layer->names_base ? layer->names_base : policy->names_base;
     for (enum limit_key limit = 0; limit < LIMIT_COUNT; limit++) {

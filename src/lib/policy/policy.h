@@ -178,7 +178,9 @@ struct policy {
     enum policy_switch fake_ip; /* names may resolve into FAKE_IP_RANGE */
     struct limits limits;
     enum policy_switch preflight; /* on is once-per-version */
-    const char *agents_origin;    /* NULL unless this is a boundary that admits just `agents` */
+    const char *detach_key;       /* NULL if unset; see terminal.h */
+    enum policy_switch hangup_detaches;
+    const char *agents_origin; /* NULL unless this is a boundary that admits just `agents` */
     struct strings agents;
     struct policy *commands;         /* see commands.h; may be NULL */
     const struct policy *agent_side; /* in a complete `commands`, the policy beside it */

@@ -5,6 +5,7 @@
 #include "lib/base/map.h"
 #include "lib/policy/commands.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/terminal.h"
 
 struct audit {
     struct arena *arena;
@@ -347,6 +348,12 @@ struct strings policy_widenings(const struct policy *policy, const struct policy
     }
     if (policy->preflight == SWITCH_ON && layer->preflight == SWITCH_OFF) {
         add_found(&audit, "runs without your preflight check");
+    }
+    if (layer->hangup_detaches == SWITCH_ON && policy->hangup_detaches != SWITCH_ON) {
+        add_found(&audit, "runs that go on after you close the terminal");
+    }
+    if (layer->detach_key && policy_detach_key(layer) != policy_detach_key(policy)) {
+        add_found(&audit, "terminal.detach_key: %s", layer->detach_key);
     }
     list_each (use, layer->presets) {
         add_found(&audit, "the preset %s", use->name);

@@ -1,4 +1,5 @@
 sources += {'lib/state': files(
+  'holder.c',
   'lock.c',
   'places.c',
 )}

@@ -201,7 +201,8 @@ static int add_sockets(struct sandbox_draft *draft, const struct grant_context *
 static void add_pasted(struct sandbox_draft *draft)
 {
     struct layout *layout = &draft->plan.layout;
-    if (draft->in.work->agent && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)) {
+    if (draft->in.work->agent &&
+        (draft->in.work->held || (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))) {
         draft_add_seed(draft, SEED_SCRATCH, PASTED_FOLDER, "");
         layout_add(layout, (struct mount){MOUNT_READ, SANDBOX_PASTED,
                                           path_join(layout->arena, draft->in.work->workspace.path,

@@ -349,6 +349,7 @@ int work_begin(struct work *work, const struct plan *plan, const char *command, 
 {
     struct run_start start = {command, shell, .known = plan->sandboxes.items[0].covered_in_project};
     start.agent = work->agent;
+    start.held = work->held;
     start.policy_file =
         work->policy_file ? path_absolute(work->context->arena, work->policy_file) : NULL;
     list_each (side, plan->sandboxes) {
@@ -368,7 +369,7 @@ int work_begin(struct work *work, const struct plan *plan, const char *command, 
 static int conclude_one(struct work *work, struct error *err)
 {
     struct run_end end;
-    if (helper_call(&work->helper, VERB_CONCLUDE, NULL, &end, err) < 0) {
+    if (helper_call(&work->helper, VERB_CONCLUDE, &work->exit_code, &end, err) < 0) {
         return error_code(err);
     }
     work->reviewed = end.reviewed;

@@ -31,6 +31,7 @@ struct work {
     bool split;
     const char *agent; /* its name, or NULL for a plain command */
     bool quiet;
+    bool held;            /* the command gets a terminal, whatever our own streams are */
     struct strings local; /* as in struct run_settings */
 
     bool dry; /* nothing has been prepared, and the project stands in for its copy */
@@ -40,6 +41,7 @@ struct work {
     LIST_OF(struct work_tree) grants;
     /* For the supervisor, as one more connection. Only the helper's spawner has the other end. */
     int api_fd;
+    uint8_t exit_code; /* given before work_conclude */
     bool reviewed;
     bool wrote_beside; /* these two as in struct run_end */
     const char *conversation;

@@ -88,6 +88,7 @@ int run_begin(struct workspace_run *run, struct error *err)
     json_object_set_new(record, "homes", json_names(&homes));
     json_object_set_new(record, "started_ns", json_integer(clock_ns(CLOCK_REALTIME)));
     json_object_set_new(record, "agent", json_text(run->start.agent));
+    json_object_set_new(record, "held", json_boolean(run->start.held));
     run_events_begin(run->workspace->fd);
     if (run->start.policy_file) {
         json_object_set_new(record, "policy", json_name(run->start.policy_file));
@@ -369,6 +370,7 @@ int run_conclude(struct workspace_run *run, struct error *err)
     }
     run->running = false;
     int scanned = secure(run, err);
+    json_object_set_new(run->record, "exit_code", json_integer(run->exit_code));
     if (scanned < 0 || write_record(workspace, run->record, false, err) < 0) {
         return error_code(err);
     }

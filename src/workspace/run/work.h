@@ -14,8 +14,9 @@ struct workspace_run {
     struct run_settings settings;
     struct run_start start;
     struct in_place place;
-    json_t *record;   /* from run_begin on */
-    int64_t began_ns; /* by the coarse clock, as files are stamped */
+    json_t *record;    /* from run_begin on */
+    int64_t began_ns;  /* by the coarse clock, as files are stamped */
+    uint8_t exit_code; /* given before run_conclude */
     bool running;
     bool watched;
     LIST_OF(pid_t) watchers;

@@ -100,10 +100,11 @@ static bool tell_of_files_beside(const struct workspace_run *run, const struct s
     return found.len > 0;
 }
 
-int serve_conclude(struct helper_session *session, UNUSED const void *request, void *answer,
+int serve_conclude(struct helper_session *session, const void *request, void *answer,
                    struct error *err)
 {
     struct run_end *end = answer;
+    session->run.exit_code = *(const uint8_t *)request;
     /* Review would count them as work. */
     mount_points_remove(&session->workspace);
     seeds_conclude(&session->workspace, &session->seeds);

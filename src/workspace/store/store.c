@@ -4,6 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
+#include "lib/state/holder.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -254,6 +255,13 @@ static bool is_rewinding(struct arena *arena, const struct store *store, const c
     return found;
 }
 
+static bool is_detached(struct arena *arena, const struct store *store, const char *name,
+                        const json_t *run)
+{
+    AUTO_CLOSE int fd = open_beneath(store->fd, path_join(arena, "sandboxes", name), O_PATH);
+    return json_is_true(json_object_get(run, "held")) && holder_state_in(fd).detached;
+}
+
 struct sandbox_entries store_list(struct arena *arena, const struct store *store)
 {
     struct sandbox_entries entries = {0};
@@ -266,6 +274,7 @@ struct sandbox_entries store_list(struct arena *arena, const struct store *store
             continue;
         }
         AUTO_JSON json_t *run = store_read_run(fd);
+        const json_t *code = json_object_get(run, "exit_code");
         bool busy = lock.l_type != F_UNLCK;
         bool unfinished = json_is_true(json_object_get(run, "running"));
         const char *moving = arena_printf(arena, "sandboxes/%s/" STORE_MOVING_FOLDER, item->name);
@@ -275,6 +284,10 @@ struct sandbox_entries store_list(struct arena *arena, const struct store *store
                   .busy = busy,
                   .command = json_get_name(arena, json_object_get(run, "command")),
                   .mode = json_get_name(arena, json_object_get(run, "mode")),
+                  .has_run = json_object_get(run, "launcher"),
+                  .held = json_is_true(json_object_get(run, "held")),
+                  .detached = busy && unfinished && is_detached(arena, store, item->name, run),
+                  .exit_code = json_is_integer(code) ? (uint8_t)json_integer_value(code) : -1,
 
                   .running = busy && unfinished,
                   .is_rewinding = is_rewinding(arena, store, item->name),

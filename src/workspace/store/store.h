@@ -53,6 +53,10 @@ struct sandbox_entry {
     /* Of the latest run. */
     const char *command;
     const char *mode;
+    bool has_run;
+    bool held;     /* it has or had a holder: see lib/state/holder.h */
+    bool detached; /* it is running, and its holder has no terminal */
+    int exit_code; /* -1 while it runs, and if it was killed */
 
     bool running;
     bool is_rewinding; /* a rewind or a fork of it is under way, or never got to its end */

@@ -1,0 +1,6 @@
+sources += {'launch/holder': files(
+  'client.c',
+  'display.c',
+  'holder.c',
+  'start.c',
+)}
