@@ -13,6 +13,7 @@ import approval
 import checkpoints
 import dependencies
 import enrolled
+import entering
 import gateway
 import history
 import prover
@@ -28,13 +29,7 @@ CHARTED_FILES = 50_000
 def start() -> None:
     bench = Bench()
     bench.fill(20)
-    project = str(bench.project)
-    system = [word for path in ("/bin", "/sbin", "/lib", "/lib64") if os.path.islink(path)
-              for word in ("--symlink", os.readlink(path), path)]
-    walls = [
-        "bwrap", "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session",
-        "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc", *system, "--proc", "/proc",
-        "--dev", "/dev", "--tmpfs", "/tmp", "--bind", project, project, "--chdir", project]
+    walls = bench.bubblewrap()
     bubblewrap = bench.action(*walls, "true")
     ours_in_place = [RINGFORT, "run", "--quiet", "--in-place", "--"]
     peer, in_place, on_copy = compare("Start to exit of `true`, in a repository of 20 files", {
@@ -152,7 +147,8 @@ def build() -> None:
 
 
 BENCHMARKS: dict[str, Action] = {
-    "start": start, "memory": memory, "workspace": workspace, "build": build, "large": large,
+    "start": start, "exec": entering.exec_true,
+    "memory": memory, "workspace": workspace, "build": build, "large": large,
     "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
     "split": split.split, "growth": growth, "verify": verify.verify,
     "history": history.history, "sync": history.sync, "checkpoints": checkpoints.checkpoints,

@@ -27,6 +27,16 @@ class Bench:
     def action(self, *argv: str) -> Action:
         return lambda: self.run(*argv)
 
+    def bubblewrap(self) -> list[str]:
+        """The words that go before a command, to give it the namespaces of a run."""
+        project = str(self.project)
+        system = [word for path in ("/bin", "/sbin", "/lib", "/lib64") if os.path.islink(path)
+                  for word in ("--symlink", os.readlink(path), path)]
+        return [
+            "bwrap", "--unshare-all", "--unshare-user", "--die-with-parent", "--new-session",
+            "--ro-bind", "/usr", "/usr", "--ro-bind", "/etc", "/etc", *system, "--proc", "/proc",
+            "--dev", "/dev", "--tmpfs", "/tmp", "--bind", project, project, "--chdir", project]
+
     def fill(self, count: int) -> None:
         """A repository of small, distinct files, fifty to a folder, packed as a clone would be.
         What is in the project already is committed with them."""

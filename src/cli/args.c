@@ -6,10 +6,11 @@ static int take_options(struct arena *arena, const struct command *command,
                         const char *const **words, struct args *args, struct error *err)
 {
     const char *program = arena_printf(arena, "ringfort %s", command->name);
+    bool ends_at_word = command->takes_command && !command->takes_paths;
     struct error later;
     int r = 0;
     for (const char *word;
-         (word = **words) && !str_equal(word, "--") && !(command->takes_command && *word != '-');) {
+         (word = **words) && !str_equal(word, "--") && !(ends_at_word && *word != '-');) {
         struct given_option option = {"--json", NULL};
         const char *next = (*words)[1];
         /* verify's takes a file, and without one is like any other. */

@@ -27,7 +27,7 @@ struct command {
     size_t min_words;
     size_t max_words;
     bool takes_command; /* the first word ends the options, and failures exit 125 */
-    bool takes_paths;   /* after a "--" */
+    bool takes_paths;   /* after a "--"; with takes_command, the command comes only there */
     /* Returns the exit code; or a negative errno, with `err` filled in. */
     int (*run)(const struct context *context, const struct args *args, struct error *err);
 };
@@ -44,6 +44,7 @@ const char *args_word(const struct args *args);
 
 extern const struct command command_team_gateway;
 extern const struct command command_agents;
+extern const struct command command_exec, command_ssh_config, command_ssh_proxy;
 extern const struct command command_verify;
 extern const struct command command_restore;
 extern const struct command command_status, command_path;

@@ -18,6 +18,7 @@ const struct command *const commands[] = {
     &command_attach,
     &command_wait,
     &command_shell,
+    &command_exec,
     &command_stop,
     &command_undo,
     &command_checkpoints,
@@ -62,6 +63,8 @@ const struct command *const commands[] = {
     &command_doctor,
     &command_verify,
     &command_srt,
+    &command_ssh_config,
+    &command_ssh_proxy,
     NULL,
 };
 

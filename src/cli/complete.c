@@ -176,7 +176,7 @@ static void complete_arguments(struct completion *completion, const char *const 
     for (; words[i]; i++) {
         bool dashes = str_equal(words[i], "--");
         const struct option_spec *spec = options_find(command->options, span_of(words[i]));
-        if (command->takes_command && (dashes || words[i][0] != '-')) {
+        if (command->takes_command && (dashes || (words[i][0] != '-' && !command->takes_paths))) {
             printf("command %zu\n", before + i + dashes + 1);
             return;
         }

@@ -17,7 +17,9 @@ static int connect_to(int sandbox_fd, struct error *err)
     AUTO_CLOSE int fd = sys_result(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
     int r = fd < 0 ? fd : -ENOENT;
     for (int i = 0; i < CONNECT_TRIES && (r == -ENOENT || r == -ECONNREFUSED); i++) {
-        usleep(i > 0 ? CONNECT_PAUSE_US : 0);
+        if (i > 0) {
+            usleep(CONNECT_PAUSE_US);
+        }
         r = sys_result(connect(fd, (struct sockaddr *)&address, sizeof address));
         if (r < 0 && !store_is_locked(sandbox_fd)) {
             return error_set(err, -ESRCH, "the run has ended");

@@ -19,7 +19,7 @@ WITHOUT = {
     "exec": "its output is the command's",
     "shell": "its output is the shell's",
     "srt": "it has the options of its namesake",
-    "ssh-config": "it prints text for ssh",
+    "ssh-proxy": "its output is sshd's",
     "team gateway": "it is a server",
 }
 

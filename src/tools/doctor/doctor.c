@@ -156,6 +156,18 @@ static void examine_walls(struct examination *exam)
     mark_optional(exam);
 }
 
+/* Where data/sshd.sh looks. Nothing is said if it is there, since few runs need it. */
+static void examine_sshd(struct examination *exam)
+{
+    struct arena *arena = exam->context->arena;
+    if (!process_find(arena, "sshd", getenv("PATH"), NULL) &&
+        !process_find(arena, "sshd", "/usr/local/sbin:/usr/sbin:/usr/bin", NULL)) {
+        add(exam, "ssh", false, "there is no sshd, so ssh and editors cannot reach a sandbox",
+            "install OpenSSH's server (openssh-server); its service need not run");
+        mark_optional(exam);
+    }
+}
+
 struct doctor_findings doctor_examine(const struct context *context)
 {
     struct arena *arena = context->arena;
@@ -175,6 +187,7 @@ struct doctor_findings doctor_examine(const struct context *context)
         examine_kernel(&exam)) {
         examine_walls(&exam);
     }
+    examine_sshd(&exam);
     best_effort(tree_remove(context->places.state_fd, name));
     return exam.findings;
 }

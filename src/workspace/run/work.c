@@ -76,6 +76,21 @@ static int write_record(const struct workspace *workspace, json_t *record, bool 
     return r < 0 ? error_cause(err, r, "cannot write to %s", workspace->path) : 0;
 }
 
+/* Where the project is inside, for the commands that enter a run. */
+static const char *place_inside(const struct workspace_run *run)
+{
+    struct arena *arena = run->workspace->arena;
+    const char *copy = path_join(arena, run->workspace->path, WORK_FOLDER);
+    list_each (side, run->start.sides) {
+        list_each (mount, side->layout.mounts) {
+            if (mount->source && str_equal(mount->source, copy)) {
+                return mount->target;
+            }
+        }
+    }
+    return layout_place(arena, run->workspace->project.path);
+}
+
 int run_begin(struct workspace_run *run, struct error *err)
 {
     json_t *record = run->record =
@@ -86,6 +101,7 @@ int run_begin(struct workspace_run *run, struct error *err)
     struct strings homes = homes_of(run);
     struct private_repos repos = all_repos(arena, &run->review->repos, &run->place);
     json_object_set_new(record, "homes", json_names(&homes));
+    json_object_set_new(record, "place", json_name(place_inside(run)));
     json_object_set_new(record, "started_ns", json_integer(clock_ns(CLOCK_REALTIME)));
     json_object_set_new(record, "agent", json_text(run->start.agent));
     json_object_set_new(record, "held", json_boolean(run->start.held));
