@@ -10,9 +10,10 @@
 #include "proto/acp.h"
 #include "proto/bell.h"
 
+#include <signal.h>
 #include <sys/socket.h>
 
-/* For the agent to end by itself once its input has. It is then stopped as by `ringfort stop`. */
+/* For the agent to end by itself once its input has, and as long again after SIGTERM. */
 #define GRACE_SECONDS 3
 
 /* The filter never waits for the editor, so this is never held up for long. */
@@ -94,31 +95,33 @@ int acp_begin(struct acp_run *acp, const struct context *context, const struct a
 
 static void on_grace_over(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
 {
-    const struct acp_run *acp = context;
-    best_effort(api_send(acp->launch->api_fd, API_STOP, API_NOTHING, -EBADF));
+    struct acp_run *acp = context;
+    job_signal(acp->launch->jobs_fd, acp->asked_to_end ? SIGKILL : SIGTERM);
+    acp->asked_to_end = true;
+    evtimer_add(acp->grace, &(struct timeval){.tv_sec = GRACE_SECONDS});
 }
 
-/* Whatever comes says that the editor has left, or that the filter has died. */
-static void on_filter(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+static void on_filter(evutil_socket_t fd, UNUSED short what, void *context)
 {
     struct acp_run *acp = context;
+    AUTO_MESSAGE(message);
+    if (message_receive(fd, 0, &message) < 0 || message.type != ACP_EDITOR_LEFT) {
+        say(ACP_PROGRAM_NAME " has stopped, so the run ends");
+    }
     event_del(acp->from_filter);
     evtimer_add(acp->grace, &(struct timeval){.tv_sec = GRACE_SECONDS});
 }
 
-static void on_supervisor(evutil_socket_t fd, UNUSED short what, void *context)
+static void on_event(void *owner, struct message *event)
 {
-    struct acp_run *acp = context;
+    const struct acp_run *acp = owner;
     AUTO_ARENA struct arena arena = {0};
-    AUTO_MESSAGE(message);
     struct api_records records = {0};
     struct api_bell bell;
-    if (message_receive(fd, 0, &message) < 0) {
-        event_del(acp->from_supervisor);
-    } else if (message.type == API_EVENT_RECORDS) {
-        best_effort(api_read(&message, &arena, (struct api_value){&api_records_schema, &records}));
-    } else if (message.type == API_EVENT_BELL &&
-               api_read(&message, &arena, (struct api_value){&api_bell_schema, &bell}) &&
+    if (event->type == API_EVENT_RECORDS) {
+        best_effort(api_read(event, &arena, (struct api_value){&api_records_schema, &records}));
+    } else if (event->type == API_EVENT_BELL &&
+               api_read(event, &arena, (struct api_value){&api_bell_schema, &bell}) &&
                bell.awaited) {
         tell(acp, ACP_NOTE, WORDS(bell_text(&arena, &bell) ?: "the sandbox waits for an answer"));
     }
@@ -154,7 +157,7 @@ static void tell_start(const struct acp_run *acp, const struct planner *planner,
         strings_add(arena, &texts, "");
     } else {
         strings_printf(arena, &texts,
-                       "the agent works on a copy, so your files are unchanged. `ringfort diff %s` "
+                       "the agent works on a copy of your project. `ringfort diff %s` "
                        "shows its work, and `ringfort apply %s` brings it in",
                        name, name);
     }
@@ -171,7 +174,7 @@ static void tell_start(const struct acp_run *acp, const struct planner *planner,
 }
 
 void acp_attend(struct acp_run *acp, const struct planner *planner, const struct plan *plan,
-                const struct launch *launch)
+                struct launch *launch)
 {
     if (!acp->filter) {
         return;
@@ -180,26 +183,23 @@ void acp_attend(struct acp_run *acp, const struct planner *planner, const struct
     acp->sandbox = planner->work.workspace.name;
     acp->grace = evtimer_new(launch->events, on_grace_over, acp);
     acp->from_filter = event_watch(launch->events, acp->control_fd, on_filter, acp);
-    acp->api_fd = launch_connect(launch);
-    if (acp->api_fd >= 0) {
-        best_effort(api_send(acp->api_fd, API_SUBSCRIBE,
-                             API_VALUE(api_subscription, TOPIC_NOTICES | TOPIC_RECORDS), -EBADF));
-        acp->from_supervisor = event_watch(launch->events, acp->api_fd, on_supervisor, acp);
-    }
+    launch->on_event = on_event;
+    launch->owner = acp;
     tell_start(acp, planner, plan->sandboxes.items[0].cwd);
 }
 
 void acp_leave(struct acp_run *acp)
 {
     if (acp->launch) {
+        if (acp->asked_to_end) { /* which is no failure of the agent's */
+            acp->launch->result.status = 0;
+        }
         acp->end = arena_printf(acp->context.arena,
                                 "the agent has ended with status %d, and the editor's log has what "
                                 "it printed. `ringfort status %s` shows its work",
                                 acp->launch->result.status, acp->sandbox);
         event_clear(&acp->grace);
         event_clear(&acp->from_filter);
-        event_clear(&acp->from_supervisor);
-        fd_close(&acp->api_fd);
         acp->launch = NULL;
     }
 }

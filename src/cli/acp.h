@@ -14,20 +14,20 @@ struct acp_run {
     int control_fd;
     const char *end; /* what the editor's last requests are told */
 
-    const struct launch *launch;
+    struct launch *launch;
     const char *sandbox;
-    int api_fd;
+    bool asked_to_end;
     struct event *from_filter;
-    struct event *from_supervisor;
     struct event *grace;
 };
 
 /* Before anything else is started, since that would share the editor's pipes. */
 MUST_CHECK int acp_begin(struct acp_run *acp, const struct context *context,
                          const struct args *args, struct error *err);
-/* These two go around launch_attach. */
+/* These two go around launch_attach. It takes over the launch's events, among which must be
+ * TOPIC_RECORDS. */
 void acp_attend(struct acp_run *acp, const struct planner *planner, const struct plan *plan,
-                const struct launch *launch);
+                struct launch *launch);
 void acp_leave(struct acp_run *acp);
 /* The editor's requests will fail in these words. */
 void acp_fail(struct acp_run *acp, const struct error *err);

@@ -3,6 +3,7 @@
 #include "cli/output.h"
 
 #include "broker/setup/setup.h"
+#include "cli/acp.h"
 #include "cli/dry_run.h"
 #include "cli/paste.h"
 #include "cli/summary.h"
@@ -70,7 +71,7 @@ static void join_new_team(const struct context *context, const struct plan *plan
 }
 
 static int attend(struct planner *planner, const struct plan *plan, struct launch *launch,
-                  struct error *err)
+                  struct acp_run *acp, struct error *err)
 {
     launch->lifeline_fd =
         planner->work.lifeline_fd ? planner->work.lifeline_fd : planner->work.helper.channel;
@@ -81,8 +82,10 @@ static int attend(struct planner *planner, const struct plan *plan, struct launc
     launch->paste = paste.folder ? &paste : NULL;
     struct terminal_bell bell;
     terminal_bell_init(&bell, launch);
+    acp_attend(acp, planner, plan, launch);
     int r = launch_attach(launch, err);
     launch_finish(launch);
+    acp_leave(acp);
     terminal_bell_clear(&bell);
     launch->readable_folders = NULL;
     launch->paste = NULL;
@@ -109,7 +112,7 @@ static int open_holder(const struct planner *planner, struct holder *holder, str
 }
 
 static int execute(struct planner *planner, const struct plan *plan, const struct launch_keys *keys,
-                   struct launch *launch, struct error *err)
+                   struct launch *launch, struct acp_run *acp, struct error *err)
 {
     const struct context *context = planner->context;
 
@@ -139,7 +142,7 @@ static int execute(struct planner *planner, const struct plan *plan, const struc
     }
     struct error later;
     join_new_team(context, plan, planner->work.workspace.fd);
-    r = attend(planner, plan, launch, err);
+    r = attend(planner, plan, launch, acp, err);
     planner->work.exit_code = (uint8_t)(r < 0 ? EXIT_RUN_FAILED : launch->result.status);
     int concluded = work_conclude(&planner->work, &later);
     if (concluded < 0 && (r == 0 || concluded == -EPIPE)) {
@@ -185,6 +188,13 @@ static int plan_and_run(const struct context *context, const struct args *args,
                    "a run's standard output is its command's, so it has no room for JSON");
         return error_remedy(err, "--result FILE writes what became of the run");
     }
+    AUTO(acp_clear) struct acp_run acp = {0};
+    if (args_has(args, "--acp") && !args_has(args, "--dry-run")) {
+        if (acp_begin(&acp, context, args, err) < 0) {
+            return error_code(err);
+        }
+        context = &acp.context;
+    }
     struct run_options options = {
         .argv = args->words,
         .name = args_value(args, "--name"),
@@ -197,6 +207,7 @@ static int plan_and_run(const struct context *context, const struct args *args,
         .split = args_has(args, "--split") || args_has(args, "--context-mode"),
         .context_mode = args_has(args, "--context-mode"),
         .dry = args_has(args, "--dry-run"),
+        .acp = args_has(args, "--acp"),
     };
     AUTO(planner_clear)
     struct planner planner = {context, options, .work.policy_file = options.policy_file,
@@ -210,25 +221,30 @@ static int plan_and_run(const struct context *context, const struct args *args,
     struct launch_keys keys;
     AUTO(launch_clear)
     struct launch launch = {context->arena, context->notifier, .alarm = context->alarm,
-                            .holder = holder};
+                            .topics = options.acp ? TOPIC_RECORDS : 0, .holder = holder};
     if (!options.dry) {
         helper_begin(&planner.work.helper, context);
         launch_prefork(&launch, &context->places);
     }
     if (read_flags(context, args, &planner.options.flags, err) < 0 ||
         make_plan(&planner, &plan, &keys, err) < 0) {
+        acp_fail(&acp, err);
         return reply_failure(args, err->code == AGENT_NOT_INSTALLED ? 127 : EXIT_RUN_FAILED, err);
     }
     if (options.dry) {
         return dry_run_print(args, &plan, &planner, err);
     }
     const struct workspace *workspace = &planner.work.workspace;
-    struct broker_setup setup = {workspace->project.name, planner.sources,
-                                 planner.boundary,        planner.policy,
-                                 workspace->distrusted,   .quiet = planner.work.quiet,
-                                 .has_terminal = holder};
+    struct broker_setup setup = {workspace->project.name,
+                                 planner.sources,
+                                 planner.boundary,
+                                 planner.policy,
+                                 workspace->distrusted,
+                                 .quiet = planner.work.quiet,
+                                 .has_terminal = holder || options.acp};
     if (broker_add_to_plan(context, &setup, workspace->fd, &plan, err) < 0 ||
-        execute(&planner, &plan, &keys, &launch, err) < 0) {
+        execute(&planner, &plan, &keys, &launch, &acp, err) < 0) {
+        acp_fail(&acp, err);
         return error_code(err);
     }
     summary_of_exec_error(context, args_word(args), launch.result.exec_error);
@@ -274,6 +290,7 @@ const struct command command_run = {
         {"--split", NULL, "run the agent's shell commands in a sandbox of their own"},
         {"--context-mode", NULL, "--split, for the code that the context-mode plugin runs too"},
         {"--image", "REF", "take the system from a Podman or Docker image, an archive or a folder"},
+        {"--acp", NULL, "speak the Agent Client Protocol with the editor that starts this"},
         {"--dry-run", NULL, "print the command, environment, mounts and rules; start nothing"},
         {"--json", NULL, "with --dry-run or --detach: print JSON"},
         {0},

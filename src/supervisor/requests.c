@@ -66,9 +66,11 @@ static void only_pause(struct api_request *request)
     request->client->role = ROLE_PAUSER;
 }
 
+/* A run's launcher gets only the records, which it can read in the log anyway. */
 static void subscribe(struct api_request *request)
 {
-    request->client->topics |= request->in.subscription.topics;
+    unsigned allowed = request->client->role == ROLE_TERMINAL ? TOPIC_RECORDS : ~0U;
+    request->client->topics |= request->in.subscription.topics & allowed;
 }
 
 static void exec(struct api_request *request)
@@ -164,7 +166,7 @@ static const struct api_handler {
 } handlers[] = {
     {API_FINISH, ROLE_TERMINAL, &api_finish_schema, 0, false, finish},
     {API_CONNECT, ROLE_TERMINAL, &api_nothing_schema, 1, false, connect_more},
-    {API_SUBSCRIBE, ROLE_BROKER, &api_subscription_schema, 0, false, subscribe},
+    {API_SUBSCRIBE, ROLE_BROKER | ROLE_TERMINAL, &api_subscription_schema, 0, false, subscribe},
     {API_EXEC, 0, &api_nothing_schema, 0, false, exec},
     {API_STOP, 0, &api_nothing_schema, 0, false, stop},
     {API_KILL, ROLE_HELPER | ROLE_TERMINAL, &api_nothing_schema, 0, false, pass_to_spawner},
