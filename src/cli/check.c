@@ -2,6 +2,7 @@
 #include "cli/args.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
@@ -19,18 +20,16 @@ static int load_policy(const struct context *context, struct layer_sources sourc
     return r;
 }
 
-static void print_json(struct arena *arena, const struct page *page,
-                       const struct boundary_proof *found, int64_t elapsed_ns)
+static json_t *to_json(struct arena *arena, const struct boundary_proof *found, int64_t elapsed_ns)
 {
     const struct counterexample *example = &found->proof.counterexample;
     bool exceeds = found->proof.result == PROOF_EXCEEDS;
-    AUTO_JSON json_t *json =
-        json_pack("{ss so so so sI sI}", "result", proof_result_words[found->proof.result],
-                  "counterexample", exceeds ? counterexample_to_json(example) : json_null(),
-                  "boundary", json_text(found->file ? found->file->name : NULL), "why",
-                  json_text(exceeds ? counterexample_question(arena, example) : NULL), "work",
-                  (json_int_t)found->proof.work, "microseconds", (json_int_t)(elapsed_ns / 1000));
-    page_json(page, json, JSON_INDENT(2));
+    return json_pack("{ss so so so sI sI}", "result", proof_result_words[found->proof.result],
+                     "counterexample", exceeds ? counterexample_to_json(example) : json_null(),
+                     "boundary", json_text(found->file ? found->file->name : NULL), "why",
+                     json_text(exceeds ? counterexample_question(arena, example) : NULL), "work",
+                     (json_int_t)found->proof.work, "microseconds",
+                     (json_int_t)(elapsed_ns / 1000));
 }
 
 static void print_words(struct arena *arena, const struct page *page,
@@ -79,14 +78,14 @@ static int run_check(const struct context *context, const struct args *args, str
     struct boundary_proof found = boundary_prove(arena, &boundary, &policy);
     int64_t elapsed_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - started_ns;
     struct page page = page_open(false);
-    if (args_has(args, "--json")) {
-        print_json(arena, &page, &found, elapsed_ns);
-    } else {
+    if (!reply_is_json(args)) {
         print_words(arena, &page, &boundary, &found);
     }
     static const int codes[] = {
         [PROOF_INCONCLUSIVE] = EXIT_UNSURE, [PROOF_EXCEEDS] = EXIT_NO, [PROOF_WITHIN] = EXIT_YES};
-    return page_close(&page, err) < 0 ? error_code(err) : codes[found.proof.result];
+    return page_close(&page, err) < 0
+               ? error_code(err)
+               : reply(args, codes[found.proof.result], to_json(arena, &found, elapsed_ns), err);
 }
 
 const struct command command_policy_check = {
@@ -97,7 +96,7 @@ const struct command command_policy_check = {
     (const struct option_spec[]){
         {"--boundary", "FILE", "the boundary; your own boundary.yaml holds as well"},
         {"--agent", "AGENT", "add this agent's endpoints and key to the policy"},
-        {"--json", NULL, "print JSON"},
+        JSON_OPTION,
         {0},
     },
     .max_words = 1,

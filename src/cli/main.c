@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "cli/setup.h"
 
+#include "cli/epilogue.h"
 #include "cli/reply.h"
 #include "lib/base/lockdown.h"
 #include "lib/base/path.h"
@@ -16,10 +17,11 @@
 static int execute(struct arena *arena, const struct command *command, const char *const *words,
                    struct args *args, struct error *err)
 {
-    if (args_parse(arena, command, words, args, err) < 0) {
-        return error_code(err);
+    int r = args_parse(arena, command, words, args, err);
+    if (r < 0 && !(command == &command_run && args_has(args, "--result"))) {
+        return r;
     }
-    if (args_has(args, "--help")) {
+    if (r == 0 && args_has(args, "--help")) {
         help_print_command(command);
         return EXIT_YES;
     }
@@ -27,6 +29,10 @@ static int execute(struct arena *arena, const struct command *command, const cha
                               .alarm = &notifier_loud};
     if (places_find(arena, &context.places, err) < 0) {
         return error_code(err);
+    }
+    if (r < 0) {
+        epilogue_finish(&(struct epilogue){&context, .args = args}, EXIT_RUN_FAILED, err);
+        return r;
     }
     return command->run(&context, args, err);
 }
@@ -128,7 +134,10 @@ static int dispatch(int argc, char **argv)
         help_print_group(group);
         return EXIT_YES;
     }
-    const struct command *command = commands_find(&arena, &words, &err);
+    bool is_epilogue = str_equal(*words, command_epilogue.name);
+    const struct command *command =
+        is_epilogue ? &command_epilogue : commands_find(&arena, &words, &err);
+    words += is_epilogue;
     struct args args = {0};
     if (!command && words_contain(words, "--json")) {
         list_add(&arena, args.options, {"--json", NULL});

@@ -13,6 +13,8 @@ sources += {'cli': files(
   'difftool.c',
   'discard.c',
   'dry_run.c',
+  'epilogue.c',
+  'epilogue_process.c',
   'exec.c',
   'first_visit.c',
   'gc.c',

@@ -15,6 +15,7 @@
 #include "plan/planner.h"
 
 #include "cli/attach.h"
+#include "cli/epilogue.h"
 #include "cli/reply.h"
 #include "cli/setup.h"
 #include "lib/policy/terminal.h"
@@ -111,8 +112,9 @@ static int open_holder(const struct planner *planner, struct holder *holder, str
     return holder_open(holder, workspace->fd, context->notifier, err);
 }
 
-static int execute(struct planner *planner, const struct plan *plan, const struct launch_keys *keys,
-                   struct launch *launch, struct acp_run *acp, struct error *err)
+static int execute(struct planner *planner, const struct epilogue *epilogue,
+                   const struct plan *plan, const struct launch_keys *keys, struct launch *launch,
+                   struct acp_run *acp, struct error *err)
 {
     const struct context *context = planner->context;
 
@@ -121,6 +123,7 @@ static int execute(struct planner *planner, const struct plan *plan, const struc
     if (r < 0) {
         return r;
     }
+    epilogue_tell_start(epilogue, planner->work.workspace.name);
     if (launch->started.uncaptured < 0) {
         notify(context->alarm,
                "nftables cannot be used here (%s), so only programs that heed https_proxy reach "
@@ -159,16 +162,18 @@ static void withdraw_roots(const struct planner *planner)
                         planner->context->notifier);
 }
 
-static int make_plan(struct planner *planner, struct plan *out_plan, struct launch_keys *out_keys,
-                     struct error *err)
+static int make_plan(struct planner *planner, struct epilogue *epilogue, struct plan *out_plan,
+                     struct launch_keys *out_keys, struct error *err)
 {
     bool dry = planner->options.dry;
-    if (planner_read_policy(planner, err) < 0) {
+    if (planner_read_policy(planner, err) < 0 ||
+        epilogue_prepare(epilogue, &planner->base.policy, err) < 0) {
         return error_code(err);
     }
     withdraw_roots(planner);
     if ((planner->agent && setup_before_run(planner, err) < 0) ||
-        planner_find_keys(planner, err) < 0) {
+        planner_find_keys(planner, err) < 0 ||
+        epilogue_prepare(epilogue, &planner->policy, err) < 0) {
         return error_code(err);
     }
     withdraw_roots(planner);
@@ -180,8 +185,55 @@ static int make_plan(struct planner *planner, struct plan *out_plan, struct laun
     return dry ? 0 : planner_seed(planner, out_plan, err);
 }
 
+static struct run_options read_options(const struct context *context, const struct args *args,
+                                       const char *name)
+{
+    struct run_options options = {
+        .argv = args->words,
+        .name = name,
+        .policy_file = args_value(args, "--policy"),
+        .boundary_file = args_value(args, "--boundary"),
+        .login = args_value(args, "--login"),
+        .image_ref = args_value(args, "--image"),
+        .flags.arena = context->arena,
+
+        .split = args_has(args, "--split") || args_has(args, "--context-mode"),
+        .context_mode = args_has(args, "--context-mode"),
+        .dry = args_has(args, "--dry-run"),
+        .acp = args_has(args, "--acp"),
+    };
+    list_each (option, args->options) {
+        if (str_equal(option->name, "--env-file")) {
+            strings_add(context->arena, &options.env_files, option->value);
+        } else if (words_contain(WORDS("--env", "-e"), option->name)) {
+            strings_add(context->arena, &options.env_words, option->value);
+        }
+    }
+    return options;
+}
+
+static void summarise(const struct planner *planner, const struct args *args,
+                      const struct launch *launch)
+{
+    bool is_kept = !args_has(args, "--rm"); /* or else the removal tells of the work */
+    summary_of_exec_error(planner->context, args_word(args), launch->result.exec_error);
+    if (launch->outcome.fault) {
+        say("%s", launch->outcome.fault);
+    }
+    if (!planner->work.quiet) {
+        summary_of_network(&planner->work.workspace, &launch->outcome,
+                           boundary_of_team(&planner->boundary) != NULL, is_kept);
+    }
+    if (is_kept && planner->work.reviewed && !launch->result.exec_error) {
+        summary_of_work(&planner->work);
+    }
+    if (is_kept) {
+        summary_of_conversation(planner, args);
+    }
+}
+
 static int plan_and_run(const struct context *context, const struct args *args,
-                        struct holder *holder, struct error *err)
+                        struct holder *holder, struct epilogue *epilogue, struct error *err)
 {
     if (reply_is_json(args) && !args_has(args, "--dry-run") && !args_has(args, "--detach")) {
         error_fill(err, -EINVAL, false,
@@ -195,28 +247,10 @@ static int plan_and_run(const struct context *context, const struct args *args,
         }
         context = &acp.context;
     }
-    struct run_options options = {
-        .argv = args->words,
-        .name = args_value(args, "--name"),
-        .policy_file = args_value(args, "--policy"),
-        .boundary_file = args_value(args, "--boundary"),
-        .login = args_value(args, "--login"),
-        .image_ref = args_value(args, "--image"),
-        .flags.arena = context->arena,
-
-        .split = args_has(args, "--split") || args_has(args, "--context-mode"),
-        .context_mode = args_has(args, "--context-mode"),
-        .dry = args_has(args, "--dry-run"),
-        .acp = args_has(args, "--acp"),
-    };
+    struct run_options options = read_options(context, args, epilogue_choose_name(epilogue));
     AUTO(planner_clear)
     struct planner planner = {context, options, .work.policy_file = options.policy_file,
                               .work.quiet = args_has(args, "--quiet"), .work.held = holder};
-    list_each (option, args->options) {
-        if (str_equal(option->name, "--env-file")) {
-            strings_add(context->arena, &planner.options.env_files, option->value);
-        }
-    }
     struct plan plan;
     struct launch_keys keys;
     AUTO(launch_clear)
@@ -227,9 +261,9 @@ static int plan_and_run(const struct context *context, const struct args *args,
         launch_prefork(&launch, &context->places);
     }
     if (read_flags(context, args, &planner.options.flags, err) < 0 ||
-        make_plan(&planner, &plan, &keys, err) < 0) {
+        make_plan(&planner, epilogue, &plan, &keys, err) < 0) {
         acp_fail(&acp, err);
-        return reply_failure(args, err->code == AGENT_NOT_INSTALLED ? 127 : EXIT_RUN_FAILED, err);
+        return error_code(err);
     }
     if (options.dry) {
         return dry_run_print(args, &plan, &planner, err);
@@ -243,27 +277,27 @@ static int plan_and_run(const struct context *context, const struct args *args,
                                  .quiet = planner.work.quiet,
                                  .has_terminal = holder || options.acp};
     if (broker_add_to_plan(context, &setup, workspace->fd, &plan, err) < 0 ||
-        execute(&planner, &plan, &keys, &launch, &acp, err) < 0) {
+        execute(&planner, epilogue, &plan, &keys, &launch, &acp, err) < 0) {
         acp_fail(&acp, err);
         return error_code(err);
     }
-    summary_of_exec_error(context, args_word(args), launch.result.exec_error);
-    if (launch.outcome.fault) {
-        say("%s", launch.outcome.fault);
-    }
-    if (!planner.work.quiet) {
-        summary_of_network(workspace, &launch.outcome, boundary_of_team(&planner.boundary) != NULL);
-    }
-    if (planner.work.reviewed && !launch.result.exec_error) {
-        summary_of_work(&planner.work);
-    }
-    summary_of_conversation(&planner, args);
+    summarise(&planner, args, &launch);
     return launch.result.status;
+}
+
+static int run_to_the_end(const struct context *context, const struct args *args,
+                          struct holder *holder, struct error *err)
+{
+    struct epilogue epilogue = {context, .args = args};
+    int r = plan_and_run(context, args, holder, &epilogue, err);
+    int status =
+        r >= 0 ? r : reply_failure(args, r == AGENT_NOT_INSTALLED ? 127 : EXIT_RUN_FAILED, err);
+    return epilogue_finish(&epilogue, status, r < 0 ? err : NULL);
 }
 
 static int run_run(const struct context *context, const struct args *args, struct error *err)
 {
-    return attach_to_new_run(context, args, plan_and_run, err);
+    return attach_to_new_run(context, args, run_to_the_end, err);
 }
 
 const struct command command_run = {
@@ -283,6 +317,8 @@ const struct command command_run = {
         {"--write", "PATH", "show a host path, writable"},
         {"--publish", "PORT", "let the host's loopback reach a server inside; or HOST:INSIDE"},
         {"--host-port", "PORT", "let the sandbox reach a port on the host's loopback"},
+        {"--env", "NAME[=VALUE]", "set a variable, or pass yours in"},
+        {"-e", "NAME[=VALUE]", "the same as --env"},
         {"--env-file", "FILE", "set variables, and give keys their values, from a dotenv file"},
         {"--login", "NAME",
          "the agent's credential: key, host (your subscription), inside (it signs in) or another"},
@@ -291,6 +327,10 @@ const struct command command_run = {
         {"--context-mode", NULL, "--split, for the code that the context-mode plugin runs too"},
         {"--image", "REF", "take the system from a Podman or Docker image, an archive or a folder"},
         {"--acp", NULL, "speak the Agent Client Protocol with the editor that starts this"},
+        {"--result", "FILE", "when the run has ended, write its exit code and its work as JSON"},
+        {"--patch", "FILE", "when the run has ended, write its work as a patch for `git apply`"},
+        {"--rm", NULL,
+         "use a new sandbox, and remove it at the end; `ringfort restore` undoes that"},
         {"--dry-run", NULL, "print the command, environment, mounts and rules; start nothing"},
         {"--json", NULL, "with --dry-run or --detach: print JSON"},
         {0},

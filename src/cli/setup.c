@@ -330,12 +330,12 @@ static json_t *offer_to_json(const struct offer *offer)
                      terms, "policies", policies, "barred", json_text(offer->barred));
 }
 
-static int print(const struct setup_state *state, bool as_json, struct error *err)
+static int print(const struct setup_state *state, const struct args *args, struct error *err)
 {
     struct arena *arena = state->search.context->arena;
+    bool as_json = reply_is_json(args);
     struct page page = page_open(false);
-    AUTO_JSON json_t *record =
-        json_pack("{so s[]}", "project", json_text(state->sources.project), "items");
+    json_t *record = json_pack("{so s[]}", "project", json_path(state->sources.project), "items");
     list_each (offer, state->offers) {
         static const char marks[] = {[ANSWER_NONE] = '?', [ANSWER_NO] = ' ', [ANSWER_YES] = 'x'};
         size_t columns = page.on_terminal ? screen_frame_new().columns : SIZE_MAX;
@@ -347,12 +347,10 @@ static int print(const struct setup_state *state, bool as_json, struct error *er
                         lines.items[i]);
         }
     }
-    if (as_json) {
-        page_json(&page, record, JSON_COMPACT);
-    } else if (state->offers.len == 0) {
+    if (!as_json && state->offers.len == 0) {
         say("there is nothing to ask about in this project");
     }
-    return page_close(&page, err);
+    return reply(args, page_close(&page, err), record, err);
 }
 
 /* Loads `state`, has it answered, and prints what holds then. */
@@ -373,7 +371,7 @@ static int set_up_project(const struct context *context, const struct args *args
         return error_code(err);
     }
     state->offers = offers_find(&state->search);
-    if (print(state, args_has(args, "--json"), err) < 0) {
+    if (print(state, args, err) < 0) {
         return error_code(err);
     }
     if (!asks && args->options.len == 0 && unanswered(context->arena, &state->offers).len > 0) {

@@ -61,17 +61,19 @@ static void show_tallies(struct arena *arena, const struct api_outcome *outcome,
 }
 
 void summary_of_network(const struct workspace *workspace, const struct api_outcome *outcome,
-                        bool in_team)
+                        bool in_team, bool is_kept)
 {
     struct arena *arena = workspace->arena;
     struct request_queue queue;
     if (outcome->refusal_count > 0) {
-        say("%zu attempt%s refused; `ringfort log%s --deny` lists them", outcome->refusal_count,
-            plural(outcome->refusal_count), workspace_operand(workspace));
+        say("%zu attempt%s refused%s", outcome->refusal_count, plural(outcome->refusal_count),
+            is_kept ? arena_printf(arena, "; `ringfort log%s --deny` lists them",
+                                   workspace_operand(workspace))
+                    : "");
     }
     show_tallies(arena, outcome, false);
     show_tallies(arena, outcome, true);
-    if (queue_load(arena, workspace->fd, &queue) == 0) {
+    if (is_kept && queue_load(arena, workspace->fd, &queue) == 0) {
         show_requests(arena, &queue, in_team);
     }
 }
@@ -97,6 +99,16 @@ static bool is_id_byte(uint8_t c)
     return is_hex_digit(c) || c == '-';
 }
 
+/* The summary may end up in a CI's log. */
+static const char *value_to_show(struct arena *arena, const struct given_option *option)
+{
+    const char *equals =
+        words_contain(WORDS("--env", "-e"), option->name) ? strchr(option->value, '=') : NULL;
+    const char *name =
+        equals ? arena_strndup(arena, option->value, (size_t)(equals - option->value)) : NULL;
+    return name && secret_is_variable(name, &equals[1]) ? name : option->value;
+}
+
 /* The same options give the same home, system and rules. */
 static struct strings options_again(const struct planner *planner, const struct args *args)
 {
@@ -110,8 +122,8 @@ static struct strings options_again(const struct planner *planner, const struct 
         strings_extend(arena, &words, WORDS("--login", planner->options.login));
     }
     list_each (option, args->options) {
-        if (!words_contain(WORDS("--name", "--login"), option->name)) {
-            strings_extend(arena, &words, WORDS(option->name, option->value));
+        if (!words_contain(WORDS("--name", "--login", "--acp"), option->name)) {
+            strings_extend(arena, &words, WORDS(option->name, value_to_show(arena, option)));
         }
     }
     return words;

@@ -6,9 +6,9 @@
 #include "proto/api.h"
 #include "workspace/client/work.h"
 
-/* With the requests that the broker has saved. */
+/* With the requests that the broker has saved, if the sandbox `is_kept`. */
 void summary_of_network(const struct workspace *workspace, const struct api_outcome *outcome,
-                        bool in_team);
+                        bool in_team, bool is_kept);
 /* For a run that is `reviewed`. */
 void summary_of_work(const struct work *work);
 

@@ -117,10 +117,11 @@ static int run_status(const struct context *context, const struct args *args, st
     }
     AUTO_JSON json_t *status = enrolment.url ? team_status_to_json(context, &enrolment)
                                              : json_pack("{sb}", "enrolled", false);
+    if (reply_is_json(args)) {
+        return reply(args, enrolment.url ? EXIT_YES : EXIT_NO, json_incref(status), err);
+    }
     struct page page = page_open(false);
-    if (args_has(args, "--json")) {
-        page_json(&page, status, JSON_INDENT(2));
-    } else if (enrolment.url) {
+    if (enrolment.url) {
         print_status(context->arena, &page, status);
     } else {
         enrolment_absent(err);

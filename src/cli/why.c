@@ -2,6 +2,7 @@
 #include "cli/args.h"
 #include "cli/output.h"
 
+#include "cli/reply.h"
 #include "lib/base/path.h"
 #include "lib/policy/emit.h"
 #include "lib/policy/hostname.h"
@@ -232,19 +233,18 @@ static struct explanation explain_network(struct arena *arena, const struct poli
     return found;
 }
 
-static void print_json(const struct page *page, const struct explanation *found)
+static json_t *to_json(const struct explanation *found)
 {
     const char *colon = found->origin ? strrchr(found->origin, ':') : NULL;
     struct reader after = reader_of(span_of(colon ? &colon[1] : ""));
     uint64_t line = 0;
     bool in_file = colon && span_to_u64(read_while(&after, is_digit), INT32_MAX, &line);
     AUTO_FREE char *file = in_file ? strndup(found->origin, (size_t)(colon - found->origin)) : NULL;
-    AUTO_JSON json_t *json = json_pack(
+    return json_pack(
         "{ss so so so so so so so}", "action", found->allowed ? "allow" : "deny", "reason",
-        json_text(found->reason), "rule", json_text(found->origin), "file", json_text(file), "line",
+        json_text(found->reason), "rule", json_text(found->origin), "file", json_path(file), "line",
         in_file ? json_integer((json_int_t)line) : json_null(), "rule_text", json_text(found->rule),
         "missing_rule", json_text(found->missing), "note", json_text(found->note));
-    page_json(page, json, JSON_INDENT(2));
 }
 
 static void print_words(const struct page *page, const struct args *args,
@@ -391,12 +391,12 @@ static int run_why(const struct context *context, const struct args *args, struc
         return error_code(err);
     }
     struct page page = page_open(false);
-    if (args_has(args, "--json")) {
-        print_json(&page, &found);
-    } else {
+    if (!reply_is_json(args)) {
         print_words(&page, args, &found);
     }
-    return page_close(&page, err) < 0 ? error_code(err) : found.allowed ? EXIT_YES : EXIT_NO;
+    return page_close(&page, err) < 0
+               ? error_code(err)
+               : reply(args, found.allowed ? EXIT_YES : EXIT_NO, to_json(&found), err);
 }
 
 const struct command command_why = {
@@ -413,7 +413,7 @@ const struct command command_why = {
         {"--key", "VARIABLE", "ask whether this key goes with the request"},
         {"--header", "NAME", "with --key: in this header"},
         {"--query", "NAME", "with --key: in this parameter of the query"},
-        {"--json", NULL, "print JSON"},
+        JSON_OPTION,
         {0},
     },
     .min_words = 2,

@@ -58,7 +58,8 @@ int planner_read_policy(struct planner *planner, struct error *err)
                                         &planner->options.argv,
                                         options->dry,
                                         .may_sign_in = true,
-                                        .project = workspace->project.path};
+                                        .project = workspace->project.path,
+                                        .env_words = options->env_words};
     return 0;
 }
 

@@ -13,6 +13,7 @@ struct run_options {
     const char *login;     /* NULL for the first that is found */
     const char *image_ref; /* NULL for the host's system */
     struct strings env_files;
+    struct strings env_words; /* of --env */
     struct policy flags;
     bool split;
     bool context_mode;

@@ -1,10 +1,13 @@
-/* Reads the files of --env-file. Runs in the planner. Such a file often lies in the project, so
- * it may bring in nothing of the host's: no variable that the policy does not pass, and no file. */
+/* Reads --env and the files of --env-file. Runs in the planner. Such a file often lies in the
+ * project, so it may bring in nothing of the host's: no variable that the policy does not pass, and
+ * no file. */
 #include "plan/keys/held.h"
 
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
+#include "lib/proxy/proxies.h"
 #include "plan/keys/dotenv.h"
+#include "plan/keys/vault.h"
 #include "plan/mounts/grants.h"
 
 #define FILE_BYTES_MAX MIB
@@ -152,14 +155,82 @@ static int read_one(struct keyring *keyring, const char *given, struct env_files
     return r;
 }
 
+static const char *name_of_word(const struct keyring *keyring, const char *word)
+{
+    return arena_strndup(keyring->context->arena, word, strcspn(word, "="));
+}
+
+static int refuse_key(const char *name, const char *key, struct error *err)
+{
+    error_fill(err, -EPERM, false,
+               "--env %s has the key %s on the command line, where other users see it", name, key);
+    return error_remedy(err, "export %s, and write just `--env %s`; the sandbox gets a placeholder",
+                        name, name);
+}
+
+/* A word that is no name may be a secret, so none is repeated. */
+static int take_word(struct keyring *keyring, const char *word, struct env_files *files,
+                     struct error *err)
+{
+    const char *name = name_of_word(keyring, word);
+    const char *equals = strchr(word, '=');
+    const char *value = equals ? &equals[1] : getenv(name);
+    const struct held_key *key = held_find(keyring, span_of(name));
+    if (!vault_name_is_valid(name)) {
+        error_fill(err, -EINVAL, false,
+                   "--env takes NAME=VALUE, or NAME for the value that you have");
+        return error_remedy(err, "a name has up to %d letters, digits and _", VAULT_NAME_MAX);
+    }
+    if (key && equals && *value && !str_equal(value, key->binding->placeholder)) {
+        return refuse_key(name, name, err);
+    }
+    if (value && !equals && proxies_own_variable(name)) {
+        notify(keyring->context->notifier,
+               "%s is not passed in: ringfort uses that proxy for the sandbox", name);
+    } else if (value && !key) {
+        const char *kept = &files->values.memory[files->values.len];
+        if (!secret_add(&files->values, (struct span){value, strlen(value) + 1})) {
+            return error_set(err, -E2BIG, "--env: the values come to more than %zu MiB",
+                             VALUES_BYTES_MAX / MIB);
+        }
+        variables_set(keyring->context->arena, &files->variables, name, kept);
+    }
+    return 0;
+}
+
 int env_files_read(struct keyring *keyring, struct env_files *files, struct error *err)
 {
-    if (keyring->env_files.len > 0) {
+    if (keyring->env_files.len + keyring->env_words.len > 0) {
         files->values = secret_new(VALUES_BYTES_MAX);
     }
     list_each (given, keyring->env_files) {
         if (read_one(keyring, *given, files, err) < 0) {
             return error_code(err);
+        }
+    }
+    list_each (word, keyring->env_words) {
+        if (take_word(keyring, *word, files, err) < 0) {
+            return error_code(err);
+        }
+    }
+    return 0;
+}
+
+int env_words_check(const struct keyring *keyring, struct error *err)
+{
+    list_each (word, keyring->env_words) {
+        const char *name = name_of_word(keyring, *word);
+        const char *value = variables_get(&keyring->files->variables, name);
+        AUTO_WIPED_BUF struct buf masked = {0};
+        const char *key = scrub_mask(keyring, span_of(value ? value : ""), &masked);
+        if (key && strchr(*word, '=')) {
+            return refuse_key(name, key, err);
+        }
+        if (value && !key && secret_is_variable(name, value)) {
+            notify(keyring->context->alarm,
+                   "--env %s looks like a secret, and the sandbox gets it as it is; under `keys` "
+                   "in a policy, it would get a placeholder",
+                   name);
         }
     }
     return 0;

@@ -46,6 +46,8 @@ struct env_files {
 };
 
 MUST_CHECK int env_files_read(struct keyring *keyring, struct env_files *files, struct error *err);
+/* Once every key is known: refuses an --env that spells one out, and warns of other secrets. */
+MUST_CHECK int env_words_check(const struct keyring *keyring, struct error *err);
 void env_files_clear(struct env_files *files);
 
 /* command.c: the first value. The supervisor renews it. */

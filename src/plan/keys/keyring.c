@@ -175,7 +175,7 @@ static int complete(struct held_key *key, struct error *err)
 
 int keyring_open(struct keyring *keyring, struct error *err)
 {
-    if (keyring->policy->keys.len + keyring->env_files.len == 0) {
+    if (keyring->policy->keys.len + keyring->env_files.len + keyring->env_words.len == 0) {
         return 0;
     }
     if (keyring_gather(keyring, keyring->policy, err) < 0) {
@@ -190,7 +190,8 @@ int keyring_open(struct keyring *keyring, struct error *err)
         }
     }
     scrub_environment(keyring);
-    int r = scrub_job(keyring, &keyring->files->variables, err);
+    int r = env_words_check(keyring, err);
+    r = r < 0 ? r : scrub_job(keyring, &keyring->files->variables, err);
     env_files_clear(keyring->files);
     return r;
 }

@@ -19,9 +19,10 @@ struct keyring {
     bool may_sign_in;     /* the agent can be left to sign in itself, in a home of its own */
     const char *project;  /* its real path, or NULL */
     const char *answered_login; /* that `setup` has chosen for the project, or NULL */
+    struct strings env_words;   /* of --env: NAME=VALUE or NAME */
 
     const char *home_name; /* of the home for a sign-in inside, or NULL */
-                           /* What the env files set inside. Never a key's value. */
+                           /* What the env files and --env set inside. Never a key's value. */
     struct variables env;
     /* The real paths of the files that held a key, which the sandbox must not see. */
     struct strings key_files;

@@ -467,3 +467,9 @@ enum scrutiny secret_scrutiny_of(const char *path, size_t size, bool published)
     }
     return published || name_is_prose(path) ? SCRUTINY_TOKENS : SCRUTINY_ASSIGNED;
 }
+
+bool secret_is_variable(const char *name, const char *value)
+{
+    return secret_is_assigned(span_of(name), span_of(value)) ||
+           secret_is_in(span_of(value), &(struct known_secrets){0}, SCRUTINY_ASSIGNED);
+}

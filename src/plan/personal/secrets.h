@@ -29,6 +29,8 @@ enum scrutiny secret_scrutiny_of(const char *path, size_t size, bool published);
 bool secret_is_named(struct span name);
 /* Whether `value` would be a secret as that variable's or setting's. */
 bool secret_is_assigned(struct span name, struct span value);
+/* The same, or whether the value holds a token or a password whatever its name. */
+bool secret_is_variable(const char *name, const char *value);
 
 /* Such as .env or .ssh. */
 bool secret_is_file_name(const char *name);

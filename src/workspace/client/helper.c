@@ -20,11 +20,9 @@ static const char *const passed_variables[] = {
     "+([A-Z_])_@(HOME|ROOT|DIR|INSTALL)=/*",
 };
 
-static int start(struct workspace_helper *helper, const struct context *context)
+struct strings helper_passed_variables(struct arena *arena)
 {
-    struct arena *arena = context->arena;
     struct strings env = {0};
-    int ends[2];
     for (char **variable = environ; variable && *variable; variable++) {
         const char *equals = strchr(*variable, '=');
         bool may_match = equals && (equals[1] == '/' || strchr("GPR", **variable));
@@ -34,6 +32,14 @@ static int start(struct workspace_helper *helper, const struct context *context)
             }
         }
     }
+    return env;
+}
+
+static int start(struct workspace_helper *helper, const struct context *context)
+{
+    struct arena *arena = context->arena;
+    struct strings env = helper_passed_variables(arena);
+    int ends[2];
     int r = message_pair(ends);
     if (r < 0) {
         return r;

@@ -20,6 +20,8 @@ struct workspace_helper {
     struct helper_group *group; /* see group.h; or NULL */
 };
 
+/* The part of our environment that it gets, which holds no key. */
+struct strings helper_passed_variables(struct arena *arena);
 /* Optional, before the session is known. helper_open reports whatever fails. */
 void helper_begin(struct workspace_helper *helper, const struct context *context);
 /* The workspace's store is open. A failure in the helper comes with the first call. */
