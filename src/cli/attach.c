@@ -15,7 +15,6 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define STORED_BYTES_MAX (64 * MIB)
 #define POLL_MS 200
 #define EXIT_MS 10000
 
@@ -24,7 +23,7 @@ static void print_stored(const struct holder_files *files, enum holder_file whic
     AUTO_BUF struct buf text = {0};
     AUTO_BUF struct buf plain = {0};
     best_effort(lseek(files->fds[which], 0, SEEK_SET) ||
-                read_all(files->fds[which], STORED_BYTES_MAX, &text));
+                read_all(files->fds[which], HOLDER_FILE_BYTES_MAX, &text));
     text_add_plain_lines(&plain, buf_span(&text));
     best_effort(write_all(to_fd, buf_span(&plain)));
 }
@@ -33,7 +32,7 @@ static int explain_killed(const struct holder_client *client, struct error *err)
 {
     error_fill(err, -ECANCELED, false, "the run in %s was killed, and left no exit code",
                client->sandbox);
-    return error_remedy(err, "its work is kept: `ringfort status%s`", client->operand);
+    return error_remedy(err, "its work is kept: `ringfort status %s`", client->sandbox);
 }
 
 /* Waits until the run has been concluded, tells of it, and returns its exit code. */
@@ -56,8 +55,8 @@ static int await_end(const struct holder_client *client, bool with_output, bool 
 
 static void say_ways_back(const struct holder_client *client)
 {
-    say_more("`ringfort attach%s` shows it, and `ringfort stop%s` ends it", client->operand,
-             client->operand);
+    say_more("`ringfort attach %s` shows it, and `ringfort stop %s` ends it", client->sandbox,
+             client->sandbox);
 }
 
 static int attend(struct holder_client *client, struct error *err)
@@ -117,7 +116,8 @@ int attach_to_new_run(const struct context *context, const struct args *args, ru
     int pid = holder_fork(&holder, err);
     if (pid == 0) {
         int status = run(context, args, &holder, err);
-        holder_finish(&holder, status < 0 ? EXIT_RUN_FAILED : status);
+        status = status < 0 ? reply_failure(args, EXIT_RUN_FAILED, err) : status;
+        holder_finish(&holder, status);
         return status;
     }
     if (pid < 0) {
@@ -171,7 +171,6 @@ static int open_client(const struct workspace *workspace, const struct sandbox_e
                        struct holder_client *client, struct error *err)
 {
     client->sandbox = workspace->name;
-    client->operand = workspace_operand(workspace);
     int r = entry->held ? holder_files_open(workspace->fd, &client->files) : 0;
     return r < 0 ? error_cause(err, r, "cannot read the run's files in %s", workspace->path) : 0;
 }
@@ -181,13 +180,13 @@ static int explain_unheld(const struct holder_client *client, const struct sandb
 {
     if (!entry->running) {
         error_fill(err, -ESRCH, false, "no command in %s is running", client->sandbox);
-        return error_remedy(err, "`ringfort wait%s` gives the last one's exit code",
-                            client->operand);
+        return error_remedy(err, "`ringfort wait %s` gives the last one's exit code",
+                            client->sandbox);
     }
     error_fill(err, -ENOTSUP, false,
                "the run in %s is bound to the pipes or files it was started with", client->sandbox);
-    return error_remedy(err, "start one with --detach; `ringfort shell%s` opens a shell beside it",
-                        client->operand);
+    return error_remedy(err, "start one with --detach; `ringfort shell %s` opens a shell beside it",
+                        client->sandbox);
 }
 
 static int attach(const struct context *context, const struct args *args, struct error *err)
@@ -204,8 +203,8 @@ static int attach(const struct context *context, const struct args *args, struct
     }
     if (entry.running && (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))) {
         error_fill(err, -ENOTTY, false, "attach needs a terminal for its input and output");
-        return error_remedy(err, "in a script, use `ringfort wait%s --output`; over ssh, add -t",
-                            client.operand);
+        return error_remedy(err, "in a script, use `ringfort wait %s --output`; over ssh, add -t",
+                            client.sandbox);
     }
     int r = entry.running ? client_connect(&client, workspace.fd, err) : -ESRCH;
     if (r == -ESRCH) {
@@ -271,7 +270,7 @@ static int await_run(const struct context *context, const struct args *args, str
     if (args_has(args, "--output") && !prints) {
         AUTO_BUF struct buf text = {0};
         best_effort(entry.held &&
-                    read_all(client.files.fds[HOLDER_FILE_OUTPUT], STORED_BYTES_MAX, &text));
+                    read_all(client.files.fds[HOLDER_FILE_OUTPUT], HOLDER_FILE_BYTES_MAX, &text));
         json_object_set_new(json, "output", json_text(buf_string(&text)));
     }
     return reply(args, status, json, err);

@@ -104,7 +104,6 @@ static int open_holder(const struct planner *planner, struct holder *holder, str
     const struct context *context = planner->context;
     const struct workspace *workspace = &planner->work.workspace;
     holder->sandbox = workspace->name;
-    holder->operand = workspace_operand(workspace);
     holder->screen_program = path_join(
         context->arena, path_parent(context->arena, context->places.gateway), SCREEN_PROGRAM_NAME);
     holder->detach_key = policy_detach_key(&planner->policy);

@@ -12,7 +12,7 @@ const struct schema holder_request_schema =
 #define T struct holder_event
 const struct schema holder_event_schema =
     SCHEMA(T, NUMBER_FIELD(T, release, RELEASE_TAKEN), OPTIONAL_TEXT_FIELD(T, sandbox),
-           OPTIONAL_TEXT_FIELD(T, operand), BOOL_FIELD(T, ends_with_client));
+           BOOL_FIELD(T, ends_with_client));
 #undef T
 
 int holder_read_request(int received, struct message *message, bool attached,

@@ -19,7 +19,8 @@ enum holder_message {
     HOLDER_READY = 112, /* holder_event and the holder_files; to the client that forked it */
     HOLDER_RUNNING,     /* holder_event; to that client, under --detach */
     HOLDER_STOPPED,     /* holder_event; nothing is drawn until the client answers */
-    HOLDER_RELEASED,    /* holder_event; the holder has closed the terminal */
+    HOLDER_RELEASED, /* holder_event; the holder has closed the terminal. With RELEASE_ENDED comes
+                      * the file that the summary is written to */
 };
 
 /* Each type reads only what concerns it. */
@@ -40,8 +41,7 @@ enum holder_release {
 /* Likewise. */
 struct holder_event {
     enum holder_release release;
-    const char *sandbox; /* these three in HOLDER_READY */
-    const char *operand; /* as store_operand gives it */
+    const char *sandbox; /* these two in HOLDER_READY */
     bool ends_with_client;
 };
 

@@ -10,10 +10,14 @@ import socket
 import struct
 import subprocess
 import termios
+import time
 
 import pytest
+from model import DONE, Model
 from outputs import checked, failure
+from test_agents import AGENTS, agent, api  # noqa: F401
 from test_paste import Listener, digest, png
+from typing_in import enter
 from world import DECOY, RINGFORT, descendants, is_alive, process_name, strict_shell, wait_until, write
 
 DETACH = b"\x1c"
@@ -99,7 +103,7 @@ def detach(world, script, *flags, **options):
 def test_detached_run_is_concluded_and_its_end_can_be_had_again(world):
     started = detach(world, "until test -e go; do sleep 0.02; done; echo new > a.txt; "
                             r"printf '\033[31mred\033]52;c;?\a\n'; echo bad >&2; exit 7")
-    assert started.stdout == "default\n" and "`ringfort attach`" in started.stderr
+    assert started.stdout == "default\n" and "`ringfort attach default`" in started.stderr
     waiter = subprocess.Popen([RINGFORT, "wait"], env=world.env, cwd=world.project, stderr=subprocess.PIPE)
     assert json.loads(world.ringfort("status", "--json").stdout)["running"] and waiter.poll() is None
     write(world.sandbox() / "work/go", "")
@@ -111,7 +115,7 @@ def test_detached_run_is_concluded_and_its_end_can_be_had_again(world):
         "sandbox": "default", "exit_code": 7, "output": "red\nbad\n"}
     assert re.search("has ended\r\nred\r\nbad\r\n(.|\n)*ringfort apply", Tty(world, "attach").end(7))
     assert "+new" in world.ringfort("diff").stdout
-    assert len(world.ringfort("checkpoints").stdout.splitlines()) > 1
+    assert "a.txt" in world.ringfort("checkpoints", "--json").stdout
 
     world.run("exit 3", status=3)
     assert world.ringfort("wait", "--output", status=3).stdout == ""
@@ -138,10 +142,22 @@ def test_holder_keeps_nothing_of_the_callers(world):
 
 
 def test_input_from_a_file_or_a_finished_pipe_comes_in_and_stays_the_callers(world):
-    for line in ("{ read -r _; %s; cat; } < src/lines.txt",
-                 "seq 20 | { until read -t0; do :; done; read -r _; %s; cat; }"):
-        script = line % "ringfort run --detach --quiet -- wc -l > /dev/null; ringfort wait --output --quiet"
-        assert world.host(script).split() == ["19", *map(str, range(2, 21))]
+    script = "read -r _; ringfort run --detach -- wc -l > /dev/null; ringfort wait --output; cat"
+    reading, writing = os.pipe()
+    os.write(writing, world.read("src/lines.txt").encode())
+    os.close(writing)
+    for source in (reading, world.project / "src/lines.txt"):
+        with open(source) as lines:
+            assert world.host(script, stdin=lines).split() == ["19", *map(str, range(2, 21))]
+
+
+def test_input_from_a_finished_socket_comes_in(world):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(b"a b c\n")
+        ours.shutdown(socket.SHUT_WR)
+        detach(world, "wc -w", stdin=theirs)
+    assert world.ringfort("wait", "--output").stdout == "3\n"
 
 
 def test_output_that_nobody_reads_is_bounded_and_never_stalls(world):
@@ -249,6 +265,13 @@ def test_terminal_that_takes_nothing_does_not_stall_the_run(world):
     tty.expect("100000").send(b"x\r").expect("got-x").send(b"0\r").end()
 
 
+def test_foreground_terminal_loses_nothing_however_late_it_reads(world):
+    tty = Tty(world, "run", "--quiet", "--", "sh", "-c", "seq 1500; touch done; seq 1501 30000")
+    wait_until(lambda: list(world.state.glob("projects/*/sandboxes/*/work/done")))
+    time.sleep(2.5)  # longer than an attach is waited for
+    assert tty.end().split() == [str(n) for n in range(1, 30001)]
+
+
 def test_size_filter_notices_and_bell_come_through_an_attach(world):
     ask = """curl -so /dev/null -d '{"host": "origin.test", "reason": "x"}' policy.local/v1/proposals"""
     detach(world, rf"""{ask}; echo up$((1+1)); read; stty size; printf '\033]52;c;?\a\033]7;file:///x\a'
@@ -256,7 +279,9 @@ def test_size_filter_notices_and_bell_come_through_an_attach(world):
                        echo x > .envrc; echo resized; read""", "--in-place")
     tty = Tty(world, "attach").expect("up2").expect(r"\x1b\]9;ringfort: [^\x1b]*origin.test").send(b"\r")
     tty.expect("30 100").resize(20, 70)
-    seen = tty.expect("resized").send(b"\r").end()
+    os.kill(*[pid for pid in descendants(holder_of(world)) if process_name(pid) == "ringfort-broker"],
+            signal.SIGKILL)
+    seen = tty.expect("resized").expect("ringfort: [^\r]*broker[^\n]*\r\n").send(b"\r").end()
     assert "]52" not in seen and "]7;" not in seen and "read your clipboard" in seen and ".envrc" in seen
 
 
@@ -279,6 +304,24 @@ def test_image_is_pasted_through_an_attach(world, screen):
     listener = Listener(world, screen, "--detach", after="< /dev/null; ringfort attach")
     assert listener.paste(write(world.home / "shot.png", png(1)))[1] == [digest(png(1))]
     assert "you pasted" in listener.leave()
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("agent", AGENTS[:2], indirect=True, ids=["claude", "codex"])
+def test_agent_starts_detached_and_is_found_again(world, agent, api, screen):  # noqa: F811
+    Model(api, ["echo hello > hello.txt"])
+    world.ringfort("run", "--detach", agent.name, *agent.interactive.split(), "go-ahead")
+    wait_until((world.sandbox() / "work/hello.txt").exists, 60)
+    for status in ("left", "rc"):
+        screen.type(f"clear; ringfort attach; echo {status}=$?")
+        screen.expect(DONE, 60)
+        if status == "left":
+            screen.keys("C-\\")
+            screen.expect("^left=0")
+            screen.type("clear")
+            wait_until(lambda: DONE not in screen.text())
+    enter(screen, agent.leave, r"rc=\d")
+    assert re.search("to resume this conversation(.|\n)*rc=0", screen.text())
 
 
 def test_no_process_shows_a_key_that_was_an_argument(world):

@@ -144,3 +144,20 @@ def test_memory_limit(world):
     script = "python3 -c 'data = b\"x\" * ({} << 20)'"
     assert "limits.memory" in world.run(script.format(300), *policy, status=137).stderr
     world.run(script.format(30), *policy)
+
+
+def test_only_the_runs_owner_can_attach(world):
+    """Whoever gets past the folder's permissions is still refused."""
+    world.ringfort("run", "--detach", "--", "sleep", "600")
+    path = os.open(world.sandbox() / "holder.socket", os.O_PATH)
+    (world.sandbox() / "holder.socket").chmod(0o777)
+    ask = ("import socket; s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET); "
+           f"s.connect('/proc/self/fd/{path}'); %s; print(s.recv(4096))")
+    try:
+        other = world.call(["/usr/bin/python3", "-Ic", ask % "pass"], cwd="/", pass_fds=[path],
+                           user=OTHER_USER)
+        owner = world.call(["/usr/bin/python3", "-Ic", ask % "s.send(b'?')"], pass_fds=[path])
+    finally:
+        os.close(path)
+        world.ringfort("stop")
+    assert "only the user who started" in other.stdout and "no such request" in owner.stdout

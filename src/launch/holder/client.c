@@ -132,6 +132,11 @@ static void on_message(evutil_socket_t fd, UNUSED short what, void *context)
                api_read(&message, &arena, (struct api_value){&holder_event_schema, &event})) {
         attachment->result = (int)ends[event.release];
         attachment->released = true;
+        if (message.fd_count == 1) {
+            int *messages_fd = &attachment->client->files.fds[HOLDER_FILE_MESSAGES];
+            fd_close(messages_fd);
+            *messages_fd = take_fd(&message.fds[0]);
+        }
     } else {
         attachment->result =
             error_set(attachment->err, -EBADMSG, "the run's holder has sent a malformed message");
@@ -196,6 +201,8 @@ static int attend(struct attachment *attachment, int signal_fd, const int keys[2
 int client_attach(struct holder_client *client, struct error *err)
 {
     int keys[2];
+    sigset_t before;
+    sigprocmask(SIG_SETMASK, NULL, &before);
     AUTO_CLOSE int signal_fd = process_take_signals();
     struct attachment attachment = {.client = client, .events = events_new(), .err = err};
     if (signal_fd < 0 || !attachment.events || pipe2(keys, O_CLOEXEC | O_NONBLOCK) < 0) {
@@ -208,6 +215,9 @@ int client_attach(struct holder_client *client, struct error *err)
     close(keys[0]);
     close(keys[1]);
     fd_close(&client->fd);
+    if (!client->is_vital && r != CLIENT_DETACHED) { /* the wait for the summary may be cut short */
+        sigprocmask(SIG_SETMASK, &before, NULL);
+    }
     return r;
 }
 
@@ -237,7 +247,6 @@ bool client_await_ready(struct holder_client *client, struct arena *arena, pid_t
         client->files.fds[i] = take_fd(&message.fds[i]);
     }
     client->sandbox = event.sandbox;
-    client->operand = event.operand;
     client->is_vital = event.ends_with_client;
     copy_arguments(arena, holder);
     return true;

@@ -18,7 +18,6 @@ struct holder_client {
     int fd;
     struct holder_files files;
     const char *sandbox;
-    const char *operand;
     bool is_vital; /* the run ends with it, so signals are for the command */
     int signal;    /* that made it detach, or zero */
 };

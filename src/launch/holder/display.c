@@ -5,7 +5,7 @@
 #include "lib/io/events.h"
 
 #include <fcntl.h>
-#include <signal.h>
+#include <poll.h>
 
 #define PATIENCE_SECONDS 2
 #define CANCEL "\030" /* ends a sequence of which the rest was dropped */
@@ -210,9 +210,24 @@ void display_resize(struct display *display, struct winsize size)
     relay_pause(&display->screen, false);
 }
 
+void display_allow_lag(struct display *display)
+{
+    display->may_lag = true;
+    wait_for_terminal(display);
+}
+
+bool display_is_busy(struct display *display)
+{
+    struct pollfd master = {display->master, .events = POLLIN};
+    relay_pause(&display->screen, false);
+    return display->drawing && display->screen.from >= 0 &&
+           (display->screen.queue.len > 0 ||
+            (poll(&master, 1, 0) > 0 && (master.revents & POLLIN)));
+}
+
 void display_pause(struct display *display)
 {
-    relay_drain(&display->screen, display->may_lag);
+    relay_drain(&display->screen, true);
     if (display->screen.failure) {
         set_drawing(display, false);
         event_add(display->caught_up, NULL);
@@ -237,16 +252,16 @@ static bool close_terminal(struct display *display, bool tidy, struct span last_
         set_drawing(display, true);
         buf_add_text(&words, CANCEL);
     }
-    if (tidy || words.len > 0) {
+    tidy |= words.len > 0;
+    if (tidy || display->painted) {
         add_undoing(display, &words);
-        buf_add_text(&words, TERMINAL_FRESH_LINE);
     }
-    buf_add_text(&words, display->painted ? TERMINAL_TITLE_POP : "");
+    buf_add_text(&words, tidy ? TERMINAL_FRESH_LINE : "");
     buf_add(&words, last_words);
     relay_add(&display->screen, buf_span(&words));
     display->flushing = true;
     relay_drain(&display->screen, true);
-    display->flushing = display->painted = false;
+    display->flushing = false;
     bool took_all = !display->screen.failure;
     set_drawing(display, false);
     event_del(display->patience);
@@ -278,7 +293,7 @@ void display_finish(struct display *display, bool tidy)
     if (display->master < 0) {
         return;
     }
-    relay_drain(&display->screen, display->may_lag);
+    relay_drain(&display->screen, true);
     if (display->screen.failure) {
         set_drawing(display, false);
         relay_drain(&display->screen, true);

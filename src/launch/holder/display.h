@@ -42,6 +42,9 @@ void display_attach(struct display *display, const struct holder_request *reques
                     bool may_lag);
 /* Also ends a pause. */
 void display_resize(struct display *display, struct winsize size);
+void display_allow_lag(struct display *display);
+/* Once the command has ended: whether the loop has more to draw. It ends a pause. */
+bool display_is_busy(struct display *display);
 /* Draws all that there is, and then nothing more. */
 void display_pause(struct display *display);
 /* Adds bytes of our own between two of the command's sequences. False if nobody would see them. */

@@ -54,7 +54,7 @@ static void tell(int fd, enum holder_message type, enum holder_release release)
 static void read_messages(const struct holder *holder, struct buf *out)
 {
     AUTO_BUF struct buf text = {0};
-    int fd = holder->files.fds[HOLDER_FILE_MESSAGES];
+    int fd = holder->messages_fd;
     best_effort(lseek(fd, 0, SEEK_SET) || read_all(fd, MESSAGES_BYTES_MAX, &text));
     AUTO_BUF struct buf plain = {0};
     text_add_plain_lines(&plain, buf_span(&text));
@@ -67,7 +67,7 @@ static void read_messages(const struct holder *holder, struct buf *out)
 static void limit_messages(const struct holder *holder, off_t limit)
 {
     struct stat st;
-    int fd = holder->files.fds[HOLDER_FILE_MESSAGES];
+    int fd = holder->messages_fd;
     best_effort(fstat(fd, &st) == 0 && st.st_size > limit && ftruncate(fd, limit));
 }
 
@@ -108,6 +108,10 @@ void holder_ring(struct holder *holder, const char *text)
 static void pass_signal(struct holder_loop *loop, int number)
 {
     loop->stopped &= number != SIGCONT;
+    /* Outside, these would end a command whose terminal has stalled. */
+    if (number == SIGINT || number == SIGTERM || number == SIGHUP) {
+        display_allow_lag(&loop->display);
+    }
     job_signal(loop->job->channel, number);
 }
 
@@ -291,9 +295,11 @@ static void on_signal(evutil_socket_t fd, UNUSED short what, void *loop)
 static int announce(const struct holder *holder, struct error *err)
 {
     AUTO(api_packet_clear) struct api_packet packet;
-    int r = api_pack(API_VALUE(holder_event, .sandbox = holder->sandbox, .operand = holder->operand,
+    int r = api_pack(API_VALUE(holder_event, .sandbox = holder->sandbox,
                                .ends_with_client = !holder->hangup_detaches),
-                     holder->files.fds, HOLDER_FILE_COUNT, &packet);
+                     (const int[]){holder->files.fds[HOLDER_FILE_STATE], holder->messages_fd,
+                                   holder->files.fds[HOLDER_FILE_OUTPUT]},
+                     HOLDER_FILE_COUNT, &packet);
     r = r < 0 ? r
               : message_send(holder->first_fd, HOLDER_READY, buf_span(&packet.body), packet.fds,
                              packet.fd_count);
@@ -318,7 +324,9 @@ static void finish(struct holder_loop *loop)
     fd_close(&holder->listener);
     display_finish(&loop->display, loop->outcome->killed);
     if (loop->attached) {
-        tell(loop->attached->fd, HOLDER_RELEASED, RELEASE_ENDED);
+        best_effort(api_send(loop->attached->fd, HOLDER_RELEASED,
+                             API_VALUE(holder_event, .release = RELEASE_ENDED),
+                             holder->messages_fd));
         wake(loop->attached);
     }
     for (size_t i = 0; i < CONNECTIONS_MAX; i++) {
@@ -348,8 +356,12 @@ static int attend(struct holder_loop *loop, int signal_fd)
     struct event *signals = event_watch(job->events, signal_fd, on_signal, loop);
     struct event *messages = event_watch(job->events, job->channel, on_job_message, loop);
     event_base_dispatch(job->events);
-    event_free(signals);
     event_free(messages);
+    event_del(loop->suspension);
+    while (display_is_busy(&loop->display)) {
+        event_base_loop(job->events, EVLOOP_ONCE);
+    }
+    event_free(signals);
     return loop->result;
 }
 
@@ -361,6 +373,10 @@ int holder_run(struct holder *holder, const struct holder_job *job, struct job_o
     AUTO_CLOSE int signal_fd = process_take_signals();
     if (signal_fd < 0) {
         return error_cause(err, signal_fd, "cannot watch for signals");
+    }
+    holder->messages_fd = memory_file(span_of(""));
+    if (holder->messages_fd < 0 || fcntl(holder->messages_fd, F_SETFL, O_APPEND) < 0) {
+        return error_errno(err, "cannot make room for the run's messages");
     }
     if (announce(holder, err) < 0 || holder_leave_caller(holder, err) < 0) {
         return error_code(err);

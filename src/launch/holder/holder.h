@@ -11,14 +11,14 @@ struct holder {
     bool starts_detached;
     /* Given before holder_open. */
     const char *sandbox;
-    const char *operand;
     const char *screen_program;
     uint8_t detach_key;
     bool hangup_detaches;
 
     int first_fd; /* the connection between the two */
     int listener;
-    int input_fd; /* under --detach, if the command's input is not to be its terminal */
+    int input_fd;    /* under --detach, if the command's input is not to be its terminal */
+    int messages_fd; /* above zero once it is our standard error */
     struct holder_files files;
     struct holder_state state;
     struct holder_loop *loop; /* while the command runs */
@@ -41,7 +41,8 @@ MUST_CHECK int holder_fork(struct holder *holder, struct error *err);
 /* Makes the files and the socket, once the sandbox is locked. */
 MUST_CHECK int holder_open(struct holder *holder, int sandbox_fd, const struct notifier *notifier,
                            struct error *err);
-/* As console_run. From here on, standard error is HOLDER_FILE_MESSAGES. */
+/* As console_run. From here on, standard error is a file in memory, so that a full disk hides
+ * nothing from a terminal. holder_finish stores what is left in it. */
 MUST_CHECK int holder_run(struct holder *holder, const struct holder_job *job,
                           struct job_outcome *out_outcome, struct error *err);
 /* Moves what has been said on standard error to the attached terminal, if there is one. */

@@ -29,23 +29,33 @@ bool holder_suits_streams(void)
     return true;
 }
 
-/* What a pipe holds once its writer has finished, and the pipe keeps that too. */
-static int copy_finished_pipe(const struct notifier *notifier)
+/* What a pipe or a socket holds once its writer has finished. It keeps that too. */
+static int copy_finished_stream(bool is_pipe, const struct notifier *notifier)
 {
-    struct pollfd input = {STDIN_FILENO, .events = POLLIN};
+    struct pollfd input = {STDIN_FILENO, .events = POLLIN | POLLRDHUP};
+    int waiting = 0;
     int ends[2];
     poll(&input, 1, 0);
-    if (!(input.revents & POLLHUP)) {
+    if (!(input.revents & (POLLHUP | POLLRDHUP))) {
         notify(notifier, "a detached run does not wait for a pipe, so the command gets none of "
-                         "this input; give it a file with <");
+                         "this input; give it a file with <, or /dev/null");
         return -EAGAIN;
     }
-    if (!(input.revents & POLLIN) || pipe2(ends, O_CLOEXEC) < 0) {
+    if (ioctl(STDIN_FILENO, FIONREAD, &waiting) < 0 || waiting == 0) {
         return -ENODATA;
     }
-    int capacity = fcntl(STDIN_FILENO, F_GETPIPE_SZ);
-    fcntl(ends[1], F_SETPIPE_SZ, capacity);
-    best_effort(tee(STDIN_FILENO, ends[1], (size_t)capacity, SPLICE_F_NONBLOCK));
+    if (!is_pipe) {
+        AUTO_BUF struct buf bytes = {0};
+        ssize_t got =
+            recv(STDIN_FILENO, buf_room(&bytes, (size_t)waiting), (size_t)waiting, MSG_PEEK);
+        buf_added(&bytes, (size_t)MAX(got, 0));
+        return memory_file(buf_span(&bytes));
+    }
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        return errno_code();
+    }
+    fcntl(ends[1], F_SETPIPE_SZ, fcntl(STDIN_FILENO, F_GETPIPE_SZ));
+    best_effort(tee(STDIN_FILENO, ends[1], (size_t)waiting, SPLICE_F_NONBLOCK));
     close(ends[1]);
     return ends[0];
 }
@@ -56,7 +66,9 @@ static int copy_input(const struct notifier *notifier)
     struct stat st = {0};
     fstat(STDIN_FILENO, &st);
     if (!S_ISREG(st.st_mode)) {
-        return S_ISFIFO(st.st_mode) ? copy_finished_pipe(notifier) : -ENODATA;
+        return S_ISFIFO(st.st_mode) || S_ISSOCK(st.st_mode)
+                   ? copy_finished_stream(S_ISFIFO(st.st_mode), notifier)
+                   : -ENODATA;
     }
     int fd = open("/proc/self/fd/0", O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
@@ -181,7 +193,7 @@ int holder_leave_caller(struct holder *holder, struct error *err)
     int r = close_inherited();
     r = r < 0 ? r : process_detach();
     if (r < 0 || chdir("/") < 0 || prctl(PR_SET_PDEATHSIG, 0) < 0 ||
-        dup2(holder->files.fds[HOLDER_FILE_MESSAGES], STDERR_FILENO) < 0 ||
+        dup2(holder->messages_fd, STDERR_FILENO) < 0 ||
         (holder->input_fd >= 0 && dup2(holder->input_fd, STDIN_FILENO) < 0)) {
         return error_cause(err, r < 0 ? r : errno_code(), "cannot leave the caller's session");
     }
@@ -192,6 +204,10 @@ int holder_leave_caller(struct holder *holder, struct error *err)
 
 void holder_finish(struct holder *holder, int exit_code)
 {
+    AUTO_BUF struct buf messages = {0};
+    best_effort(holder->messages_fd > 0 && lseek(holder->messages_fd, 0, SEEK_SET) == 0 &&
+                read_all(holder->messages_fd, HOLDER_FILE_BYTES_MAX, &messages) == 0 &&
+                write_all(holder->files.fds[HOLDER_FILE_MESSAGES], buf_span(&messages)));
     holder->state.exit_code = (uint8_t)exit_code;
     holder->state.ended = true;
     if (holder->files.fds[HOLDER_FILE_STATE] > 0) {

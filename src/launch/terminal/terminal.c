@@ -18,9 +18,11 @@
 #define RETRY_US 100000
 #define LINE_BYTES_MAX 4095 /* the kernel drops what is typed beyond */
 #define DISCARD_READS_MAX 1024
-#define TIDY \
-    "\033[0m\033[?25h\033[?1000l\033[?1002l\033[?1003l\033[?1004l\033[?1006l\033[?2004l\033[<u"
-#define LEAVE_SECOND_SCREEN "\033[?1049l"
+/* For when the process that knew the command's modes has been killed. Unlike 1049, 1047 does not
+ * move the cursor of a terminal that is on its first screen. */
+#define TIDY                                                                                 \
+    "\033[<u\033[?1047l\033[>4m\033[0m\033[?25h\033[?1000l\033[?1002l\033[?1003l\033[?1004l" \
+    "\033[?1006l\033[?2004l"
 
 /* Shared with the restorer, the process that puts the modes back if we are killed. */
 struct terminal_claim {
@@ -360,9 +362,10 @@ void terminal_release(struct terminal *terminal, bool tidy)
 {
     relay_drain(&terminal->screen, false);
     if (tidy && is_held(terminal)) {
-        best_effort(write_all(
-            terminal->output_fd,
-            span_of(terminal->filter.on_second_screen ? LEAVE_SECOND_SCREEN TIDY : TIDY)));
+        AUTO_BUF struct buf undoing = {0};
+        terminal_modes_undo(&terminal->filter.modes, &undoing);
+        buf_add_text(&undoing, terminal->master < 0 ? TIDY : "");
+        best_effort(write_all(terminal->output_fd, buf_span(&undoing)));
     }
     /* Unread input goes too: it may be the terminal's answers to what the sandbox asked it, which
      * the person's shell would take for typing. */

@@ -5,10 +5,11 @@
 #include "lib/base/macros.h"
 
 #define HOLDER_SOCKET "holder.socket"
+#define HOLDER_FILE_BYTES_MAX (64 * MIB)
 
 enum holder_file {
     HOLDER_FILE_STATE,    /* a struct holder_state, locked for as long as the holder lives */
-    HOLDER_FILE_MESSAGES, /* what ringfort has said, and no terminal has shown yet */
+    HOLDER_FILE_MESSAGES, /* the summary, after the notices that no terminal has shown */
     HOLDER_FILE_OUTPUT,   /* the last output of a run that was detached, once it has ended */
     HOLDER_FILE_COUNT,
 };
