@@ -9,6 +9,7 @@
 #include "launch/terminal/console.h"
 #include "lib/base/path.h"
 #include "lib/policy/environment.h"
+#include "plan/personal/secrets.h"
 #include "proto/job.h"
 
 struct exec_target exec_target_of(struct arena *arena, int sandbox_fd)
@@ -123,6 +124,10 @@ static int run_exec(const struct context *context, const struct args *args, stru
     list_each (setting, settings) {
         if (**setting == '=' || !strchr(*setting, '=')) {
             return error_set(err, -EINVAL, "--env takes NAME=VALUE");
+        }
+        const char *name = arena_strndup(arena, *setting, strcspn(*setting, "="));
+        if (secret_is_variable(name, &(*setting)[strlen(name) + 1])) {
+            say("--env %s looks like a secret, and the sandbox gets it as it is", name);
         }
     }
     AUTO_WORKSPACE struct workspace workspace = {0};

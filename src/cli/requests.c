@@ -92,7 +92,7 @@ static int run_requests(const struct context *context, const struct args *args, 
 {
     const char *project = context_project_path(context);
     bool all = args_has(args, "--all");
-    AUTO_JSON json_t *array = args_has(args, "--json") ? json_array() : NULL;
+    AUTO_JSON json_t *array = reply_is_json(args) ? json_array() : NULL;
     const char *terminal = getenv("TERM");
     if (!array && !all && can_ask() && isatty(STDOUT_FILENO) && terminal &&
         !str_equal(terminal, "dumb")) {
@@ -113,18 +113,15 @@ static int run_requests(const struct context *context, const struct args *args, 
         }
     }
     if (array) {
-        page_json(&page, array, JSON_INDENT(2));
+        return reply(args, EXIT_YES, json_incref(array), err);
     }
     int r = page_close(&page, err);
-    if (!array && registry.dropped > 0) {
+    if (registry.dropped > 0) {
         say("%zu more came while the list was full; `ringfort policy suggest` has the refusals",
             registry.dropped);
     }
-    if (!array) {
-        say(shown
-                ? "answer with `ringfort approve ID [--save]` or `ringfort deny ID [--reason TEXT]`"
-                : "no request waits");
-    }
+    say(shown ? "answer with `ringfort approve ID [--save]` or `ringfort deny ID [--reason TEXT]`"
+              : "no request waits");
     return r;
 }
 

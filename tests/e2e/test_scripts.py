@@ -175,6 +175,10 @@ def test_env_hands_no_key_in_unnoticed(world):
     for word in "ANTHROPIC_API_KEY", "URL=postgres://me:s3cr3t-w0rd@db/app":
         said = world.run("true", "--quiet", "-e", word).stderr
         assert "looks like a secret" in said and KEY not in said and "s3cr3t" not in said
+    world.start("echo up; read")
+    for value, is_said in (KEY, True), ("plain", False):
+        said = world.ringfort("exec", "--env", f"A={value}", "--", "true").stderr
+        assert ("looks like a secret" in said) == is_said
 
 
 def test_env_stays_within_the_boundary(world, out):
@@ -241,3 +245,8 @@ def test_the_manual_s_three_tries(world):
     assert "no try passed" in world.call([tries, "go", "grep", "-x", "a", "a.txt"], 1).stderr
     world.ringfort("apply", "--yes", kept)
     assert world.read("a.txt") == "right\n" and sandboxes(world) == [kept]
+
+
+@pytest.mark.root
+def test_the_files_and_the_removal_as_root(world, out):
+    test_rm_uses_a_new_sandbox_and_loses_nothing(world, out)
