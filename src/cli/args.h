@@ -45,7 +45,7 @@ const char *args_word(const struct args *args);
 extern const struct command command_team_gateway;
 extern const struct command command_agents;
 extern const struct command command_exec, command_ssh_config, command_ssh_proxy;
-extern const struct command command_verify;
+extern const struct command command_verify, command_events;
 extern const struct command command_restore;
 extern const struct command command_status, command_path;
 extern const struct command command_run, command_shell, command_ps, command_stop, command_rm,

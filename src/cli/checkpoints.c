@@ -11,19 +11,12 @@
 
 #define NAMED_MAX ((size_t)3)
 
-static const struct {
-    const char *word;
-    const char *phrase;
-} reasons[] = {
-    [CHECKPOINT_START] = {"start", "as a run started"},
-    [CHECKPOINT_QUIET] = {"quiet", "after a change"},
-    [CHECKPOINT_BUSY] = {"busy", "during changes"},
-    [CHECKPOINT_END] = {"end", "as a run ended"},
-    [CHECKPOINT_REWIND] = {"rewind", "before a rewind"},
-    [CHECKPOINT_REWOUND] = {"rewound", "after a rewind"},
-    [CHECKPOINT_SYNC] = {"sync", "before a sync"},
-    [CHECKPOINT_DISCARD] = {"discard", "before a discard"},
-    [CHECKPOINT_ASKED] = {"asked", "on request"},
+static const char *const phrases[] = {
+    [CHECKPOINT_START] = "as a run started", [CHECKPOINT_QUIET] = "after a change",
+    [CHECKPOINT_BUSY] = "during changes",    [CHECKPOINT_END] = "as a run ended",
+    [CHECKPOINT_REWIND] = "before a rewind", [CHECKPOINT_REWOUND] = "after a rewind",
+    [CHECKPOINT_SYNC] = "before a sync",     [CHECKPOINT_DISCARD] = "before a discard",
+    [CHECKPOINT_ASKED] = "on request",
 };
 
 bool checkpoints_are_in_place(const struct workspace *workspace)
@@ -56,7 +49,7 @@ const char *checkpoints_describe(struct arena *arena, const struct timeline_entr
 {
     return arena_printf(arena, "checkpoint %s, taken %s %s", entry->id,
                         report_age(arena, MIN(MAX(entry->time_ms, 0), clock_now_ms()) * NS_PER_MS),
-                        reasons[entry->reason].phrase);
+                        phrases[entry->reason]);
 }
 
 const char *checkpoints_describe_ref(struct arena *arena, const struct ref_move *ref)
@@ -115,10 +108,10 @@ json_t *checkpoints_to_json(struct arena *arena, const struct timeline_entry *en
                                         json_text(*ref->after ? ref->after : NULL)));
     }
     return json_pack("{ss ss ss sb sI so sI so}", "id", entry->id, "time",
-                     log_time(arena, entry->time_ms), "reason", reasons[entry->reason].word,
-                     "current", entry->is_position, "change_count",
-                     (json_int_t)entry->moves.file_count, "changes", changes, "ref_count",
-                     (json_int_t)entry->moves.ref_count, "refs", refs);
+                     log_time(arena, entry->time_ms), "reason",
+                     checkpoint_reason_words[entry->reason], "current", entry->is_position,
+                     "change_count", (json_int_t)entry->moves.file_count, "changes", changes,
+                     "ref_count", (json_int_t)entry->moves.ref_count, "refs", refs);
 }
 
 static int show_table(struct arena *arena, const struct timeline *timeline, struct error *err)
@@ -134,7 +127,7 @@ static int show_table(struct arena *arena, const struct timeline *timeline, stru
         const char *moves = describe_moves(arena, &entry->moves);
         page_printf(&page, COLOUR_PLAIN, "%c %-*s  %-19s  %-16s  %s",
                     entry->is_position ? '*' : ' ', width, entry->id,
-                    describe_time(arena, entry->time_ms), reasons[entry->reason].phrase,
+                    describe_time(arena, entry->time_ms), phrases[entry->reason],
                     *moves ? moves : "-");
     }
     return page_close(&page, err);

@@ -32,6 +32,7 @@ const struct command *const commands[] = {
     &command_approve,
     &command_deny,
     &command_log,
+    &command_events,
     &command_why,
     &command_publish,
     &command_setup,

@@ -6,6 +6,8 @@
 
 #include "lib/base/text.h"
 
+#include <poll.h>
+
 #define REFRESH_MS 250
 #define DEAF_US 300000
 #define KEYS "a approve  s approve and save  d deny  r deny with a reason  j/k move  q quit"
@@ -80,16 +82,17 @@ static void draw(struct inbox *inbox)
     screen_draw(&inbox->screen, &frame);
 }
 
-/* NULL if the person thinks better of it. */
-static const char *ask_reason(struct inbox *inbox)
+const char *inbox_ask_reason(struct arena *arena, struct screen *screen, const char *id)
 {
     char line[2 * DENIAL_REASON_MAX];
-    screen_set_raw(&inbox->screen, false);
-    say("why is %s denied? (Ctrl-D goes back)", inbox->chosen_id);
-    ssize_t len = read(STDIN_FILENO, line, sizeof line);
-    screen_set_raw(&inbox->screen, true);
-    return len > 0 ? arena_strndup(&inbox->arena, line, (size_t)len - (line[len - 1] == '\n'))
-                   : NULL;
+    screen_set_raw(screen, false);
+    say("why is %s denied? (Ctrl-D goes back)", id);
+    struct pollfd waits[] = {{STDIN_FILENO, .events = POLLIN},
+                             {screen->signal_fd, .events = POLLIN}};
+    poll(waits, ARRAY_LEN(waits), -1);
+    ssize_t len = waits[1].revents ? 0 : read(STDIN_FILENO, line, sizeof line);
+    screen_set_raw(screen, true);
+    return len > 0 ? arena_strndup(arena, line, (size_t)len - (line[len - 1] == '\n')) : NULL;
 }
 
 static void answer_chosen(struct inbox *inbox, enum ruling ruling, const char *reason)
@@ -128,7 +131,8 @@ static bool take_key(struct inbox *inbox, const char *key)
     } else if (words_contain(WORDS("a", "y", "s"), key)) {
         answer_chosen(inbox, *key == 's' ? RULING_SAVE : RULING_APPROVE, "");
     } else if (words_contain(WORDS("d", "n", "r"), key)) {
-        const char *reason = *key == 'r' ? ask_reason(inbox) : "";
+        const char *reason =
+            *key == 'r' ? inbox_ask_reason(&inbox->arena, &inbox->screen, inbox->chosen_id) : "";
         if (reason) {
             answer_chosen(inbox, RULING_DENY, reason);
         }
@@ -148,7 +152,8 @@ int inbox_run(const struct context *context, const char *project, struct error *
         refresh(&inbox);
         draw(&inbox);
         char key[SCREEN_KEY_MAX];
-        going = screen_read_key(&inbox.screen, REFRESH_MS, key) && (!*key || take_key(&inbox, key));
+        going = screen_read_key(&inbox.screen, REFRESH_MS, NULL, key) &&
+                (!*key || take_key(&inbox, key));
     }
     screen_close(&inbox.screen);
     list_each (outcome, inbox.outcomes) {

@@ -7,9 +7,9 @@
 #include "plan/layers/consent.h"
 #include "team/client/sync_client.h"
 
-static void gather_sandbox(struct arena *arena, const struct store *store,
-                           const struct sandbox_entry *entry, bool watching,
-                           struct registry *registry)
+void registry_add_sandbox(struct arena *arena, const struct store *store,
+                          const struct sandbox_entry *entry, bool watching,
+                          struct registry *registry)
 {
     struct filed_request filed = {
         .queue = arena_alloc(arena, sizeof *filed.queue),
@@ -66,7 +66,7 @@ struct registry registry_gather(struct arena *arena, const struct places *places
         bool wanted = !project || str_equal(store->project_path, project);
         list_each (entry, listing->entries) {
             if (wanted || entry->running) {
-                gather_sandbox(arena, store, entry, watching, &registry);
+                registry_add_sandbox(arena, store, entry, watching, &registry);
             }
         }
         if (wanted) {

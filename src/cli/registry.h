@@ -22,6 +22,10 @@ struct registry {
  * project's, if that is NULL. With `watching`, runs learn that someone is there to answer. */
 struct registry registry_gather(struct arena *arena, const struct places *places,
                                 const char *project, bool watching);
+/* The same for one sandbox. */
+void registry_add_sandbox(struct arena *arena, const struct store *store,
+                          const struct sandbox_entry *entry, bool watching,
+                          struct registry *registry);
 
 enum ruling {
     RULING_APPROVE,

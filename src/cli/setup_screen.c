@@ -11,7 +11,6 @@
 #define COLUMNS_MAX ((size_t)100)
 #define ITEM_WIDTH_MAX ((size_t)20)
 #define DETAIL_ROWS ((size_t)3)
-#define REDRAW_MS 250 /* for a window that is resized */
 
 #define DOES_NOT_FIT "It does not fit this window, so make that larger first."
 
@@ -239,7 +238,7 @@ int setup_screen_run(const struct offer_search *search, struct offers *offers, s
     view.asks = offers->len == 1 && awaits_yes_or_no(&view, 0);
     while (!is_answered) {
         draw(&view);
-        if (!screen_read_key(&view.screen, REDRAW_MS, key) ||
+        if (!screen_read_key(&view.screen, -1, NULL, key) ||
             words_contain(WORDS("q", "\003", "\004", "\033"), key)) {
             break;
         }

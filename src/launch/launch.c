@@ -201,7 +201,7 @@ int launch_attach(struct launch *launch, struct error *err)
         r = holder_run(launch->holder,
                        &(struct holder_job){launch->events, launch->jobs_fd, &launch->job,
                                             launch->started.owner, launch->readable_folders,
-                                            launch->paste},
+                                            launch->paste, launch->api_fd},
                        &launch->result, err);
     } else if (r == 0) {
         r = console_run(launch->events, launch->jobs_fd, &launch->job, launch->started.owner,

@@ -50,6 +50,7 @@ enum api_message {
      * They go on when it is closed. */
     API_PAUSE,
     API_ONLY_PAUSE, /* not answered; the connection may ask for nothing else from now on */
+    API_ATTACHMENT, /* api_attachment, not answered; for the run's events */
 
     /* Events. Every subscriber gets the last. The broker sends notices and bells, to be passed on.
      */
@@ -82,6 +83,10 @@ struct api_started {
 
 struct api_finish {
     uint8_t marks; /* of enum usage_mark, as the job's channel told them */
+};
+
+struct api_attachment {
+    bool attached; /* a terminal has come; else it has left */
 };
 
 struct api_notice {
@@ -183,7 +188,7 @@ extern const struct schema api_nothing_schema, api_subscription_schema, api_star
     api_finish_schema, api_notice_schema, api_bell_schema, api_rules_schema, api_generation_schema,
     api_refusal_schema, api_question_schema, api_answer_schema, api_record_schema,
     api_records_schema, api_port_schema, api_origins_schema, api_path_schema, api_status_schema,
-    api_operation_schema, api_outcome_schema;
+    api_operation_schema, api_outcome_schema, api_attachment_schema;
 
 /* A struct and its table. */
 struct api_value {

@@ -19,6 +19,10 @@ const struct schema api_started_schema =
 const struct schema api_finish_schema = SCHEMA(T, BYTES_FIELD(T, marks));
 #undef T
 
+#define T struct api_attachment
+const struct schema api_attachment_schema = SCHEMA(T, BOOL_FIELD(T, attached));
+#undef T
+
 #define T struct api_notice
 const struct schema api_notice_schema = SCHEMA(T, BOOL_FIELD(T, alarm), TEXT_FIELD(T, text));
 #undef T

@@ -3,6 +3,7 @@
 #include "supervisor/supervisor.h"
 
 #include "lib/io/unix.h"
+#include "lib/log/run_events.h"
 #include "proto/job.h"
 
 #include <fcntl.h>
@@ -26,6 +27,7 @@ struct api_request {
         struct api_operation operation;
         struct api_notice notice;
         struct api_bell bell;
+        struct api_attachment attachment;
     } in;
 };
 
@@ -137,6 +139,12 @@ static void log_event(struct api_request *request)
     best_effort(log_flush(log));
 }
 
+static void note_attachment(struct api_request *request)
+{
+    run_events_add(request->supervisor->folder_fd,
+                   request->in.attachment.attached ? "attach" : "detach", NULL);
+}
+
 static void pass_to_broker(struct api_request *request)
 {
     struct supervisor *supervisor = request->supervisor;
@@ -180,6 +188,7 @@ static const struct api_handler {
     {API_OPEN_FOLDER, ROLE_HELPER, &api_path_schema, 1, true, pass_to_spawner},
     {API_PAUSE, ROLE_PAUSER, &api_nothing_schema, 1, false, pass_to_spawner},
     {API_ONLY_PAUSE, 0, &api_nothing_schema, 0, false, only_pause},
+    {API_ATTACHMENT, ROLE_TERMINAL, &api_attachment_schema, 0, false, note_attachment},
     {API_BROKER, 0, &api_operation_schema, 1, false, pass_to_broker},
     {API_EVENT_NOTICE, ROLE_BROKER, &api_notice_schema, 0, false, pass_to_person},
     {API_EVENT_BELL, ROLE_BROKER, &api_bell_schema, 0, false, pass_to_person},

@@ -121,6 +121,10 @@ static void set_attached(struct holder_loop *loop, struct holder_connection *con
     loop->attached = connection;
     loop->holder->state.detached = !connection;
     holder_state_write(&loop->holder->files, loop->holder->state);
+    if (loop->accepting) { /* the terminal that a run starts on is no news */
+        best_effort(api_send(loop->job->api_fd, API_ATTACHMENT,
+                             API_VALUE(api_attachment, connection != NULL), -EBADF));
+    }
     event_del(loop->suspension);
     if (loop->stopped) {
         pass_signal(loop, SIGCONT);

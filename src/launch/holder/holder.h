@@ -32,6 +32,7 @@ struct holder_job {
     uid_t owner;
     const struct strings *readable;
     struct paste *paste;
+    int api_fd; /* the supervisor's */
 };
 
 /* Whether all three standard streams are one terminal, which no pipeline then shares. */

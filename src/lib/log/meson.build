@@ -1,4 +1,5 @@
 sources += {'lib/log': files(
+  'follower.c',
   'ocsf.c',
   'reader.c',
   'run_events.c',

@@ -53,6 +53,9 @@ struct sandbox_entry {
     /* Of the latest run. */
     const char *command;
     const char *mode;
+    const char *agent; /* NULL for a plain command */
+    int64_t started_ns;
+    bool takes_checkpoints;
     bool has_run;
     bool held;     /* it has or had a holder: see lib/state/holder.h */
     bool detached; /* it is running, and its holder has no terminal */
