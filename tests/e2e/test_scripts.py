@@ -177,7 +177,7 @@ def test_env_hands_no_key_in_unnoticed(world):
         assert "looks like a secret" in said and KEY not in said and "s3cr3t" not in said
     world.start("echo up; read")
     for value, is_said in (KEY, True), ("plain", False):
-        said = world.ringfort("exec", "--env", f"A={value}", "--", "true").stderr
+        said = world.ringfort("exec", "--env", f"ANTHROPIC_API_KEY={value}", "--", "true").stderr
         assert ("looks like a secret" in said) == is_said
 
 
