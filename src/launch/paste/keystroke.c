@@ -31,7 +31,7 @@ bool keystroke_is_ctrl(struct span key, uint8_t character)
     if (!read_literal(&in, "\033[")) {
         return key.len == 1 && (uint8_t)key.data[0] == (character & CONTROL_BITS);
     }
-    if (read_literal(&in, "27;") && key.data[key.len - 1] == '~') {
+    if (span_contains(key, span_of("~")) && read_literal(&in, "27;")) {
         return is_only_ctrl(next_number(&in, ';', 1)) && next_number(&in, '~', 0) == character;
     }
     in = reader_of(key);
