@@ -227,9 +227,9 @@ def test_block_finds_ringfort_and_its_state_with_no_variables(world):
 def test_connections_come_and_go_without_harm(world, ssh):
     run = world.start(WAIT)
     listening = "tail -qn +2 /proc/net/tcp /proc/net/tcp6 | grep -c ' 0A '"
-    before = set(descendants(run.pid)), world.ringfort("exec", "--", "sh", "-c", listening).stdout
+    before = world.ringfort("exec", "--", "sh", "-c", listening).stdout
     clients = [ssh.start("echo up; exec cat") for _ in range(4)]
-    assert ssh(listening).stdout == before[1]
+    assert ssh(listening).stdout == before
     clients[0].kill()
     os.kill(*descendants(clients[1].pid), signal.SIGKILL)  # its proxy
     assert clients[1].wait(TIMEOUT) == 255
