@@ -84,7 +84,7 @@ def test_right_after_detach_nothing_is_missed_and_nothing_is_an_earlier_run_s(wo
     seen = events(world)
     assert types(seen, "checkpoint", "network") == ["start", "request", "end"] and seen[-1]["exit_code"] == 7
     assert {event["host"] for event in seen if "host" in event} == {"first.test"}
-    assert types(seen).index("network") < types(seen).index("request")
+    assert types(events(world), "checkpoint")[1] == "network"  # the refusal, and then its request
     world.run("true")
     assert types(events(world), "checkpoint") == ["start", "end"]
 

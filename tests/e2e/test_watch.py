@@ -91,7 +91,7 @@ def test_enter_attaches_and_a_detach_comes_back(world, screen, detached):
     screen.keys("C-\\")
     screen.expect(r"^> ● away +proj +detached ")
     screen.keys("Enter")
-    screen.expect("got-hello")
+    wait_until(lambda: not answer(world, "ps")[0]["detached"])
     screen.type("4")
     screen.expect(BACK)
     screen.keys("x")
@@ -144,7 +144,7 @@ def test_no_key_acts_on_what_has_taken_a_sandbox_s_place(world, screen):
     screen.expect("No sandbox is chosen")
     world.run("echo b > b.txt", cwd=inner)
     world.host("git init -q", cwd=inner.parent)  # now a command in that folder means another project
-    screen.expect("default +inner")
+    screen.expect(r"default +inner +stopped.*\n.*default +proj")
     screen.keys("j")
     screen.expect(r"^> ○ default +inner")
     screen.keys("a")

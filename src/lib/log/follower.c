@@ -11,6 +11,7 @@
 #define READ_BYTES (64 * KIB)
 #define LINE_BYTES_MAX MIB
 #define REORDER_MS 40
+#define CLOCK_STEP_MS 10000 /* what lies further ahead is from before the clock was set back */
 
 static json_t *lost(const char *reason)
 {
@@ -190,7 +191,8 @@ json_t *log_follower_next(struct log_follower *follower, bool is_going)
     struct followed_file *first =
         !log->next || (events->next && comes_first(events->next, log->next)) ? events : log;
     json_t *event = first->next;
-    if (is_going && llabs(now_ms - date_to_ms(json_get_text(event, "time", ""))) < REORDER_MS) {
+    int64_t age_ms = now_ms - date_to_ms(json_get_text(event, "time", ""));
+    if (is_going && age_ms < REORDER_MS && age_ms > -CLOCK_STEP_MS) {
         return NULL;
     }
     first->next = NULL;
