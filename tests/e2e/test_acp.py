@@ -200,7 +200,7 @@ def test_the_filter_alone_refuses_files_and_terminals(world):
         assert process.communicate(timeout=TIMEOUT)[0] == b"" and process.returncode == 0
 
 
-def test_the_filter_is_confined_and_holds_no_key(world, editor):
+def test_the_filter_is_confined_and_the_editors_variables_stay_outside(world, editor):
     [filter_pid] = helpers_of(editor.process, "acp")
     status = Path(f"/proc/{filter_pid}/status").read_text()
     assert re.search(r"NoNewPrivs:\s+1\nSeccomp:\s+2", status) and re.search(r"NSpid:\s+\d+\n", status)
@@ -345,10 +345,10 @@ def test_refusals_and_the_way_to_the_work_are_said_in_the_conversation(world, ed
     assert "ringfort apply" not in editor.text()
     number = editor.begin("""
         update("tool_call", toolCallId="t", title="t", kind="execute")
-        os.system("echo new > new.txt; getent hosts origin.test")
+        os.system("echo new > new.txt; getent hosts other.test; getent hosts origin.test")
         receive()""")
-    editor.await_text("`ringfort requests`")
-    assert re.search(r"\*\*ringfort:\*\* refused .*origin.test", editor.text())
+    editor.await_text("origin.test")
+    assert re.search(r"\*\*ringfort:\*\* refused .*other.test.*`ringfort requests`", editor.text())
     editor.write(json.dumps({"jsonrpc": "2.0", "method": "session/cancel", "params": {"sessionId": "one"}}))
     editor.answer(number)
     world.ringfort(*re.search(r"`ringfort (apply \S+)`", editor.text())[1].split(), "--yes")
@@ -385,6 +385,18 @@ def test_nothing_is_lost_when_the_editor(world, how):
     assert how == "kills" or "ringfort apply" in editor.log.read_text()
     world.ringfort("apply", "--yes")
     assert (world.project / "new.txt").exists()
+
+
+def test_an_editor_that_stops_reading_does_not_hold_up_the_end(world):
+    editor = Editor(world).open()
+    editor.begin("open('new.txt', 'w').close(); [say('x' * 200_000) for _ in range(25)]")
+    editor.await_text("x")
+    editor.process.stdin.close()
+    editor.process.stdin = None
+    wait_until(lambda: "new.txt" in editor.log.read_text(), TIMEOUT)
+    editor.process.stdout.close()
+    assert editor.process.wait(TIMEOUT) == 0
+    world.started.remove(editor.process)
 
 
 def test_an_agent_that_dies_fails_the_prompt(world):

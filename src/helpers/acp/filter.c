@@ -138,7 +138,7 @@ void filter_note(struct acp_filter *filter, const char *text)
     }
     json_object_set_new_nocheck(filter->noted, text, json_true());
     add_note(filter, count < NOTES_MAX ? text : "more is left unsaid; `ringfort log` has refusals");
-    if (!filter->last_chunk) { /* or it would cut into a sentence */
+    if (!filter->in_text) {
         show_notes(filter, find_turn(filter, NULL));
     }
 }
@@ -345,8 +345,8 @@ static json_t *take_call(struct acp_filter *filter, struct filter_side *to,
     if (for_editor) {
         watch_for_work(filter, params);
     }
-    bool is_chunk = json_is_object(json_at(params, "update.content"));
-    if (!is_chunk) {
+    filter->in_text = json_is_object(json_at(params, "update.content"));
+    if (!filter->in_text) {
         show_notes(filter, find_turn(filter, json_object_get(params, "sessionId")));
     }
     send_to(filter, to, rpc_call(message->id, method->name, json_incref(params)));

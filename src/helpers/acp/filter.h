@@ -25,6 +25,7 @@ struct acp_filter {
 
     json_t *noted;    /* has a key for each note of this turn */
     struct buf notes; /* those that wait for a turn, in which alone an editor shows them */
+    bool in_text;     /* the agent is in the middle of a text, which a note would cut into */
     /* The chunk of text that the editor got last, with one space in place of its text. */
     json_t *last_chunk;
     struct buf open_image; /* as display_add_markdown left it after that text */

@@ -81,6 +81,9 @@ static void take_side(struct filter_process *process, struct filter_side *side, 
 /* The agent's input ends with the editor's. ringfort ends the run if the agent then goes on. */
 static void pass_on_end(struct filter_process *process, bool *told)
 {
+    if (process->from_editor < 0 && process->filter.editor.peer.out.len >= OWN_BACKLOG_BYTES) {
+        fd_close(&process->to_editor);
+    }
     if (process->to_editor < 0) {
         fd_close(&process->from_editor);
     }
@@ -101,9 +104,9 @@ static bool take_turn(struct filter_process *process)
     bool started = filter->folders.len > 0;
     bool hears_editor =
         (started || filter->end) && for_agent < BACKLOG_BYTES && for_editor < OWN_BACKLOG_BYTES;
-    bool hears_agent =
-        started && !filter->end &&
-        (process->end || (for_editor < BACKLOG_BYTES && for_agent < OWN_BACKLOG_BYTES));
+    /* An editor that has left may read no more, and must not hold up the run's end. */
+    bool hears_agent = started && !filter->end && for_agent < OWN_BACKLOG_BYTES &&
+                       (process->end || process->from_editor < 0 || for_editor < BACKLOG_BYTES);
     bool is_draining = process->end && !filter->end;
     struct pollfd waits[] = {
         {process->end ? -1 : ACP_FD_CONTROL, .events = POLLIN},
