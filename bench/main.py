@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import approval
+import attach
 import checkpoints
 import dependencies
 import enrolled
@@ -152,7 +153,7 @@ BENCHMARKS: dict[str, Action] = {
     "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
     "split": split.split, "growth": growth, "verify": verify.verify,
     "history": history.history, "sync": history.sync, "checkpoints": checkpoints.checkpoints,
-    "dependencies": dependencies.dependencies,
+    "dependencies": dependencies.dependencies, "attach": attach.attach,
     "enrolled": enrolled.enrolled, "team": team.team, "team-small": team.team_small}
 
 if __name__ == "__main__":

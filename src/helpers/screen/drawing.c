@@ -2,13 +2,7 @@
  * sandbox's numbers, so they are checked again. */
 #include "helpers/screen/emulator.h"
 
-#define REPLACEMENT 0xfffd
 #define CLUSTER_BYTES_MAX 64
-
-static uint32_t valid_code_point(uint32_t c)
-{
-    return c < ' ' || (c >= 0x7f && c < 0xa0) || c >= GLYPH_CLUSTER ? REPLACEMENT : c;
-}
 
 void emulator_add_glyph(const struct emulator *emulator, uint32_t glyph, struct buf *out)
 {
@@ -25,14 +19,21 @@ void emulator_add_glyph(const struct emulator *emulator, uint32_t glyph, struct 
     }
 }
 
-static uint32_t with_marks(struct emulator *emulator, uint32_t glyph, const uint32_t *marks)
+void emulator_add_mark(struct emulator *emulator, uint32_t mark)
 {
-    AUTO_BUF struct buf text = {0};
-    emulator_add_glyph(emulator, glyph, &text);
-    for (; *marks && text.len < CLUSTER_BYTES_MAX; marks++) {
-        emulator_add_glyph(emulator, valid_code_point(*marks), &text);
+    struct grid_position at = emulator_cursor(emulator);
+    struct grid_line *line = &emulator->lines[at.row];
+    if (at.column == 0 || at.column > line->len) {
+        return;
     }
-    return GLYPH_CLUSTER + grid_atom(&emulator->grid, buf_span(&text));
+    struct cell *cell = &line->cells[at.column - 1];
+    cell = cell->glyph == GLYPH_RIGHT_HALF ? &line->cells[at.column - 2] : cell;
+    AUTO_BUF struct buf text = {0};
+    emulator_add_glyph(emulator, cell->glyph, &text);
+    emulator_add_glyph(emulator, mark, &text);
+    if (text.len <= CLUSTER_BYTES_MAX) {
+        cell->glyph = GLYPH_CLUSTER + grid_atom(&emulator->grid, buf_span(&text));
+    }
 }
 
 /* A style is a pen's bytes and then a link, or nothing for plain text. */
@@ -59,65 +60,49 @@ static void note_wrap(struct emulator *emulator, int row)
     }
 }
 
-/* Characters of no width that libvterm has not joined to the one before. */
-static void put_marks(struct emulator *emulator, const uint32_t *marks, VTermPos at)
+/* The line, ready for the cells from `at` up to `end` to be written in the current style. */
+static struct grid_line *prepare(struct emulator *emulator, VTermPos at, int end)
 {
-    struct grid_line *line = &emulator->lines[at.row];
-    int column = at.col - 1;
-    if (column >= 0 && column < line->len) {
-        column -= line->cells[column].glyph == GLYPH_RIGHT_HALF;
-        line->cells[column].glyph = with_marks(emulator, line->cells[column].glyph, marks);
+    if (emulator->style == STYLE_UNKNOWN) {
+        emulator->style = style_of(emulator, &emulator->pen, buf_span(&emulator->link));
     }
+    struct grid_line *line = &emulator->lines[at.row];
+    line_split(line, at.col);
+    line_split(line, end);
+    line_extend(line, end);
+    return line;
 }
 
-__attribute__((noinline)) static int put_any(struct emulator *emulator, const VTermGlyphInfo *info,
-                                             VTermPos at)
+void emulator_add_ascii(struct emulator *emulator, struct grid_position at, struct span text)
 {
+    VTermPos start = {at.row, at.column};
+    struct cell *cells = &prepare(emulator, start, at.column + (int)text.len)->cells[at.column];
+    for (size_t i = 0; i < text.len; i++) {
+        cells[i] = (struct cell){(uint8_t)text.data[i], emulator->style};
+    }
+    emulator->last_glyph = (VTermPos){at.row, at.column + (int)text.len - 1};
+}
+
+static int put_glyph(VTermGlyphInfo *info, VTermPos at, void *owner)
+{
+    struct emulator *emulator = owner;
     int columns = emulator->grid.columns;
     int end = at.col + MIN(info->width, 2);
-    if (at.row < 0 || at.row >= emulator->grid.rows || at.col < 0 || end > columns) {
-        return 1;
-    }
-    if (end <= at.col) {
-        put_marks(emulator, info->chars, at);
+    if (at.row < 0 || at.row >= emulator->grid.rows || at.col < 0 || end <= at.col ||
+        end > columns) {
         return 1;
     }
     if (at.col == 0 && emulator->column >= columns - 1) {
         note_wrap(emulator, at.row);
     }
-    if (emulator->style == STYLE_UNKNOWN) {
-        emulator->style = style_of(emulator, &emulator->pen, buf_span(&emulator->link));
-    }
-    uint32_t glyph = valid_code_point(info->chars[0]);
-    glyph = info->chars[1] ? with_marks(emulator, glyph, &info->chars[1]) : glyph;
-    struct grid_line *line = &emulator->lines[at.row];
-    line_split(line, at.col);
-    line_split(line, end);
-    line_extend(line, end);
+    uint32_t glyph = emulator->character ? emulator->character : info->chars[0];
+    struct grid_line *line = prepare(emulator, at, end);
     line->cells[end - 1] = (struct cell){GLYPH_RIGHT_HALF, emulator->style};
     line->cells[at.col] = (struct cell){glyph, emulator->style};
     emulator->last_glyph = at;
     emulator->column = end;
     emulator->wrap_pending = end == columns;
     return 1;
-}
-
-/* Nearly all output is ASCII that lengthens a line, which is done here. */
-static int put_glyph(VTermGlyphInfo *info, VTermPos at, void *owner)
-{
-    struct emulator *emulator = owner;
-    if ((unsigned)at.row < (unsigned)emulator->grid.rows && at.col > 0 &&
-        at.col + 1 < emulator->grid.columns && info->chars[0] - ' ' < 0x5f && !info->chars[1] &&
-        emulator->style != STYLE_UNKNOWN) {
-        struct grid_line *line = &emulator->lines[at.row];
-        if (at.col == line->len && line->len < line->cap) {
-            line->cells[line->len++] = (struct cell){info->chars[0], emulator->style};
-            emulator->last_glyph = at;
-            emulator->column = at.col + 1;
-            return 1;
-        }
-    }
-    return put_any(emulator, info, at);
 }
 
 static int move_cursor(VTermPos to, UNUSED VTermPos from, UNUSED int visible, void *owner)
@@ -157,17 +142,19 @@ static int move_cells(VTermRect to, VTermRect from, void *owner)
     }
     int count = MIN(to.end_row - to.start_row, from.end_row - from.start_row);
     int width = MIN(to.end_col - to.start_col, from.end_col - from.start_col);
+    struct cell moved[GRID_COLUMNS_MAX];
     for (int i = 0; i < count; i++) {
         int row = to.start_row <= from.start_row ? i : count - 1 - i;
         struct grid_line *source = &emulator->lines[from.start_row + row];
         struct grid_line *target = &emulator->lines[to.start_row + row];
         line_extend(source, from.end_col);
-        line_extend(target, to.end_col);
         line_split(source, from.start_col);
         line_split(source, from.start_col + width);
-        memmove(&target->cells[to.start_col], &source->cells[from.start_col],
-                (size_t)width * sizeof *target->cells);
-        line_mend(target);
+        memcpy(moved, &source->cells[from.start_col], (size_t)width * sizeof *moved);
+        line_extend(target, to.end_col);
+        line_split(target, to.start_col);
+        line_split(target, to.start_col + width);
+        memcpy(&target->cells[to.start_col], moved, (size_t)width * sizeof *moved);
     }
     return 1;
 }

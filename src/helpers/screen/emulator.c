@@ -3,10 +3,15 @@
  * on a repeat of nothing. What it lacks, or does otherwise than terminals do, is done here. */
 #include "helpers/screen/emulator.h"
 
-#include <stdio.h>
+#include "lib/base/utf8.h"
 
+#include <stdio.h>
+#include <wchar.h>
+
+#define REPLACEMENT 0xfffd
+#define NARROW_STAND_IN "\u00e9"
+#define WIDE_STAND_IN "\u4e00"
 #define LINK_BYTES_MAX (2 * KIB)
-#define RUN_BYTES_MAX (4 * KIB) /* libvterm takes four times as much of the stack */
 
 static void tell(struct emulator *emulator, struct span bytes)
 {
@@ -15,11 +20,16 @@ static void tell(struct emulator *emulator, struct span bytes)
 
 static void tell_control(struct emulator *emulator, int first, int second, struct span function)
 {
-    char text[32];
-    int len = second ? snprintf(text, sizeof text, "\033[%d;%d", first, second)
-                     : snprintf(text, sizeof text, "\033[%d", first);
-    tell(emulator, (struct span){text, (size_t)len});
-    tell(emulator, function);
+    struct buf *sequence = &emulator->sequence;
+    buf_add_bytes(sequence, "\033[", 2);
+    buf_add_decimal(sequence, (uint64_t)first);
+    if (second) {
+        buf_add_u8(sequence, ';');
+        buf_add_decimal(sequence, (uint64_t)second);
+    }
+    buf_add(sequence, function);
+    tell(emulator, buf_span(sequence));
+    buf_truncate(sequence, 0);
 }
 
 static void tell_mode(struct emulator *emulator, int number)
@@ -30,19 +40,65 @@ static void tell_mode(struct emulator *emulator, int number)
     tell(emulator, span_of(text));
 }
 
-/* In whole characters, since libvterm garbles one that comes in two parts. The last `kept` bytes
- * stay. */
+/* libvterm's widths are those of an old Unicode, and it misplaces some marks. So it gets a stand-in
+ * of the width that the C library gives, which is also what the command goes by. */
+static void tell_character(struct emulator *emulator, uint32_t character)
+{
+    int width = wcwidth((wchar_t)character);
+    if (width == 0) {
+        emulator_add_mark(emulator, character);
+        return;
+    }
+    emulator->character = character;
+    tell(emulator, span_of(width == 2 ? WIDE_STAND_IN : NARROW_STAND_IN));
+    emulator->character = 0;
+}
+
+static bool is_printable(uint8_t c)
+{
+    return c >= ' ' && c < 0x7f;
+}
+
+static bool is_control(uint8_t c)
+{
+    return c < ' ' || c == 0x7f;
+}
+
+/* libvterm takes 250 instructions for a character. So what it would only copy to the line, short of
+ * the last column, is put there at once, and it is told to move the cursor past. */
+static void tell_ascii(struct emulator *emulator, struct span text)
+{
+    for (struct reader in = reader_of(text); reader_left(&in) > 0;) {
+        struct grid_position at = emulator_cursor(emulator);
+        int room = emulator->special_text ? 0 : emulator->grid.columns - 1 - at.column;
+        struct span run;
+        if (room > 0 && reader_left(&in) > 2 &&
+            read_span(&in, MIN(reader_left(&in), (size_t)room), &run)) {
+            emulator_add_ascii(emulator, at, run);
+            tell_control(emulator, (int)run.len, 0, span_of("C"));
+        } else if (read_span(&in, 1, &run)) {
+            tell(emulator, run);
+        }
+    }
+}
+
+/* The last `kept` bytes stay. */
 static void tell_text(struct emulator *emulator, size_t kept)
 {
-    while (emulator->text.len > kept) {
-        struct span text = buf_span(&emulator->text);
-        size_t len = MIN(text.len - kept, RUN_BYTES_MAX);
-        for (int i = 0; i < 3 && len < text.len - kept; i++) {
-            len += is_utf8_continuation((uint8_t)text.data[len]);
+    size_t len = emulator->text.len - kept;
+    struct reader in = reader_of((struct span){buf_span(&emulator->text).data, len});
+    while (reader_left(&in) > 0) {
+        uint8_t first = (uint8_t)in.rest.data[0];
+        uint32_t character = REPLACEMENT;
+        if (is_printable(first)) {
+            tell_ascii(emulator, read_while(&in, is_printable));
+        } else if (is_control(first)) {
+            tell(emulator, read_while(&in, is_control));
+        } else if (read_code_point(&in, &character) || read_skip(&in, 1)) {
+            tell_character(emulator, character);
         }
-        tell(emulator, (struct span){text.data, len});
-        buf_drop(&emulator->text, len);
     }
+    buf_drop(&emulator->text, len);
 }
 
 struct grid_position emulator_cursor(const struct emulator *emulator)
@@ -214,7 +270,7 @@ static void take_escape(struct emulator *emulator, struct span body)
         restore_cursor(emulator);
     } else if (span_is(body, "c")) {
         reset(emulator, true);
-    } else if (body.len <= 2 && strchr(body.len == 1 ? "DEHMNOno" : "()*+", body.data[0])) {
+    } else if (body.len <= 2 && strchr(body.len == 1 ? "DEHM" : "()", body.data[0])) {
         tell(emulator, span_of("\033"));
         tell(emulator, body);
     }
@@ -234,13 +290,16 @@ static void take_link(struct emulator *emulator, struct span body)
 
 static void take_sequence(void *owner, uint8_t introducer, struct span body)
 {
-    tell_text(owner, 0);
+    struct emulator *emulator = owner;
+    const struct terminal_modes *modes = &emulator->filter.modes;
+    tell_text(emulator, 0);
+    emulator->special_text = modes->insert || modes->line_drawing[0] || modes->line_drawing[1];
     if (introducer == '[') {
-        take_control(owner, body);
+        take_control(emulator, body);
     } else if (introducer == ']') {
-        take_link(owner, body);
+        take_link(emulator, body);
     } else if (introducer == 0) {
-        take_escape(owner, body);
+        take_escape(emulator, body);
     }
 }
 
@@ -308,6 +367,7 @@ void emulator_clear(struct emulator *emulator)
     grid_clear(&emulator->grid);
     screen_filter_clear(&emulator->filter);
     buf_clear(&emulator->text);
+    buf_clear(&emulator->sequence);
     buf_clear(&emulator->answers);
     buf_clear(&emulator->link);
 }

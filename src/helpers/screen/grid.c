@@ -9,7 +9,6 @@ void grid_init(struct grid *grid, int rows, int columns)
 {
     *grid = (struct grid){rows, columns, .atom_bytes_max = ATOM_BYTES_MAX};
     grid->history_cap = (size_t)MIN(HISTORY_LINES_MAX, HISTORY_CELLS_MAX / columns);
-    grid->history = mem_zeroed(grid->history_cap * sizeof *grid->history);
     for (size_t i = 0; i < ARRAY_LEN(grid->screens); i++) {
         grid->screens[i] = mem_zeroed((size_t)rows * sizeof *grid->screens[i]);
     }
@@ -27,7 +26,7 @@ void grid_clear(struct grid *grid)
 {
     free_lines(grid->screens[0], (size_t)grid->rows);
     free_lines(grid->screens[1], (size_t)grid->rows);
-    free_lines(grid->history, grid->history_cap);
+    free_lines(grid->history, grid->history_allocated);
     arena_clear(&grid->atoms.arena);
     *grid = (struct grid){0};
 }
@@ -94,28 +93,34 @@ bool grid_collect(struct grid *grid)
     return true;
 }
 
-static struct grid_line *ring_at(const struct grid *grid, size_t index)
+static size_t ring_at(const struct grid *grid, size_t index)
 {
     size_t at = grid->history_start + index;
-    return &grid->history[at < grid->history_cap ? at : at - grid->history_cap];
+    return at < grid->history_cap ? at : at - grid->history_cap;
 }
 
 struct grid_line *grid_line_at(const struct grid *grid, size_t index)
 {
-    return index < grid->history_len ? ring_at(grid, index)
+    return index < grid->history_len ? &grid->history[ring_at(grid, index)]
                                      : &grid->screens[0][index - grid->history_len];
 }
 
 void grid_forget(struct grid *grid, size_t count)
 {
-    grid->history_start = (size_t)(ring_at(grid, count) - grid->history);
+    grid->history_start = ring_at(grid, count);
     grid->history_len -= count;
 }
 
 void grid_remember(struct grid *grid, struct grid_line *line)
 {
     grid_forget(grid, grid->history_len == grid->history_cap);
-    struct grid_line *slot = ring_at(grid, grid->history_len++);
+    size_t at = ring_at(grid, grid->history_len++);
+    if (at == grid->history_allocated) {
+        grid->history_allocated = MIN(2 * at + 16, grid->history_cap);
+        grid->history = mem_resize(grid->history, grid->history_allocated * sizeof *line);
+        memset(&grid->history[at], 0, (grid->history_allocated - at) * sizeof *line);
+    }
+    struct grid_line *slot = &grid->history[at];
     struct grid_line spare = {slot->cells, .cap = slot->cap};
     *slot = *line;
     *line = spare;
@@ -127,8 +132,9 @@ void line_extend(struct grid_line *line, int len)
         line->cap = (uint16_t)roundup(len, LINE_GROWTH);
         line->cells = mem_resize(line->cells, line->cap * sizeof *line->cells);
     }
-    for (; line->len < len; line->len++) {
-        line->cells[line->len] = (struct cell){0};
+    if (len > line->len) {
+        memset(&line->cells[line->len], 0, (size_t)(len - line->len) * sizeof *line->cells);
+        line->len = (uint16_t)len;
     }
 }
 
@@ -136,16 +142,6 @@ void line_split(struct grid_line *line, int column)
 {
     if (column > 0 && column < line->len && line->cells[column].glyph == GLYPH_RIGHT_HALF) {
         line->cells[column - 1].glyph = line->cells[column].glyph = GLYPH_NONE;
-    }
-}
-
-void line_mend(struct grid_line *line)
-{
-    for (int i = 0; i < line->len; i++) {
-        if (line->cells[i].glyph == GLYPH_RIGHT_HALF &&
-            (i == 0 || line->cells[i - 1].glyph < 0x80)) {
-            line->cells[i].glyph = GLYPH_NONE;
-        }
     }
 }
 

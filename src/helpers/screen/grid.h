@@ -44,7 +44,8 @@ struct grid {
     int rows;
     int columns;
     struct grid_line *screens[2];
-    struct grid_line *history; /* a ring */
+    struct grid_line *history; /* a ring, which is allocated as far as it has been used */
+    size_t history_allocated;
     size_t history_cap;
     size_t history_start;
     size_t history_len;
@@ -70,8 +71,6 @@ void grid_forget(struct grid *grid, size_t count);
 void line_extend(struct grid_line *line, int len);
 /* Blanks a wide character that lies on both sides of the boundary before `column`. */
 void line_split(struct grid_line *line, int column);
-/* Blanks each right half that has lost its left one. */
-void line_mend(struct grid_line *line);
 void line_erase(struct grid_line *line, int from, int to, uint32_t style);
 /* Up to its last character. */
 int line_text_len(const struct grid_line *line);

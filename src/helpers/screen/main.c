@@ -8,6 +8,7 @@
 #include "lib/base/process.h"
 #include "proto/replica.h"
 
+#include <locale.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -77,6 +78,7 @@ static int confine(void)
 
 int main(void)
 {
+    setlocale(LC_CTYPE, "C.UTF-8"); /* which reads a file */
     if (confine() < 0) {
         _exit(1);
     }

@@ -134,6 +134,13 @@ void emulator_paint(const struct emulator *emulator, struct buf *out)
     buf_add_text(out, emulator->filter.state == SCREEN_AFTER_C2 ? "\xc2" : "");
 }
 
+static void trim(struct buf *text, size_t start, char c)
+{
+    while (text->len > start && buf_span(text).data[text->len - 1] == c) {
+        buf_truncate(text, text->len - 1);
+    }
+}
+
 static void add_screen_text(const struct emulator *emulator, bool second, struct buf *out)
 {
     const struct grid *grid = &emulator->grid;
@@ -142,17 +149,15 @@ static void add_screen_text(const struct emulator *emulator, bool second, struct
     for (size_t i = 0; (line = line_at(grid, second, i)); i++) {
         bool flows = line_flows(line, line_at(grid, second, i + 1), grid->columns);
         int len = line_text_len(line);
-        while (!flows && len > 0 && line->cells[len - 1].glyph == ' ') {
-            len--;
-        }
         for (int k = 0; k < len; k++) {
             emulator_add_glyph(emulator, line->cells[k].glyph, out);
         }
-        buf_add_text(out, flows ? "" : "\n");
+        if (!flows) {
+            trim(out, start, ' ');
+            buf_add_text(out, "\n");
+        }
     }
-    while (out->len > start && buf_span(out).data[out->len - 1] == '\n') {
-        buf_truncate(out, out->len - 1);
-    }
+    trim(out, start, '\n');
     buf_add_text(out, out->len > start ? "\n" : "");
 }
 

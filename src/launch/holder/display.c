@@ -175,8 +175,8 @@ void display_start(struct display *display, const int ends[2])
 static void rewrite_keys(void *owner, struct span bytes, struct buf *out)
 {
     struct display *display = owner;
-    const struct screen_filter *modes = &display->filter;
-    paste_filter_pass(display->paste, bytes, modes->takes_pastes && !modes->keypad_on, out);
+    paste_filter_pass(display->paste, bytes, terminal_modes_suggest_agent(&display->filter.modes),
+                      out);
 }
 
 void display_attach(struct display *display, const struct holder_request *request, int fds[2],

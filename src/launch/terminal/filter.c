@@ -126,29 +126,6 @@ static void step_interruption(struct screen_filter *filter, uint8_t c, struct bu
     }
 }
 
-static void note_escape(struct screen_filter *filter, struct span sequence)
-{
-    bool resets = span_is(sequence, "c");
-    filter->takes_pastes &= !resets;
-    if (resets || span_is(sequence, "=") || span_is(sequence, ">")) {
-        filter->keypad_on = span_is(sequence, "=");
-    }
-}
-
-static void note_modes(struct screen_filter *filter, struct span sequence, uint8_t final)
-{
-    struct reader in = reader_of((struct span){sequence.data, sequence.len - 1});
-    bool on = final == 'h';
-    if ((!on && final != 'l') || !read_literal(&in, "?")) {
-        return;
-    }
-    for (struct span mode; read_piece(&in, ';', &mode);) {
-        filter->keypad_on = span_is(mode, "1") ? on : filter->keypad_on;
-        filter->on_second_screen = span_is(mode, "1049") ? on : filter->on_second_screen;
-        filter->takes_pastes = span_is(mode, "2004") ? on : filter->takes_pastes;
-    }
-}
-
 static void step_escape(struct screen_filter *filter, uint8_t c, struct buf *out)
 {
     if (filter->held.len == 0 && (c == '[' || strchr("]PX^_k", c))) {
@@ -163,7 +140,6 @@ static void step_escape(struct screen_filter *filter, uint8_t c, struct buf *out
             note(filter, 0, buf_span(&filter->held))) {
             buf_add_u8(out, ESC);
             buf_add(out, buf_span(&filter->held));
-            note_escape(filter, buf_span(&filter->held));
         }
     }
 }
@@ -178,7 +154,6 @@ static void step_control(struct screen_filter *filter, uint8_t c, struct buf *ou
     filter->state = SCREEN_TEXT;
     if (!filter->too_long && screen_allows_control(sequence) && note(filter, '[', sequence)) {
         emit(out, '[', sequence, "");
-        note_modes(filter, sequence, c);
     }
 }
 

@@ -39,9 +39,6 @@ struct screen_filter {
     struct buf held;
 
     struct terminal_modes modes;
-    bool on_second_screen;
-    bool takes_pastes; /* bracketed ones */
-    bool keypad_on;    /* terminfo's smkx, which editors and pagers send, and agents do not */
     bool asked_for_clipboard;
 };
 

@@ -90,6 +90,12 @@ int terminal_modes_get(const struct terminal_modes *modes, unsigned number)
     return is_second_screen(number) ? modes->second_screen : i < 0 ? i : is_on(modes, (size_t)i);
 }
 
+bool terminal_modes_suggest_agent(const struct terminal_modes *modes)
+{
+    return terminal_modes_get(modes, 2004) > 0 && terminal_modes_get(modes, 1) == 0 &&
+           !modes->keypad;
+}
+
 static void note_private_mode(struct terminal_modes *modes, unsigned number, bool on)
 {
     int found = find_mode(number);
@@ -140,6 +146,9 @@ static void note_soft_reset(struct terminal_modes *modes)
 
 static void note_control(struct terminal_modes *modes, struct span body)
 {
+    if (body.data[body.len - 1] == 'm' && body.data[0] != '>') {
+        return; /* a colour, as most are */
+    }
     struct control_sequence sequence = control_sequence_of(body);
     struct span function = sequence.function;
     unsigned first = sequence.numbers[0];

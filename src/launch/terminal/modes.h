@@ -42,6 +42,9 @@ struct terminal_modes {
 void terminal_modes_note(struct terminal_modes *modes, uint8_t introducer, struct span body);
 /* 1 if the private mode is on, 0 if it is off, and -ENOENT if it is not one that is followed. */
 int terminal_modes_get(const struct terminal_modes *modes, unsigned number);
+/* Whether the program takes bracketed pastes, and has not sent terminfo's smkx, which editors and
+ * pagers do. */
+bool terminal_modes_suggest_agent(const struct terminal_modes *modes);
 
 /* Adds what takes the changes back. */
 void terminal_modes_undo(const struct terminal_modes *modes, struct buf *out);

@@ -302,8 +302,8 @@ static int read_keys(void *owner, char *bytes, size_t size)
 static void rewrite_keys(void *owner, struct span bytes, struct buf *out)
 {
     struct terminal *terminal = owner;
-    const struct screen_filter *modes = &terminal->filter;
-    paste_filter_pass(terminal->paste, bytes, modes->takes_pastes && !modes->keypad_on, out);
+    paste_filter_pass(terminal->paste, bytes, terminal_modes_suggest_agent(&terminal->filter.modes),
+                      out);
 }
 
 /* In packet mode each read begins with a byte that tells data from news of the terminal. */
