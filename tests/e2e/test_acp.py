@@ -115,11 +115,12 @@ def editor(world):
     editor.close()
 
 
-def test_files_are_served_inside(world, editor):
+@pytest.mark.parametrize("who", ["user", pytest.param("root", marks=pytest.mark.root)])
+def test_files_are_served_inside(world, editor, who):
     answers = editor.prompt(f"""
         read = lambda path, **more: call("fs/read_text_file", path=path, **more)
         out = [read("{world.project}/src/lines.txt", line=3, limit=2), read("{world.project}/a.txt"),
-               call("fs/write_text_file", path="{world.project}/new/b.txt", content="bé\\n"),
+               call("fs/write_text_file", path="{world.project}/new/deep/b.txt", content="bé\\n"),
                read("{world.home}/.ssh/id_ed25519"), read("a.txt"), read("/dev/zero"),
                call("fs/write_text_file", path="/usr/bin/x", content="")]""")
     assert answers[:3] == [{"content": "3\n4\n"}, {"content": "a\n"}, {}]

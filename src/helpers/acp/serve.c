@@ -7,6 +7,7 @@
 #include "lib/base/process.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -53,6 +54,14 @@ static json_t *read_text(json_t *id, const json_t *params, const char *path)
                    : rpc_error(id, RPC_INTERNAL_ERROR, "%s is not UTF-8 text", path);
 }
 
+/* Not mkdirs, which needs openat2: a sandbox that root started goes without that call. */
+static int make_parents(struct arena *arena, const char *path)
+{
+    const char *folder = path_parent(arena, path);
+    int r = file_exists(folder) || !*folder ? 1 : make_parents(arena, folder);
+    return r == 0 ? sys_result(mkdir(folder, 0777)) : MIN(r, 0);
+}
+
 static json_t *write_text(json_t *id, const json_t *params, const char *path)
 {
     AUTO_ARENA struct arena arena = {0};
@@ -60,9 +69,9 @@ static json_t *write_text(json_t *id, const json_t *params, const char *path)
     if (!json_is_string(content)) {
         return rpc_error(id, RPC_INVALID_PARAMS, "\"content\" must be a string");
     }
-    AUTO_CLOSE int folder_fd = mkdirs(path_parent(&arena, path_clean(&arena, "/", path)), 0777);
-    AUTO_CLOSE int fd = open_regular(path, O_WRONLY | O_CREAT | O_TRUNC);
-    int r = fd >= 0 ? write_all(fd, rpc_bytes(content)) : MIN(folder_fd, 0) ?: fd;
+    int r = strlen(path) < PATH_MAX ? make_parents(&arena, path_clean(&arena, "/", path)) : 0;
+    AUTO_CLOSE int fd = r < 0 ? r : open_regular(path, O_WRONLY | O_CREAT | O_TRUNC);
+    r = fd < 0 ? fd : write_all(fd, rpc_bytes(content));
     return r < 0 ? file_error(id, r, "write", path) : rpc_result(id, json_object());
 }
 
