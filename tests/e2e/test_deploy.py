@@ -127,7 +127,8 @@ def test_the_containerfile_names_what_the_build_and_the_programs_need():
     programs = [*PREFIX.glob("bin/*"), *PREFIX.glob("libexec/ringfort/*")]
     headers = subprocess.run(["readelf", "-d", *programs], capture_output=True, text=True, check=True).stdout
     libraries = set(re.findall(r"NEEDED.*\[(lib[^.]+?)(?:-[\d.]+)?\.so", headers))
-    provided = {"libc", "libm", "libasan", "libubsan"} | ({"libcrypto"} if "libssl3" in running else set())
+    provided = {"libc", "libm", "libgcc_s", "libasan", "libubsan"}  # the last three are the sanitizers'
+    provided |= {"libcrypto"} if "libssl3" in running else set()
     assert len(libraries) > 8
     assert [name for name in libraries - provided
             if not any(package.startswith(name.replace("_", "-")) for package in running)] == []
