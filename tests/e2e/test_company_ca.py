@@ -71,6 +71,17 @@ def test_sandbox_cannot_put_its_own_in_the_place_of_yours(world, origin, company
     assert reason(world, origin, "--read", named.parent, env=env) is None
 
 
+@pytest.mark.parametrize("variable", ["SSL_CERT_DIR", "GIT_SSL_CAPATH"])
+def test_folder_that_links_to_what_a_sandbox_can_write_does_not_count(world, origin, company_ca, variable):
+    hashed = world.call(["openssl", "x509", "-noout", "-hash", "-in", company_ca]).stdout.strip()
+    named = write(world.home / "certs/ca.pem", company_ca.read_text())
+    (world.home / "hashed").mkdir()
+    (world.home / f"hashed/{hashed}.0").symlink_to(named)
+    env = {variable: str(world.home / "hashed")}
+    assert "issuer certificate" in (reason(world, origin, "--write", named.parent, env=env) or "")
+    assert reason(world, origin, "--read", named.parent, env=env) is None
+
+
 def test_file_or_link_in_the_project_does_not_count(world, origin, company_ca):
     write(world.project / "ca.pem", company_ca.read_text())
     (world.project / "link.pem").symlink_to(company_ca)

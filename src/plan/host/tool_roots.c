@@ -141,6 +141,24 @@ void tool_roots_export(struct arena *arena)
     set_variable(arena, TOOL_ROOTS_VARIABLE, "\n", &paths);
 }
 
+/* A folder of roots holds mostly links. The system's has hundreds, and is not the person's to link
+ * from, so another's folder is not searched. */
+static bool is_changeable(const char *path, const struct strings *distrusted)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct stat st;
+    bool found = path_leads_into(&arena, path, distrusted);
+    if (!found && stat(path, &st) == 0 && S_ISDIR(st.st_mode) && st.st_uid == geteuid()) {
+        struct dir_listing listing =
+            dir_list(&arena, open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+        list_each (entry, listing) {
+            found =
+                found || path_leads_into(&arena, path_join(&arena, path, entry->name), distrusted);
+        }
+    }
+    return found;
+}
+
 /* With an empty separator, the variable holds one path. */
 static void withdraw(struct arena *arena, const char *name, const char *separator,
                      const struct strings *distrusted, const struct notifier *notifier)
@@ -148,7 +166,7 @@ static void withdraw(struct arena *arena, const char *name, const char *separato
     struct strings named = strings_split(arena, getenv(name) ?: "", separator);
     struct strings kept = {0};
     list_each (path, named) {
-        if (path_leads_into(arena, *path, distrusted)) {
+        if (is_changeable(*path, distrusted)) {
             notify(notifier,
                    "not trusting the certificates in %s, which a sandbox or the project could "
                    "change; if you need them, name a copy that lies elsewhere",
