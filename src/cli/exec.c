@@ -3,13 +3,13 @@
 #include "cli/exec.h"
 
 #include "cli/choose.h"
+#include "cli/exec_keys.h"
 #include "cli/output.h"
 #include "cli/summary.h"
 #include "launch/control.h"
 #include "launch/terminal/console.h"
 #include "lib/base/path.h"
 #include "lib/policy/environment.h"
-#include "plan/personal/secrets.h"
 #include "proto/job.h"
 
 struct exec_target exec_target_of(struct arena *arena, int sandbox_fd)
@@ -48,6 +48,7 @@ static int attend(const struct context *context, const struct workspace *workspa
     struct job_outcome outcome;
     struct strings readable = strings_of(
         context->arena, WORDS(path_join(context->arena, context->places.config, CATALOG_FOLDER)));
+    exec_keys_wipe_variables();
     int r = console_run(events, channel, job, owner, &readable, NULL, NULL, &outcome, err);
     event_base_free(events);
     if (r == -EPIPE) {
@@ -125,10 +126,6 @@ static int run_exec(const struct context *context, const struct args *args, stru
         if (**setting == '=' || !strchr(*setting, '=')) {
             return error_set(err, -EINVAL, "--env takes NAME=VALUE");
         }
-        const char *name = arena_strndup(arena, *setting, strcspn(*setting, "="));
-        if (secret_is_variable(name, &(*setting)[strlen(name) + 1])) {
-            say("--env %s looks like a secret, and the sandbox gets it as it is", name);
-        }
     }
     AUTO_WORKSPACE struct workspace workspace = {0};
     if (choose_target(context, args_word(args), &workspace, err) < 0) {
@@ -136,6 +133,9 @@ static int run_exec(const struct context *context, const struct args *args, stru
     }
     struct exec_target target = exec_target_of(arena, workspace.fd);
     struct job job = {args->paths, describe_terminal(arena), .cwd = ""};
+    if (exec_keys_mask(arena, workspace.fd, &job.argv, &settings, err) < 0) {
+        return error_code(err);
+    }
     if (*target.project) {
         job.cwd = path_join(arena, target.project, workspace.project.subfolder);
         strings_printf(arena, &job.env, "PWD=%s", job.cwd);

@@ -18,6 +18,7 @@ sources += {'cli': files(
   'epilogue_process.c',
   'events.c',
   'exec.c',
+  'exec_keys.c',
   'first_visit.c',
   'gc.c',
   'help.c',

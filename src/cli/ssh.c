@@ -1,6 +1,7 @@
 /* ringfort ssh-config, and the ssh-proxy that its block names. Runs in ringfort. The proxy confines
  * itself, and then passes bytes between the client and an sshd inside without reading them. */
 #include "cli/exec.h"
+#include "cli/exec_keys.h"
 #include "cli/output.h"
 #include "cli/reply.h"
 #include "cli/ssh_client.h"
@@ -166,6 +167,7 @@ static int run_ssh_proxy(const struct context *context, const struct args *args,
     struct job job = {
         strings_of(arena, WORDS(target.shell, "-c", builtin_file("sshd.sh").data, target.shell)),
         .cwd = target.project};
+    exec_keys_wipe_variables();
     int r = relay_connection(events, channel, &job, target.owner, err);
     event_base_free(events);
     if (r == -EPIPE || r == -ECONNRESET) {

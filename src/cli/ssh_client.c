@@ -11,6 +11,7 @@
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/policy/environment.h"
+#include "lib/secret/secret.h"
 
 #include <fnmatch.h>
 
@@ -23,18 +24,27 @@
 
 struct ssh_client {
     struct arena *arena;
-    const char *folder; /* in /proc */
+    const char *folder;  /* in /proc */
+    struct secret words; /* its arguments and variables, among which may be keys */
     struct strings env;
     struct strings settings; /* lines, each a keyword in lower case, a space and a value */
 };
 
-static int read_words(const struct ssh_client *client, const char *name, struct strings *out_words)
+static void client_clear(struct ssh_client *client)
 {
-    AUTO_BUF struct buf bytes = {0};
-    int r = read_file(path_join(client->arena, client->folder, name), WORDS_BYTES_MAX, &bytes);
-    struct reader in = reader_of(buf_span(&bytes));
+    secret_wipe(&client->words);
+}
+
+static int read_words(struct ssh_client *client, const char *name, struct strings *out_words)
+{
+    const char *path = path_join(client->arena, client->folder, name);
+    AUTO_CLOSE int fd = sys_result(open(path, O_RDONLY | O_CLOEXEC));
+    size_t before = client->words.len;
+    int r = fd < 0 ? fd : secret_read(&client->words, fd);
+    struct reader in = reader_of(secret_span(&client->words));
+    best_effort(read_skip(&in, before));
     for (const char *word; r == 0 && read_string(&in, &word);) {
-        strings_add(client->arena, out_words, arena_strdup(client->arena, word));
+        strings_add(client->arena, out_words, word);
     }
     return r;
 }
@@ -157,7 +167,9 @@ static int check_variables(const struct ssh_client *client, struct error *err)
 
 int ssh_client_check(struct arena *arena, bool any_client, struct error *err)
 {
-    struct ssh_client client = {arena, .folder = arena_printf(arena, "/proc/%d", getppid())};
+    AUTO(client_clear)
+    struct ssh_client client = {arena, arena_printf(arena, "/proc/%d", getppid()),
+                                .words = secret_new(WORDS_BYTES_MAX)};
     const char *program = "";
     best_effort(read_link(arena, AT_FDCWD, path_join(arena, client.folder, "exe"), &program));
     if (!words_contain(WORDS("ssh", "ssh (deleted)"), path_name(program))) {

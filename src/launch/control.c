@@ -52,6 +52,15 @@ int control_stop(int sandbox_fd, struct error *err)
     return MIN(fd, 0);
 }
 
+int control_mask(int sandbox_fd, struct arena *arena, struct span text,
+                 struct api_masking *out_masking, struct error *err)
+{
+    AUTO_CLOSE int fd = connect_to(sandbox_fd, err);
+    return fd < 0 ? fd
+                  : api_call(fd, API_MASK, API_VALUE(api_masking, .text = text), arena,
+                             (struct api_value){&api_masking_schema, out_masking}, err);
+}
+
 int control_status(int sandbox_fd, struct arena *arena, struct api_status *out_status,
                    struct error *err)
 {

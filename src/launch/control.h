@@ -10,6 +10,9 @@ MUST_CHECK int control_attach(int sandbox_fd, struct error *err);
 MUST_CHECK int control_for_pauses(int sandbox_fd, struct error *err);
 /* Asks the command to end, and kills it if it has not after a few seconds. */
 MUST_CHECK int control_stop(int sandbox_fd, struct error *err);
+/* Has the supervisor, which alone knows the run's keys, put placeholders in `text`. */
+MUST_CHECK int control_mask(int sandbox_fd, struct arena *arena, struct span text,
+                            struct api_masking *out_masking, struct error *err);
 MUST_CHECK int control_status(int sandbox_fd, struct arena *arena, struct api_status *out_status,
                               struct error *err);
 /* Waits for the approval broker's answer. Its own failure comes back as it is. */

@@ -30,7 +30,7 @@ int api_pack(struct api_value value, const int *fds, size_t fd_count, struct api
 
 void api_packet_clear(struct api_packet *packet)
 {
-    buf_clear(&packet->body);
+    buf_wipe(&packet->body); /* an API_MASK may hold a key */
     fd_close(&packet->file);
 }
 

@@ -8,6 +8,7 @@
 #include "lib/base/message.h"
 #include "lib/base/programs.h"
 #include "lib/log/writer.h"
+#include "lib/secret/mask.h"
 #include "proto/gateway.h"
 #include "proto/plan.h"
 
@@ -51,6 +52,7 @@ enum api_message {
     API_PAUSE,
     API_ONLY_PAUSE, /* not answered; the connection may ask for nothing else from now on */
     API_ATTACHMENT, /* api_attachment, not answered; for the run's events */
+    API_MASK,       /* api_masking, with no keys -> api_masking, with placeholders in the text */
 
     /* Events. Every subscriber gets the last. The broker sends notices and bells, to be passed on.
      */
@@ -156,6 +158,11 @@ struct api_path {
     const char *path; /* inside */
 };
 
+struct api_masking {
+    struct span text;
+    struct key_masks keys; /* all the run's; their values are never sent */
+};
+
 struct api_status {
     struct port_links published;
 };
@@ -188,7 +195,7 @@ extern const struct schema api_nothing_schema, api_subscription_schema, api_star
     api_finish_schema, api_notice_schema, api_bell_schema, api_rules_schema, api_generation_schema,
     api_refusal_schema, api_question_schema, api_answer_schema, api_record_schema,
     api_records_schema, api_port_schema, api_origins_schema, api_path_schema, api_status_schema,
-    api_operation_schema, api_outcome_schema, api_attachment_schema;
+    api_operation_schema, api_outcome_schema, api_attachment_schema, api_masking_schema;
 
 /* A struct and its table. */
 struct api_value {

@@ -92,6 +92,15 @@ const struct schema api_origins_schema = SCHEMA(T, STRINGS_FIELD(T, origins));
 const struct schema api_path_schema = SCHEMA(T, SANDBOX_FIELD(T), TEXT_FIELD(T, path));
 #undef T
 
+#define T struct key_mask
+static const struct schema mask_schema = SCHEMA(T, TEXT_FIELD(T, env), TEXT_FIELD(T, placeholder));
+#undef T
+
+#define T struct api_masking
+const struct schema api_masking_schema =
+    SCHEMA(T, SPAN_FIELD(T, text), LIST_FIELD(T, keys, mask_schema));
+#undef T
+
 #define T struct api_status
 const struct schema api_status_schema = SCHEMA(T, LIST_FIELD(T, published, port_link_schema));
 #undef T

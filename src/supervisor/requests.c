@@ -28,6 +28,7 @@ struct api_request {
         struct api_notice notice;
         struct api_bell bell;
         struct api_attachment attachment;
+        struct api_masking masking;
     } in;
 };
 
@@ -81,6 +82,23 @@ static void exec(struct api_request *request)
     fcntl(fd, F_SETFL, 0);
     best_effort(message_send(jobs_fd(request->supervisor), JOB_ATTACH, span_of(""), &fd, 1));
     api_drop_client(request->client);
+}
+
+static void mask(struct api_request *request)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_BUF struct buf masked = {0};
+    struct span text = request->in.masking.text;
+    struct key_masks keys = {0};
+    list_each (key, request->supervisor->keys.all) {
+        list_add(&arena, keys, {key->plan->env, key->plan->placeholder, secret_span(&key->value)});
+    }
+    if (key_masks_apply(&keys, text, &masked)) {
+        explicit_bzero((char *)text.data, text.len);
+        explicit_bzero(request->message->bytes, sizeof request->message->bytes);
+    }
+    api_reply(request->message->fds[0], 0, API_VALUE(api_masking, buf_span(&masked), keys), -EBADF,
+              NULL);
 }
 
 static void on_grace_over(UNUSED evutil_socket_t fd, UNUSED short what, void *supervisor)
@@ -176,6 +194,7 @@ static const struct api_handler {
     {API_CONNECT, ROLE_TERMINAL, &api_nothing_schema, 1, false, connect_more},
     {API_SUBSCRIBE, ROLE_BROKER | ROLE_TERMINAL, &api_subscription_schema, 0, false, subscribe},
     {API_EXEC, 0, &api_nothing_schema, 0, false, exec},
+    {API_MASK, 0, &api_masking_schema, 1, false, mask},
     {API_STOP, 0, &api_nothing_schema, 0, false, stop},
     {API_KILL, ROLE_HELPER | ROLE_TERMINAL, &api_nothing_schema, 0, false, pass_to_spawner},
     {API_SET_RULES, ROLE_BROKER, &api_rules_schema, 0, true, set_rules},

@@ -1,6 +1,7 @@
 """`ringfort exec`: one more command in a running sandbox."""
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from world import DECOY, RINGFORT, TIMEOUT, strict_shell, wait_until, write
@@ -47,6 +48,34 @@ def test_walls_and_rules_are_the_runs(world, origin):
         curl -sS -d x https://origin.test:{origin.port}/refused
         refused 'No such file' cat ~/.aws/credentials; env""").stdout
     assert origin.paths() == ["/allowed"] and "policy_denied" in out and DECOY not in out
+
+
+def test_no_argument_or_variable_carries_a_key_inside(world):
+    key, newer, placeholder = "made-up-key-0001", "made-up-key-0002", "ringfort-placeholder-TOKEN"
+    world.env["TOKEN"] = key
+    world.start(WAIT, *world.policy(keys=[{"env": "TOKEN", "hosts": ["origin.test"]}]))
+    long = "x" * 100_000
+    for own, words in (("", [f"a {key}b", "", key + key]), (newer, [newer, long + key])):
+        done = world.ringfort("exec", "--", "printf", "%s\\n", *words, env={"TOKEN": own})
+        assert done.stdout.splitlines() == [word.replace(key, placeholder).replace(newer, placeholder)
+                                            for word in words]
+        assert "an argument holds the key TOKEN" in done.stderr
+    for setting in ("TOKEN=short", f"AUTH=Bearer {key}"):
+        done = inside(world, "echo ran", "--env", setting, status=125)
+        assert "has the key TOKEN on the command line" in done.stderr and key not in done.stderr
+        assert done.stdout == ""
+    done = inside(world, "echo $TOKEN $A", "--env", f"TOKEN={placeholder}", "--env", "A=1",
+                  env={"TOKEN": placeholder})
+    assert (done.stdout, done.stderr) == (f"{placeholder} 1\n", "")
+
+
+@pytest.mark.root
+def test_process_that_reads_the_output_has_dropped_the_keys(world):
+    world.env["TOKEN"] = "made-up-key-0001"
+    world.start(WAIT, *world.policy(keys=[{"env": "TOKEN", "hosts": ["origin.test"]}]))
+    client = start(world, f"{WAIT} # {world.env['TOKEN']}")
+    held = b"".join(Path(f"/proc/{client.pid}/{name}").read_bytes() for name in ("environ", "cmdline"))
+    assert b"TERM=" in held and b"exec" in held and b"made-up-key" not in held
 
 
 @pytest.mark.parametrize("mode", ["copy", "in place", "displaced"])

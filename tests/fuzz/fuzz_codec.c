@@ -7,7 +7,7 @@ static const struct schema *const schemas[] = {
     &api_notice_schema,     &api_answer_schema,    &api_origins_schema,  &plan_schema,
     &api_rules_schema,      &api_refusal_schema,   &api_question_schema, &api_records_schema,
     &api_port_schema,       &api_status_schema,    &api_outcome_schema,  &spawn_request_schema,
-    &caller_request_schema, &caller_answer_schema,
+    &caller_request_schema, &caller_answer_schema, &api_masking_schema,
 };
 
 /* The first byte chooses the table. */

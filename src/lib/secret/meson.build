@@ -1,4 +1,5 @@
 sources += {'lib/secret': files(
   'capture.c',
+  'mask.c',
   'secret.c',
 )}

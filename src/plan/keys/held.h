@@ -1,11 +1,9 @@
 /* What the files behind keyring.h share. */
 #pragma once
 
+#include "lib/secret/mask.h"
 #include "plan/keys/helper.h"
 #include "plan/keys/keyring.h"
-
-/* Anything shorter turns up in other text by chance. */
-#define SOUGHT_BYTES_MIN 8
 
 struct held_key {
     struct keyring *keyring;

@@ -26,38 +26,15 @@ void scrub_take_variables(struct keyring *keyring)
     *kept = NULL;
 }
 
-/* Consumes through the first key, the longest if several begin there. */
-static const struct seen_key *read_to_key(const struct keyring *keyring, struct reader *in,
-                                          struct span *out_before)
-{
-    const struct seen_key *first = NULL;
-    list_each (each, keyring->seen) {
-        struct span value = secret_span(&(*each)->value);
-        struct reader ahead = *in;
-        struct span before;
-        if (value.len >= SOUGHT_BYTES_MIN && read_until_text(&ahead, value, &before) &&
-            (!first || before.len < out_before->len ||
-             (before.len == out_before->len && value.len > first->value.len))) {
-            first = *each;
-            *out_before = before;
-        }
-    }
-    best_effort(first && read_skip(in, out_before->len + first->value.len));
-    return first;
-}
-
 const char *scrub_mask(const struct keyring *keyring, struct span text, struct buf *out)
 {
-    const char *found = NULL;
-    struct reader in = reader_of(text);
-    struct span before = {0};
-    for (const struct seen_key *key; (key = read_to_key(keyring, &in, &before));) {
-        buf_add(out, before);
-        buf_add_text(out, key->binding->placeholder);
-        found = key->binding->env;
+    AUTO_ARENA struct arena arena = {0};
+    struct key_masks masks = {0};
+    list_each (key, keyring->seen) {
+        const struct key_binding *binding = (*key)->binding;
+        list_add(&arena, masks, {binding->env, binding->placeholder, secret_span(&(*key)->value)});
     }
-    buf_add(out, read_rest(&in));
-    return found;
+    return key_masks_apply(&masks, text, out);
 }
 
 static void tell(const struct keyring *keyring, const char *holder, const char *key)
