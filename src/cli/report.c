@@ -259,11 +259,3 @@ json_t *report_apply_to_json(const struct workspace *workspace, const struct wor
                                            json_texts(&outcome->notes)));
     return json;
 }
-
-int report_print_json(json_t *json, struct error *err)
-{
-    struct page page = page_open(false);
-    page_json(&page, json, JSON_INDENT(2));
-    json_decref(json);
-    return page_close(&page, err);
-}

@@ -49,5 +49,3 @@ json_t *report_work_to_json(const struct work_report *report, const char *sandbo
 json_t *report_apply_to_json(const struct workspace *workspace, const struct work_report *report,
                              const struct apply_request *consent,
                              const struct apply_outcome *outcome, bool succeeded);
-/* To standard output. Takes the value over. */
-MUST_CHECK int report_print_json(json_t *json, struct error *err);
