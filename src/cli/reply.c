@@ -68,7 +68,10 @@ json_t *json_count(size_t count)
 
 json_t *json_path(const char *path)
 {
-    json_t *plain = !path ? json_null() : *path == '"' ? NULL : json_string(path);
+    if (!path) {
+        return json_null();
+    }
+    json_t *plain = *path == '"' ? NULL : json_string(path);
     if (plain) {
         return plain;
     }
