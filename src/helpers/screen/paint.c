@@ -103,7 +103,10 @@ static void paint_cursor(struct painter *painter)
     }
     place_cursor(painter, at, &(struct pen){0});
     if (waits) {
+        buf_add_text(painter->out, "\033(B\033[4l");
         paint_cells(painter, line, at.column, line->len);
+        buf_add_text(painter->out, emulator->filter.modes.line_drawing[0] ? "\033(0" : "");
+        buf_add_text(painter->out, emulator->filter.modes.insert ? "\033[4h" : "");
     }
     pen_write(&emulator->pen, painter->out);
     set_link(painter, buf_span(&emulator->link));
