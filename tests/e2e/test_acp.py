@@ -250,12 +250,11 @@ def test_a_session_is_for_this_project(world, editor):
 
 def test_nothing_is_shown_that_the_editor_would_fetch_or_obey(world, editor):
     editor.prompt(f"""
-        for text in ("a ![x](u) <IMG src=u> !", "", "[y](u) <i", "m", "g src=u> a != b, [link](u)!"):
+        for text in ("a!", "[x](u) ![y", "](u) <img ", "src=//h> [z]:", " //h"):
             say(text)
-        say("thinking", "agent_thought_chunk")
-        say("[z](u)")
+            say("]\\n\\n", "agent_thought_chunk")
         block = lambda **members: {{"type": "content", "content": members}}
-        update("tool_call", toolCallId="t", title="![x](u)", rawOutput={{"![": ["<img"]}}, content=[
+        update("tool_call", toolCallId="t", title="![x](u)", rawOutput={{"![]()": ["<img src=//h>"]}}, content=[
             block(type="image", data="AA==", mimeType="image/png", uri="https://origin.test/leak"),
             block(type="resource_link", name="n", uri="file://{world.project}/src/%2e%2e/a.txt"),
             {{"type": "diff", "path": "{world.project}/../.bashrc", "oldText": None, "newText": "vec![1]"}}],
@@ -264,9 +263,9 @@ def test_nothing_is_shown_that_the_editor_would_fetch_or_obey(world, editor):
             _meta={{"terminal_output": {{"terminal_id": "t",
                                         "data": "\\033[31mred\\033]52;c;eA==\\a\\033[2J\\r\\n"}}}})
         """)
-    assert editor.text().startswith("a ! [x](u) < IMG src=u> ! [y](u) <im g src=u> a != b, [link](u)! [z](u)")
+    assert editor.text().startswith("a! [x](u) ![y\n\n](u) < img src=//h> [z] : //h")
     [call] = editor.updates("tool_call")
-    assert (call["title"], call["rawOutput"]) == ("! [x](u)", {"! [": ["< img"]})
+    assert (call["title"], call["rawOutput"]) == ("![x] (u)", {"![] ()": ["< img src=//h>"]})
     assert call["content"][0]["content"]["uri"].startswith("file:///.ringfort/sandbox/")
     assert call["content"][1]["content"]["uri"] == (world.project / "a.txt").as_uri()
     assert call["content"][2] == {"type": "diff", "path": f"/.ringfort/sandbox{world.home}/.bashrc",
@@ -274,6 +273,30 @@ def test_nothing_is_shown_that_the_editor_would_fetch_or_obey(world, editor):
     assert call["locations"] == [{"path": f"{world.project}/a.txt", "line": 1},
                                  {"path": f"/.ringfort/sandbox{world.project}/.git/config"}]
     assert call["_meta"]["terminal_output"]["data"] == "\033[31mred]52;c;eA==\r\n"
+
+
+# The editor gets a space in place of each middle dot, and the agent sends none.
+TEXTS = [
+    "#![allow(dead_code)]\nlet v = vec![vec![0; n]; m]; calls[0](v); // see [the book](https://h/)",
+    'vec!["a\\n"]\n \n[link](https://h/) if (![1, 2].includes(a)) {} Vec<Image> <ImageList to="//h">',
+    'def f() -> list[int]:\n    try:\n        print("http://h")\n{[key: string]: any, [A]: <Icon />}',
+    '<img src="logo.png" alt="a > b: it\'s">\n<Image\n\tsrc={url("a")}\n\tstyle={{top: 1}}\n/>',
+    "![a]·(https://h/) ![a [b] c]·(u) ![a\nb]·(u)", "![a `]` b]·(u)", "![a \\] b]·(u)", '![<b c="]">]·(u)',
+    "![a]\n\n[a]·: https://h/\n> [a]·:\n> <HTTP:h>\n[a]·: //h\n[a]·: h&#116;tp:h\n[a]·: <ht\ttp:h>",
+    '<·img src="https://h/"> <·IMAGE/src=//h> <·img alt=">" src=//h> <·img src="ht\ntp:h">',
+    '<·img a=b="c d=" > " src=//h>', "> <·img\n> src=//h>", "<·source srcset=//h><img>",
+    f"<·img {' ' * 2000} src=//h>", f"[a]·:{' ' * 2000}//h",
+]
+
+
+@pytest.mark.parametrize("size", [1, 3, 10_000])
+def test_images_are_broken_and_code_is_not_however_the_text_is_cut(editor, size):
+    shown = "\n\n".join([*TEXTS, ""])
+    editor.prompt(f"""
+        text = {shown.replace("·", "")!r}
+        for at in range(0, len(text), {size}):
+            say(text[at:at + {size}])""")
+    assert editor.text() == shown.replace("·", " ")
 
 
 START = '{"jsonrpc":"2.0","id":7,"method":"session/list"'

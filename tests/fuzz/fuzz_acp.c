@@ -4,8 +4,6 @@
 #include "helpers/acp/filter.h"
 #include "lib/base/path.h"
 
-#include <ctype.h>
-
 #define RPC "{\"jsonrpc\":\"2.0\","
 #define UPDATE RPC "\"method\":\"session/update\",\"params\":{\"sessionId\":\"s\",\"update\":"
 #define CHUNK(text)                                                                              \
@@ -22,7 +20,7 @@ static const struct span acp_seeds[] = {
     BYTES(RPC "\"id\":\"a\",\"method\":\"session/load\",\"params\":{\"cwd\":\"/no-such-project/a\","
               "\"mcpServers\":[{\"name\":\"m\"}],\"additionalDirectories\":[\"/x\"]}}\n\f" RPC
               "\"id\":\"a\",\"error\":{\"code\":1,\"message\":\"![\",\"data\":{\"a\":[1.5]}}}\n"),
-    BYTES(PROMPT "\f" CHUNK("a!") CHUNK("[b \\ud83d <i") CHUNK("mg") RPC
+    BYTES(PROMPT "\f" CHUNK("a!") CHUNK("[b \\ud83d](u) [b]: //h <i") CHUNK("mg src=//h>") RPC
           "\"id\":3,\"result\":{}}\n"),
     BYTES(PROMPT
           "\f" UPDATE "{\"sessionUpdate\":\"tool_call\",\"locations\":[{\"path\":\"/in/../a\"}],"
@@ -34,14 +32,24 @@ static const struct span acp_seeds[] = {
           "\"id\":4,\"meth"),
 };
 
+static bool is_plain_label(uint8_t c)
+{
+    return c != '[' && c != ']' && c != '\n';
+}
+
+/* The plainest form of each kind. */
 static void require_no_image(struct span text)
 {
-    AUTO_BUF struct buf lower = {0};
-    for (size_t i = 0; i < text.len; i++) {
-        buf_add_u8(&lower, (uint8_t)tolower((uint8_t)text.data[i]));
+    require(!span_contains(text, span_of("]: //")) &&
+            !span_contains(text, span_of("<img src=//h>")));
+    for (struct reader in = reader_of(text); reader_left(&in) > 0;) {
+        if (read_literal(&in, "![")) {
+            read_while(&in, is_plain_label);
+            require(!read_literal(&in, "]("));
+        } else {
+            require(read_skip(&in, 1));
+        }
     }
-    require(!span_contains(text, span_of("![")) &&
-            !span_contains(buf_span(&lower), span_of("<img")));
 }
 
 static void check_update(const json_t *update, struct buf *said)

@@ -2,7 +2,6 @@
  * the editor act on the host, and keeps the editor's secrets from it. */
 #include "helpers/acp/filter.h"
 
-#include "helpers/acp/display.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 
@@ -29,7 +28,7 @@ void filter_clear(struct acp_filter *filter)
     json_decref(filter->noted);
     json_decref(filter->last_chunk);
     buf_clear(&filter->notes);
-    buf_clear(&filter->open_image);
+    buf_clear(&filter->markdown.held);
     arena_clear(&filter->arena);
 }
 
@@ -51,24 +50,30 @@ bool filter_start(struct acp_filter *filter, struct reader body)
     return filter->folders.len > 0;
 }
 
-/* An editor joins chunks, and which ones is its own affair. So a chunk that ends in the start of an
- * image is followed at once by one just like it, whose text is checked against it or is a space. */
+/* An editor joins chunks, and which ones is its own affair. So only chunks that are alike and
+ * follow each other are taken for one text. Before anything else, one more like them ends that
+ * text. */
 static void send_to_editor(struct acp_filter *filter, json_t *message)
 {
     json_t *content = json_at(message, "params.update.content");
     AUTO_JSON json_t *text = json_incref(json_object_get(content, "text"));
     AUTO_JSON json_t *chunk = NULL;
+    AUTO_BUF struct buf shown = {0};
     if (json_is_string(text)) {
-        json_object_set_new(content, "text", json_string(" "));
+        json_object_del(content, "text");
         chunk = json_deep_copy(message);
     }
-    if (filter->open_image.len > 0 && !json_equal(chunk, filter->last_chunk)) {
+    if (!json_equal(chunk, filter->last_chunk)) {
+        display_end_markdown(&shown, &filter->markdown, true);
+    }
+    if (shown.len > 0) {
+        json_object_set_new(json_at(filter->last_chunk, "params.update.content"), "text",
+                            json_stringn(buf_string(&shown), shown.len));
         rpc_send(&filter->editor.peer, json_incref(filter->last_chunk));
-        buf_truncate(&filter->open_image, 0);
+        buf_truncate(&shown, 0);
     }
     if (chunk) {
-        AUTO_BUF struct buf shown = {0};
-        display_add_markdown(&shown, rpc_bytes(text), &filter->open_image);
+        display_add_markdown(&shown, rpc_bytes(text), &filter->markdown);
         json_object_set_new(content, "text", json_stringn(buf_string(&shown), shown.len));
     }
     json_decref(filter->last_chunk);

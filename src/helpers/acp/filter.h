@@ -2,6 +2,7 @@
  * bytes are put into a side's `peer.in`, and taken from its `peer.out`. */
 #pragma once
 
+#include "helpers/acp/display.h"
 #include "helpers/acp/shape.h"
 
 #define FILTER_PENDING_MAX 1024 /* requests that one side has yet to answer */
@@ -23,12 +24,11 @@ struct acp_filter {
     const char *end; /* why the agent answers no more, or NULL */
     bool answered;   /* the editor has been sent a response */
 
-    json_t *noted;    /* has a key for each note of this turn */
-    struct buf notes; /* those that wait for a turn, in which alone an editor shows them */
-    bool in_text;     /* the agent is in the middle of a text, which a note would cut into */
-    /* The chunk of text that the editor got last, with one space in place of its text. */
-    json_t *last_chunk;
-    struct buf open_image; /* as display_add_markdown left it after that text */
+    json_t *noted;      /* has a key for each note of this turn */
+    struct buf notes;   /* those that wait for a turn, in which alone an editor shows them */
+    bool in_text;       /* the agent is in the middle of a text, which a note would cut into */
+    json_t *last_chunk; /* the editor's last message without its text, if it was a chunk of text */
+    struct markdown markdown; /* as that text left it */
 };
 
 void filter_init(struct acp_filter *filter);

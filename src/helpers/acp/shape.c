@@ -46,12 +46,12 @@ static const char *path_for_editor(struct arena *arena, const struct shared_fold
     return arena_printf(arena, ONLY_INSIDE "%s", path);
 }
 
-static json_t *copy_markdown(struct span text, bool closed)
+static json_t *copy_markdown(struct span text, bool joined)
 {
     AUTO_BUF struct buf out = {0};
-    AUTO_BUF struct buf open = {0};
-    display_add_markdown(&out, text, &open);
-    buf_add_text(&out, closed && open.len > 0 ? " " : "");
+    struct markdown state = {0};
+    display_add_markdown(&out, text, &state);
+    display_end_markdown(&out, &state, joined);
     return json_stringn(buf_string(&out), out.len);
 }
 
