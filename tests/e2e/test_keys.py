@@ -10,8 +10,9 @@ import pytest
 from origins import Origin
 from test_agent import PLACEHOLDER as AGENT_PLACEHOLDER
 from test_agent import fake_agent
+from test_detach import Tty
 from test_root import memory_of
-from world import DECOY, descendants, helpers_of, is_alive, process_name, wait_until, write
+from world import DECOY, descendants, helpers_of, is_alive, process_name, strict_shell, wait_until, write
 
 KEY = "made-up-key-0001-with-a-long-enough-tail"
 PLACEHOLDER = "ringfort-placeholder-TOKEN"
@@ -519,9 +520,15 @@ def canaries_from_every_source(world, keyed):
 
 @pytest.mark.root
 @pytest.mark.unsanitized
-def test_only_supervisor_and_gateway_have_keys_in_memory(world, keyed):
+@pytest.mark.parametrize("on_terminal", [False, True])
+def test_only_supervisor_and_gateway_have_keys_in_memory(world, keyed, on_terminal):
     words, canaries = canaries_from_every_source(world, keyed)
-    process = world.start(*words)
+    if on_terminal:
+        world.ttys = []
+        process = Tty(world, "run", *words[1:], *strict_shell(words[0])).expect("up\r").process
+        world.started.append(process)
+    else:
+        process = world.start(*words)
 
     def found_in(pid):
         parts = [*memory_of(pid), *(Path(f"/proc/{pid}/{name}").read_bytes()

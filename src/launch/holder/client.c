@@ -154,14 +154,11 @@ static int open_for_holder(const struct terminal *terminal)
 }
 
 /* If the holder has gone, that or its reason is waiting on the connection. */
-static int lend_terminal(const struct attachment *attachment, struct winsize size, int keys_fd)
+static int lend_terminal(const struct attachment *attachment, struct holder_request asked,
+                         const int fds[2])
 {
-    struct screen_filter ours = screen_filter_for_us();
-    AUTO_CLOSE int terminal_fd = open_for_holder(&attachment->terminal);
     AUTO(api_packet_clear) struct api_packet packet;
-    int r = api_pack(API_VALUE(holder_request, size, ours.single_byte, ours.maybe_gnu_screen,
-                               .bell = bell_style_for_us()),
-                     (const int[]){terminal_fd, keys_fd}, 2, &packet);
+    int r = api_pack((struct api_value){&holder_request_schema, &asked}, fds, 2, &packet);
     r = r < 0 ? r
               : message_send(attachment->client->fd, HOLDER_ATTACH, buf_span(&packet.body),
                              packet.fds, packet.fd_count);
@@ -179,14 +176,18 @@ static int attend(struct attachment *attachment, int signal_fd, const int keys[2
     terminal->shared = terminal->bypassed = false; /* nothing of the sandbox's is in our streams */
     terminal->initial.c_lflag &= ~(tcflag_t)EXTPROC;
     terminal->keys = (struct relay){.rewrite = rewrite_keys, .ended = on_keys_ended};
-    terminal_start_keys(terminal, attachment->events, keys[1]);
-    int r = lend_terminal(attachment, wanted.size, keys[0]);
-    if (r < 0) {
-        return error_cause(attachment->err, r, "cannot hand the terminal to the run");
-    }
-    process_wipe_environment(); /* it may hold keys */
+    struct screen_filter ours = screen_filter_for_us();
+    struct holder_request asked = {wanted.size, ours.single_byte, ours.maybe_gnu_screen,
+                                     .bell = bell_style_for_us()};
+    AUTO_CLOSE int lent_fd = open_for_holder(terminal);
     if (relay_confine(&(struct strings){0}, attachment->err) < 0) {
         return error_code(attachment->err);
+    }
+    process_wipe_environment(); /* it may hold keys, and the next step forks the restorer */
+    terminal_start_keys(terminal, attachment->events, keys[1]);
+    int r = lend_terminal(attachment, asked, (const int[]){lent_fd, keys[0]});
+    if (r < 0) {
+        return error_cause(attachment->err, r, "cannot hand the terminal to the run");
     }
     struct event *signals = event_watch(attachment->events, signal_fd, on_signal, attachment);
     struct event *messages =
