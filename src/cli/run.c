@@ -104,11 +104,12 @@ static int open_holder(const struct planner *planner, struct holder *holder, str
     const struct context *context = planner->context;
     const struct workspace *workspace = &planner->work.workspace;
     holder->sandbox = workspace->name;
+    holder->alarm = context->alarm;
     holder->screen_program = path_join(
         context->arena, path_parent(context->arena, context->places.gateway), SCREEN_PROGRAM_NAME);
     holder->detach_key = policy_detach_key(&planner->policy);
     holder->hangup_detaches = planner->policy.hangup_detaches == SWITCH_ON;
-    return holder_open(holder, workspace->fd, context->notifier, err);
+    return holder_open(holder, workspace->fd, err);
 }
 
 static int execute(struct planner *planner, const struct epilogue *epilogue,

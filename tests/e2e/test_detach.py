@@ -130,8 +130,7 @@ def test_start_that_fails_gives_its_own_error_and_code(world, words, status, cau
 
 
 def test_holder_keeps_nothing_of_the_callers(world):
-    out = world.host('cd src; x=$(yes | ringfort run --detach --json -- sleep 600 2>&1 7>&1); echo "$x"')
-    assert "none of this input" in out
+    out = world.host('cd src; x=$(ringfort run --detach --json -- sleep 600 2>&1 7>&1); echo "$x"')
     assert checked("run-detach", out[out.index("{"):]) == {"sandbox": "default"}
     holder = holder_of(world)
     assert os.getsid(holder) == holder and process_name(holder) == "ringfort-holder"
@@ -149,6 +148,17 @@ def test_input_from_a_file_or_a_finished_pipe_comes_in_and_stays_the_callers(wor
     for source in (reading, world.project / "src/lines.txt"):
         with open(source) as lines:
             assert world.host(script, stdin=lines).split() == ["19", *map(str, range(2, 21))]
+
+
+def test_input_from_a_pipe_comes_in_whole_or_ringfort_says_why_not(world):
+    # The writer ends only after more than a pipe's worth has been taken.
+    assert world.host("seq 100000 | ringfort run --detach -- wc -l; ringfort wait --output") == "default\n100000\n"
+    endless = world.call(["sh", "-c", "yes | ringfort run --detach -- true"], status=125)
+    assert "a pipe may bring 64 MiB" in endless.stderr
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        assert "no input came" in detach(world, "test -t 0", "--quiet", stdin=theirs).stderr
+    world.ringfort("wait")
 
 
 def test_input_from_a_finished_socket_comes_in(world):

@@ -11,6 +11,7 @@ struct holder {
     bool starts_detached;
     /* Given before holder_open. */
     const char *sandbox;
+    const struct notifier *alarm;
     const char *screen_program;
     uint8_t detach_key;
     bool hangup_detaches;
@@ -40,8 +41,7 @@ bool holder_suits_streams(void);
 /* Returns zero in the holder, and its process id in the client. */
 MUST_CHECK int holder_fork(struct holder *holder, struct error *err);
 /* Makes the files and the socket, once the sandbox is locked. */
-MUST_CHECK int holder_open(struct holder *holder, int sandbox_fd, const struct notifier *notifier,
-                           struct error *err);
+MUST_CHECK int holder_open(struct holder *holder, int sandbox_fd, struct error *err);
 /* As console_run. From here on, standard error is a file in memory, so that a full disk hides
  * nothing from a terminal. holder_finish stores what is left in it. */
 MUST_CHECK int holder_run(struct holder *holder, const struct holder_job *job,

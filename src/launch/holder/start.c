@@ -14,6 +14,8 @@
 #include <sys/ttydefaults.h>
 
 #define BACKLOG 16
+#define INPUT_WAIT_SECONDS 3 /* sshd, for one, hands over a pipe that nobody will write to */
+#define INPUT_BYTES_MAX (64 * MIB)
 #define DEFAULT_TERM "xterm-256color"
 #define DEFAULT_ROWS 24
 #define DEFAULT_COLUMNS 80
@@ -29,27 +31,27 @@ bool holder_suits_streams(void)
     return true;
 }
 
-/* What a pipe or a socket holds once its writer has finished. It keeps that too. */
-static int copy_finished_stream(bool is_pipe, const struct notifier *notifier)
+/* Returns -ENODATA if a pipe or a socket is empty. One that is still being written is read to its
+ * end, since the caller may close it once we return. A finished pipe keeps its bytes too. */
+static int copy_stream(bool is_pipe, const struct notifier *alarm)
 {
     struct pollfd input = {STDIN_FILENO, .events = POLLIN | POLLRDHUP};
+    AUTO_BUF struct buf bytes = {0};
     int waiting = 0;
     int ends[2];
-    poll(&input, 1, 0);
-    if (!(input.revents & (POLLHUP | POLLRDHUP))) {
-        notify(notifier, "a detached run does not wait for a pipe, so the command gets none of "
-                         "this input; give it a file with <, or /dev/null");
-        return -EAGAIN;
+    if (TEMP_FAILURE_RETRY(poll(&input, 1, INPUT_WAIT_SECONDS * 1000)) == 0) {
+        notify(alarm,
+               "no input came within %d seconds, so the command gets none; give it a file with <, "
+               "or /dev/null",
+               INPUT_WAIT_SECONDS);
+        return -ENODATA;
     }
     if (ioctl(STDIN_FILENO, FIONREAD, &waiting) < 0 || waiting == 0) {
         return -ENODATA;
     }
-    if (!is_pipe) {
-        AUTO_BUF struct buf bytes = {0};
-        ssize_t got =
-            recv(STDIN_FILENO, buf_room(&bytes, (size_t)waiting), (size_t)waiting, MSG_PEEK);
-        buf_added(&bytes, (size_t)MAX(got, 0));
-        return memory_file(buf_span(&bytes));
+    if (!is_pipe || !(input.revents & POLLHUP)) {
+        int r = read_all(STDIN_FILENO, INPUT_BYTES_MAX, &bytes);
+        return r < 0 ? r : memory_file(buf_span(&bytes));
     }
     if (pipe2(ends, O_CLOEXEC) < 0) {
         return errno_code();
@@ -60,19 +62,19 @@ static int copy_finished_stream(bool is_pipe, const struct notifier *notifier)
     return ends[0];
 }
 
-/* The same input by a descriptor that the caller does not share, if there is any input. */
-static int copy_input(const struct notifier *notifier)
+/* The same input by a descriptor that the caller does not share, or -ENODATA. */
+static int copy_input(const struct notifier *alarm)
 {
     struct stat st = {0};
     fstat(STDIN_FILENO, &st);
     if (!S_ISREG(st.st_mode)) {
         return S_ISFIFO(st.st_mode) || S_ISSOCK(st.st_mode)
-                   ? copy_finished_stream(S_ISFIFO(st.st_mode), notifier)
+                   ? copy_stream(S_ISFIFO(st.st_mode), alarm)
                    : -ENODATA;
     }
     int fd = open("/proc/self/fd/0", O_RDONLY | O_CLOEXEC);
     if (fd < 0) {
-        return fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+        return sys_result(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3));
     }
     lseek(fd, lseek(STDIN_FILENO, 0, SEEK_CUR), SEEK_SET);
     return fd;
@@ -101,10 +103,13 @@ int holder_fork(struct holder *holder, struct error *err)
     return pid;
 }
 
-int holder_open(struct holder *holder, int sandbox_fd, const struct notifier *notifier,
-                struct error *err)
+int holder_open(struct holder *holder, int sandbox_fd, struct error *err)
 {
-    holder->input_fd = holder->starts_detached ? copy_input(notifier) : -EBADF;
+    holder->input_fd = holder->starts_detached ? copy_input(holder->alarm) : -ENODATA;
+    if (holder->input_fd < 0 && holder->input_fd != -ENODATA) {
+        error_fill(err, holder->input_fd, true, "cannot take in the command's input");
+        return error_remedy(err, "a pipe may bring %d MiB; give a file with <", (int)(INPUT_BYTES_MAX / MIB));
+    }
     int r = holder_files_create(sandbox_fd, &holder->files);
     if (r < 0) {
         return error_cause(err, r, "cannot write to the folder of the sandbox %s", holder->sandbox);
