@@ -83,6 +83,9 @@ static int attend(struct planner *planner, const struct plan *plan, struct launc
     launch->paste = paste.folder ? &paste : NULL;
     struct terminal_bell bell;
     terminal_bell_init(&bell, launch);
+    if (launch->holder && launch->holder->starts_detached) { /* nobody is there to turn a page */
+        job_add_defaults(launch->arena, &launch->job.env, WORDS("PAGER=cat", "GIT_PAGER=cat"));
+    }
     acp_attend(acp, planner, plan, launch);
     int r = launch_attach(launch, err);
     launch_finish(launch);

@@ -68,6 +68,20 @@ int job_await(int channel, struct error *err)
     }
 }
 
+void job_add_defaults(struct arena *arena, struct strings *env, const char *const *settings)
+{
+    for (; *settings; settings++) {
+        size_t name_len = strcspn(*settings, "=") + 1;
+        size_t at = 0;
+        while (at < env->len && strncmp(env->items[at], *settings, name_len) != 0) {
+            at++;
+        }
+        if (at == env->len) {
+            strings_add(arena, env, *settings);
+        }
+    }
+}
+
 void job_add_proxy_variables(struct arena *arena, struct strings *env)
 {
     static const char *const settings[] = {
@@ -80,15 +94,8 @@ void job_add_proxy_variables(struct arena *arena, struct strings *env)
         "no_proxy=localhost,127.0.0.1,::1",
         "NO_PROXY=localhost,127.0.0.1,::1",
         "NODE_USE_ENV_PROXY=1",
+        NULL,
     };
-    for (size_t i = 0; i < ARRAY_LEN(settings); i++) {
-        size_t name_len = strcspn(settings[i], "=") + 1;
-        size_t at = 0;
-        while (at < env->len && strncmp(env->items[at], settings[i], name_len) != 0) {
-            at++;
-        }
-        if (at == env->len) {
-            strings_add(arena, env, settings[i]);
-        }
-    }
+    job_add_defaults(arena, env, settings);
 }
+

@@ -84,6 +84,9 @@ MUST_CHECK int job_await_walls(int channel, struct error *err);
 /* Fills `err` from a JOB_FAILED message's body. */
 int job_read_failure(struct reader *body, struct error *err);
 
+/* Adds each NAME=VALUE whose name is not set. */
+void job_add_defaults(struct arena *arena, struct strings *env, const char *const *settings);
+
 #define NETWORK_CAPTURE_REMEDY \
     "sudo modprobe -a nf_tables nft_chain_nat nft_redir nft_reject_ipv4 nft_log nfnetlink_log"
 /* What points programs at the gateway as a proxy, where their connections cannot be captured. */

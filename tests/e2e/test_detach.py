@@ -176,6 +176,14 @@ def test_output_that_nobody_reads_is_bounded_and_never_stalls(world):
     assert 1000 <= len(kept) < 100000 and kept == [str(n) for n in range(300001 - len(kept), 300001)]
 
 
+def test_detached_command_waits_in_no_pager_unless_one_is_set(world):
+    script = "git -c core.pager='read x </dev/tty' log --format=%s; echo $PAGER"
+    detach(world, script)
+    assert world.ringfort("wait", "--output").stdout == "first\ncat\n"
+    detach(world, "echo $PAGER", "--env", "PAGER=less")
+    assert world.ringfort("wait", "--output").stdout == "less\n"
+
+
 def test_wait_and_attach_say_what_they_cannot_do(world):
     assert "nothing has run" in world.ringfort("wait", status=125).stderr
     piped = world.start("echo up; read; exit 4", "--name", "piped")
