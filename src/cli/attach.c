@@ -49,6 +49,12 @@ static int await_end(const struct holder_client *client, bool with_output, bool 
     if (with_messages) {
         print_stored(&client->files, HOLDER_FILE_MESSAGES, STDERR_FILENO);
     }
+    /* Unlike the stored code, this one is there on a full disk too. */
+    int status;
+    if (client->child && TEMP_FAILURE_RETRY(waitpid(client->child, &status, 0)) > 0 &&
+        WIFEXITED(status)) {
+        return WEXITSTATUS(status);
+    }
     struct holder_state state = holder_state_read(&client->files);
     return state.ended ? state.exit_code : explain_killed(client, err);
 }
@@ -123,13 +129,11 @@ int attach_to_new_run(const struct context *context, const struct args *args, ru
     if (pid < 0) {
         return pid;
     }
-    AUTO(client_clear) struct holder_client client = {.fd = holder.first_fd};
-    if (!client_await_ready(&client, context->arena, pid)) {
+    AUTO(client_clear) struct holder_client client = {holder.first_fd, .child = pid};
+    if (!client_await_ready(&client, context->arena)) {
         return end_as(pid);
     }
-    int status = holder.starts_detached ? tell_of_start(args, &client, err) : attend(&client, err);
-    best_effort(holder_is_alive(&client.files) || process_wait(pid));
-    return status;
+    return holder.starts_detached ? tell_of_start(args, &client, err) : attend(&client, err);
 }
 
 /* Without a name: the one that is running, and if none is the latest. */

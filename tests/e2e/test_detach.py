@@ -5,6 +5,7 @@ import json
 import os
 import re
 import select
+import shlex
 import signal
 import socket
 import struct
@@ -16,6 +17,7 @@ import pytest
 from model import DONE, Model
 from outputs import checked, failure
 from test_agents import AGENTS, agent, api  # noqa: F401
+from test_faults import Disk
 from test_paste import Listener, digest, png
 from typing_in import enter
 from world import DECOY, RINGFORT, descendants, is_alive, process_name, strict_shell, wait_until, write
@@ -182,6 +184,22 @@ def test_detached_command_waits_in_no_pager_unless_one_is_set(world):
     assert world.ringfort("wait", "--output").stdout == "first\ncat\n"
     detach(world, "echo $PAGER", "--env", "PAGER=less")
     assert world.ringfort("wait", "--output").stdout == "less\n"
+
+
+def test_full_disk_hides_neither_the_exit_code_nor_the_summary(world):
+    disk = Disk(world, world.state.parent)
+    disk.do(f"mount -t tmpfs -o size=4m disk {disk.path}")
+    run = ["run", "--in-place", *world.policy(limits={"disk_reserve": "0"})]
+    disk.ringfort(*run, "--", "true")
+    disk.leave(0)
+    disk.call("script", "-qec", shlex.join(map(str, ["ringfort", *run, "--", "sh", "-c", "exit 3"])), "/dev/null",
+              status=3)
+    assert "No space left" in disk.ringfort(*run, "--detach", "--", "true", status=125).stderr
+    disk.free()
+    disk.ringfort(*run, "--detach", *strict_shell("echo said; until test -e go; do sleep 0.02; done; exit 4"))
+    disk.leave(0)
+    write(world.project / "go", "")
+    assert "last output cannot be kept: No space left" in disk.ringfort("wait", "--output", status=4).stderr
 
 
 def test_wait_and_attach_say_what_they_cannot_do(world):

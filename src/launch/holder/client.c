@@ -235,7 +235,7 @@ static void copy_arguments(struct arena *arena, pid_t holder)
     }
 }
 
-bool client_await_ready(struct holder_client *client, struct arena *arena, pid_t holder)
+bool client_await_ready(struct holder_client *client, struct arena *arena)
 {
     AUTO_MESSAGE(message);
     struct holder_event event;
@@ -249,7 +249,7 @@ bool client_await_ready(struct holder_client *client, struct arena *arena, pid_t
     }
     client->sandbox = event.sandbox;
     client->is_vital = event.ends_with_client;
-    copy_arguments(arena, holder);
+    copy_arguments(arena, client->child);
     return true;
 }
 

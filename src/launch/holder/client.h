@@ -16,6 +16,7 @@ enum client_end {
 
 struct holder_client {
     int fd;
+    pid_t child; /* the holder, in its first client */
     struct holder_files files;
     const char *sandbox;
     bool is_vital; /* the run ends with it, so signals are for the command */
@@ -23,7 +24,7 @@ struct holder_client {
 };
 
 /* For the parent of holder_fork. False if the holder has exited before the command's start. */
-MUST_CHECK bool client_await_ready(struct holder_client *client, struct arena *arena, pid_t holder);
+MUST_CHECK bool client_await_ready(struct holder_client *client, struct arena *arena);
 /* After that, under --detach. */
 enum client_end client_await_running(const struct holder_client *client);
 /* For any other process, with the files open. -ESRCH if the holder has gone. */

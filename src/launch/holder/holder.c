@@ -342,7 +342,10 @@ static void finish(struct holder_loop *loop)
         AUTO_BUF struct buf plain = {0};
         replica_text(loop->display.replica, &text);
         text_add_plain_lines(&plain, buf_span(&text));
-        best_effort(write_all(holder->files.fds[HOLDER_FILE_OUTPUT], buf_span(&plain)));
+        int r = write_all(holder->files.fds[HOLDER_FILE_OUTPUT], buf_span(&plain));
+        if (r < 0) {
+            notify(holder->alarm, "the run's last output cannot be kept: %s", strerror(-r));
+        }
     }
     loop->outcome->asked_for_clipboard = loop->display.filter.asked_for_clipboard;
 }

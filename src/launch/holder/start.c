@@ -111,7 +111,9 @@ int holder_open(struct holder *holder, int sandbox_fd, struct error *err)
         return error_remedy(err, "a pipe may bring %d MiB; give a file with <", (int)(INPUT_BYTES_MAX / MIB));
     }
     int r = holder_files_create(sandbox_fd, &holder->files);
-    if (r < 0) {
+    r = r < 0 ? r : holder_files_reserve(&holder->files);
+    /* A run in the foreground tells its end to its own terminal. */
+    if (r < 0 && (holder->starts_detached || holder->files.fds[HOLDER_FILE_OUTPUT] <= 0)) {
         return error_cause(err, r, "cannot write to the folder of the sandbox %s", holder->sandbox);
     }
     holder->state =

@@ -3,6 +3,8 @@
 
 #include "lib/base/fs.h"
 
+#define SUMMARY_BYTES 4096
+
 static const char *const names[] = {"holder.state", "holder.messages", "holder.output"};
 
 int holder_files_create(int sandbox_fd, struct holder_files *files)
@@ -17,6 +19,12 @@ int holder_files_create(int sandbox_fd, struct holder_files *files)
     }
     return sys_result(
         fcntl(files->fds[HOLDER_FILE_STATE], F_SETLK, &(struct flock){.l_type = F_WRLCK}));
+}
+
+int holder_files_reserve(const struct holder_files *files)
+{
+    best_effort(fallocate(files->fds[HOLDER_FILE_MESSAGES], FALLOC_FL_KEEP_SIZE, 0, SUMMARY_BYTES));
+    return write_all(files->fds[HOLDER_FILE_STATE], BYTES_OF((struct holder_state){0}));
 }
 
 int holder_files_open(int sandbox_fd, struct holder_files *files)

@@ -26,6 +26,8 @@ struct holder_files {
 };
 
 MUST_CHECK int holder_files_create(int sandbox_fd, struct holder_files *files);
+/* Takes the room for the exit code and a short summary now, since the disk may fill up. */
+MUST_CHECK int holder_files_reserve(const struct holder_files *files);
 MUST_CHECK int holder_files_open(int sandbox_fd, struct holder_files *files);
 void holder_files_clear(struct holder_files *files);
 
