@@ -17,6 +17,7 @@
 
 #define POLL_MS 200
 #define EXIT_MS 10000
+#define EXIT_RUN_LEFT (128 + SIGTSTP) /* as after Ctrl-Z: `run ... && next` must not go on */
 
 static void print_stored(const struct holder_files *files, enum holder_file which, int to_fd)
 {
@@ -77,7 +78,7 @@ static int attend(struct holder_client *client, struct error *err)
     say("%s; the run in %s goes on",
         end == CLIENT_REPLACED ? "another terminal has attached" : "detached", client->sandbox);
     say_ways_back(client);
-    return client->signal ? 128 + client->signal : EXIT_YES;
+    return client->signal ? 128 + client->signal : client->child ? EXIT_RUN_LEFT : EXIT_YES;
 }
 
 static int tell_of_start(const struct args *args, const struct holder_client *client,

@@ -221,13 +221,20 @@ def test_wait_and_attach_say_what_they_cannot_do(world):
 
 def test_key_detaches_and_a_second_attach_takes_over(world):
     first = Tty(world, "run", "--", "bash", "-c", PARROT).expect("up2").send(b"one\r").expect("got-one")
-    assert "detached; the run in default goes on" in first.send(b"two\r" + DETACH + b"lost\r").end()
+    assert "detached; the run in default goes on" in first.send(b"two\r" + DETACH + b"lost\r").end(148)
     second = Tty(world, "attach").expect("got-one(.|\n)*got-two")
     third = Tty(world, "attach").expect("got-two")
     assert "another terminal has attached" in second.end()
     seen = third.send(b"three\r5\r").end(5)
     assert "got-three" in seen and "no changes" in seen and "lost" not in seen
     assert b"three" not in second.read()
+
+
+def test_run_whose_terminal_is_taken_over_does_not_report_success(world):
+    first = Tty(world, "run", "--", "bash", "-c", PARROT).expect("up2")
+    second = Tty(world, "attach").expect("up2")
+    assert "another terminal has attached" in first.end(148)
+    second.send(b"1\r").end(1)
 
 
 @pytest.mark.parametrize("modes, key, undone", [
@@ -239,7 +246,7 @@ def test_key_works_in_each_keyboard_protocol_but_not_in_a_paste(world, modes, ke
     keys = world.sandbox() / "work/keys"
     tty.send(others)
     wait_until(lambda: keys.exists() and keys.read_bytes() == others)
-    assert re.search(f"up2(.|\n)*{undone}(.|\n)*detached", tty.send(key).end())
+    assert re.search(f"up2(.|\n)*{undone}(.|\n)*detached", tty.send(key).end(148))
     Tty(world, "attach").expect(r"\[>4;2m" if b"~" in key else r"\[>\d+u").send(b"!")
     wait_until(lambda: keys.read_bytes() == others + b"!")
 
@@ -250,9 +257,9 @@ def test_policy_changes_the_key_or_switches_it_off(world):
         tty.expect("up2").send(DETACH + name.encode() + key)
         keys = world.sandbox() / "work/keys"
         wait_until(lambda: keys.exists() and keys.read_bytes() == DETACH + name.encode())
-        assert not key or "detached" in tty.end()
+        assert not key or "detached" in tty.end(148)
         world.ringfort("stop")
-        tty.end(0 if key else 143)
+        tty.end(148 if key else 143)
     for name in ("ctrl-c", "ctrl-", "q", "ctrl-gg"):
         refused = world.run("true", *world.policy(terminal={"detach_key": name}), status=125)
         assert "cannot be the detach key" in refused.stderr

@@ -104,7 +104,7 @@ def test_attach_and_detach(world):
     first = Tty(world, "run", *strict_shell(PARROT)).expect("up2")
     world.started.append(first.process)
     reader = Reader(world)
-    first.send(DETACH).end()
+    first.send(DETACH).end(148)
     reader.until("detach")
     [listed] = checked("ps", world.ringfort("ps", "--json").stdout)
     assert (listed["state"], listed["detached"], listed["exit_code"]) == ("running", True, None)
