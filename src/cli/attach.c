@@ -9,6 +9,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
+#include "workspace/store/trash.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -172,12 +173,12 @@ static int choose_run(const struct context *context, const struct args *args, co
     return workspace_open(workspace, chosen->name, err);
 }
 
-static int open_client(const struct workspace *workspace, const struct sandbox_entry *entry,
+static int open_client(int sandbox_fd, const struct sandbox_entry *entry,
                        struct holder_client *client, struct error *err)
 {
-    client->sandbox = workspace->name;
-    int r = entry->held ? holder_files_open(workspace->fd, &client->files) : 0;
-    return r < 0 ? error_cause(err, r, "cannot read the run's files in %s", workspace->path) : 0;
+    client->sandbox = entry->name;
+    int r = entry->held ? holder_files_open(sandbox_fd, &client->files) : 0;
+    return r < 0 ? error_cause(err, r, "cannot read the files of the run in %s", entry->name) : 0;
 }
 
 static int explain_unheld(const struct holder_client *client, const struct sandbox_entry *entry,
@@ -200,7 +201,7 @@ static int attach(const struct context *context, const struct args *args, struct
     AUTO(client_clear) struct holder_client client = {0};
     struct sandbox_entry entry;
     if (choose_run(context, args, "attach", &workspace, &entry, err) < 0 ||
-        open_client(&workspace, &entry, &client, err) < 0) {
+        open_client(workspace.fd, &entry, &client, err) < 0) {
         return error_code(err);
     }
     if (!entry.held) {
@@ -232,10 +233,10 @@ const struct command command_attach = {
 };
 
 /* A run that has no holder. Its launcher exits a moment after the record has been written. */
-static int await_record(const struct workspace *workspace, const struct sandbox_entry *entry,
+static int await_record(int sandbox_fd, const struct sandbox_entry *entry,
                         const struct holder_client *client, struct error *err)
 {
-    AUTO_CLOSE int fd = open_regular_beneath(workspace->fd, "lock");
+    AUTO_CLOSE int fd = open_regular_beneath(sandbox_fd, "lock");
     AUTO_CLOSE int launcher = entry->running ? (int)syscall(SYS_pidfd_open, entry->pid, 0) : -1;
     for (;;) {
         struct flock lock = {.l_type = F_WRLCK};
@@ -256,18 +257,47 @@ static int await_record(const struct workspace *workspace, const struct sandbox_
     }
 }
 
+/* `run --rm` may have been quicker. Returns the folder in the trash whose run is the latest and
+ * later than the entry's, which it then replaces. */
+static int open_removed(const struct workspace *workspace, const char *name,
+                        struct sandbox_entry *entry)
+{
+    AUTO_CLOSE int latest = -ENOENT;
+    struct trash_items items = workspace->store.fd > 0 ? trash_list(workspace->arena, &workspace->store) : (struct trash_items){0};
+    list_each (item, items) {
+        if (item->kind != TRASH_SANDBOX || (name && !str_equal(item->name, name))) {
+            continue;
+        }
+        AUTO_CLOSE int fd = open_beneath(workspace->store.fd, item->folder, O_PATH);
+        AUTO_CLOSE int lock_fd = open_regular_beneath(fd, "lock");
+        AUTO_JSON json_t *record = store_read_run(lock_fd);
+        int64_t used_ns = json_get_number(record, "used_ns");
+        if (json_object_get(record, "launcher") && used_ns > entry->used_ns) {
+            *entry = (struct sandbox_entry){.name = item->name, .used_ns = used_ns,
+                                            .held = json_is_true(json_object_get(record, "held"))};
+            fd_close(&latest);
+            latest = take_fd(&fd);
+        }
+    }
+    return take_fd(&latest);
+}
+
 static int await_run(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
     AUTO(client_clear) struct holder_client client = {0};
-    struct sandbox_entry entry;
+    struct sandbox_entry entry = {0};
     bool prints = args_has(args, "--output") && !reply_is_json(args);
-    if (choose_run(context, args, "wait", &workspace, &entry, err) < 0 ||
-        open_client(&workspace, &entry, &client, err) < 0) {
+    int r = choose_run(context, args, "wait", &workspace, &entry, err);
+    bool may_be_removed = r == -ENOENT || r == -ESRCH || (r == 0 && !entry.running);
+    AUTO_CLOSE int removed_fd =
+        may_be_removed ? open_removed(&workspace, args_word(args), &entry) : -ENOENT;
+    int fd = removed_fd >= 0 ? removed_fd : workspace.fd;
+    if ((r < 0 && removed_fd < 0) || open_client(fd, &entry, &client, err) < 0) {
         return error_code(err);
     }
     int status = entry.held ? await_end(&client, prints, !args_has(args, "--quiet"), err)
-                            : await_record(&workspace, &entry, &client, err);
+                            : await_record(fd, &entry, &client, err);
     if (status < 0) {
         return status;
     }

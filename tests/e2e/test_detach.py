@@ -202,6 +202,22 @@ def test_full_disk_hides_neither_the_exit_code_nor_the_summary(world):
     assert "last output cannot be kept: No space left" in disk.ringfort("wait", "--output", status=4).stderr
 
 
+def test_wait_finds_a_run_whose_sandbox_rm_has_removed(world):
+    def removed(script):
+        name = detach(world, script, "--rm").stdout.strip()
+        wait_until(lambda: not list(world.state.glob(f"projects/*/sandboxes/{name}")))
+        return name
+
+    first = removed("echo one; exit 5")
+    world.ringfort("wait", status=5)
+    world.run("true")
+    world.ringfort("wait")
+    removed("exit 6")
+    world.ringfort("wait", status=6)
+    assert world.ringfort("wait", first, "--output", status=5).stdout == "one\n"
+    assert "no sandbox named other" in world.ringfort("wait", "other", status=125).stderr
+
+
 def test_wait_and_attach_say_what_they_cannot_do(world):
     assert "nothing has run" in world.ringfort("wait", status=125).stderr
     piped = world.start("echo up; read; exit 4", "--name", "piped")
