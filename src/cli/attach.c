@@ -258,12 +258,14 @@ static int await_record(int sandbox_fd, const struct sandbox_entry *entry,
 }
 
 /* `run --rm` may have been quicker. Returns the folder in the trash whose run is the latest and
- * later than the entry's, which it then replaces. */
+ * no older than the entry's, which it then replaces. */
 static int open_removed(const struct workspace *workspace, const char *name,
                         struct sandbox_entry *entry)
 {
     AUTO_CLOSE int latest = -ENOENT;
-    struct trash_items items = workspace->store.fd > 0 ? trash_list(workspace->arena, &workspace->store) : (struct trash_items){0};
+    struct trash_items items = workspace->store.fd > 0
+                                   ? trash_list(workspace->arena, &workspace->store)
+                                   : (struct trash_items){0};
     list_each (item, items) {
         if (item->kind != TRASH_SANDBOX || (name && !str_equal(item->name, name))) {
             continue;
@@ -272,8 +274,9 @@ static int open_removed(const struct workspace *workspace, const char *name,
         AUTO_CLOSE int lock_fd = open_regular_beneath(fd, "lock");
         AUTO_JSON json_t *record = store_read_run(lock_fd);
         int64_t used_ns = json_get_number(record, "used_ns");
-        if (json_object_get(record, "launcher") && used_ns > entry->used_ns) {
-            *entry = (struct sandbox_entry){.name = item->name, .used_ns = used_ns,
+        if (json_object_get(record, "launcher") && used_ns >= entry->used_ns) {
+            *entry = (struct sandbox_entry){.name = item->name,
+                                            .used_ns = used_ns,
                                             .held = json_is_true(json_object_get(record, "held"))};
             fd_close(&latest);
             latest = take_fd(&fd);

@@ -98,4 +98,3 @@ void job_add_proxy_variables(struct arena *arena, struct strings *env)
     };
     job_add_defaults(arena, env, settings);
 }
-

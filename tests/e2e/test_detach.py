@@ -5,7 +5,6 @@ import json
 import os
 import re
 import select
-import shlex
 import signal
 import socket
 import struct
@@ -153,8 +152,8 @@ def test_input_from_a_file_or_a_finished_pipe_comes_in_and_stays_the_callers(wor
 
 
 def test_input_from_a_pipe_comes_in_whole_or_ringfort_says_why_not(world):
-    # The writer ends only after more than a pipe's worth has been taken.
-    assert world.host("seq 100000 | ringfort run --detach -- wc -l; ringfort wait --output") == "default\n100000\n"
+    counted = world.host("seq 100000 | ringfort run --detach -- wc -l; ringfort wait --output")
+    assert counted == "default\n100000\n"  # more than a pipe holds
     endless = world.call(["sh", "-c", "yes | ringfort run --detach -- true"], status=125)
     assert "a pipe may bring 64 MiB" in endless.stderr
     ours, theirs = socket.socketpair()
@@ -189,11 +188,10 @@ def test_detached_command_waits_in_no_pager_unless_one_is_set(world):
 def test_full_disk_hides_neither_the_exit_code_nor_the_summary(world):
     disk = Disk(world, world.state.parent)
     disk.do(f"mount -t tmpfs -o size=4m disk {disk.path}")
-    run = ["run", "--in-place", *world.policy(limits={"disk_reserve": "0"})]
+    run = ["run", "--in-place"]
     disk.ringfort(*run, "--", "true")
     disk.leave(0)
-    disk.call("script", "-qec", shlex.join(map(str, ["ringfort", *run, "--", "sh", "-c", "exit 3"])), "/dev/null",
-              status=3)
+    disk.call("script", "-qec", "ringfort run --in-place -- sh -c 'exit 3'", "/dev/null", status=3)
     assert "No space left" in disk.ringfort(*run, "--detach", "--", "true", status=125).stderr
     disk.free()
     disk.ringfort(*run, "--detach", *strict_shell("echo said; until test -e go; do sleep 0.02; done; exit 4"))

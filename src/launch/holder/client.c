@@ -178,7 +178,7 @@ static int attend(struct attachment *attachment, int signal_fd, const int keys[2
     terminal->keys = (struct relay){.rewrite = rewrite_keys, .ended = on_keys_ended};
     struct screen_filter ours = screen_filter_for_us();
     struct holder_request asked = {wanted.size, ours.single_byte, ours.maybe_gnu_screen,
-                                     .bell = bell_style_for_us()};
+                                   .bell = bell_style_for_us()};
     AUTO_CLOSE int lent_fd = open_for_holder(terminal);
     if (relay_confine(&(struct strings){0}, attachment->err) < 0) {
         return error_code(attachment->err);

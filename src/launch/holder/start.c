@@ -108,7 +108,8 @@ int holder_open(struct holder *holder, int sandbox_fd, struct error *err)
     holder->input_fd = holder->starts_detached ? copy_input(holder->alarm) : -ENODATA;
     if (holder->input_fd < 0 && holder->input_fd != -ENODATA) {
         error_fill(err, holder->input_fd, true, "cannot take in the command's input");
-        return error_remedy(err, "a pipe may bring %d MiB; give a file with <", (int)(INPUT_BYTES_MAX / MIB));
+        return error_remedy(err, "a pipe may bring %d MiB; give a file with <",
+                            (int)(INPUT_BYTES_MAX / MIB));
     }
     int r = holder_files_create(sandbox_fd, &holder->files);
     r = r < 0 ? r : holder_files_reserve(&holder->files);
