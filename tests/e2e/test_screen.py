@@ -264,7 +264,8 @@ def test_modes_are_put_in_force_and_taken_back_screen_by_screen(world):
 
 
 def test_scroll_back_has_its_stated_bound_and_odd_output_does_no_harm(world):
-    odd = r"\033[9b\033[" + "1;" * 300 + r"H\033[99999999999999S\033[999999;999999r\xff\xe6\033#6\033[H\033[J"
+    odd = (r"\033([\033[9b\033[" + "1;" * 300
+           + r"H\033[99999999999999S\033[999999;999999r\xff\xe6\033#6\033[H\033[J")
     detach(world, f"printf '{odd}'; seq 10100; printf '\\033[5n'; read -rsn 1; touch done; read -r",
            "--in-place")
     wait_until((world.project / "done").exists)

@@ -7,6 +7,7 @@
 
 /* Two sizes, and then output; the size changes at the first byte 0xff. */
 static const struct span emulator_seeds[] = {
+    BYTES("\5\2\5\2p\033([\xe5\xad\x97;l\r\nabcq\033[4h\033(0"),
     BYTES("\3\10\5\3a long line that wraps\r\n\033[1;2;38;2;1;2;3mb\033[4:3;58:5:9mc\377\033[mz"),
     BYTES("\4\1\1\7\xe6\xbc\xa2\xe5\xad\x97\xe6\xbc\xa2"
           "e\xcc\x81\033[3b\033[2D\033[@\033[P\377\033[44m\033[K\033[2X"),

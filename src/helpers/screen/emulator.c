@@ -270,9 +270,13 @@ static void take_escape(struct emulator *emulator, struct span body)
         restore_cursor(emulator);
     } else if (span_is(body, "c")) {
         reset(emulator, true);
-    } else if (body.len <= 2 && strchr(body.len == 1 ? "DEHM" : "()", body.data[0])) {
+    } else if (body.len == 1 && strchr("DEHM", body.data[0])) {
         tell(emulator, span_of("\033"));
         tell(emulator, body);
+    } else if (body.len == 2 && strchr("()", body.data[0])) {
+        /* libvterm would take a name such as [ for the start of another sequence. */
+        const char sequence[] = {'\033', body.data[0], body.data[1] == '0' ? '0' : 'B'};
+        tell(emulator, BYTES_OF(sequence));
     }
 }
 
