@@ -26,7 +26,7 @@ void emulator_add_mark(struct emulator *emulator, uint32_t mark)
     if (at.column == 0 || at.column > line->len) {
         return;
     }
-    struct cell *cell = &line->cells[at.column - 1];
+    struct grid_cell *cell = &line->cells[at.column - 1];
     cell = cell->glyph == GLYPH_RIGHT_HALF ? &line->cells[at.column - 2] : cell;
     AUTO_BUF struct buf text = {0};
     emulator_add_glyph(emulator, cell->glyph, &text);
@@ -76,9 +76,10 @@ static struct grid_line *prepare(struct emulator *emulator, VTermPos at, int end
 void emulator_add_ascii(struct emulator *emulator, struct grid_position at, struct span text)
 {
     VTermPos start = {at.row, at.column};
-    struct cell *cells = &prepare(emulator, start, at.column + (int)text.len)->cells[at.column];
+    struct grid_cell *cells =
+        &prepare(emulator, start, at.column + (int)text.len)->cells[at.column];
     for (size_t i = 0; i < text.len; i++) {
-        cells[i] = (struct cell){(uint8_t)text.data[i], emulator->style};
+        cells[i] = (struct grid_cell){(uint8_t)text.data[i], emulator->style};
     }
     emulator->last_glyph = (VTermPos){at.row, at.column + (int)text.len - 1};
 }
@@ -97,8 +98,8 @@ static int put_glyph(VTermGlyphInfo *info, VTermPos at, void *owner)
     }
     uint32_t glyph = emulator->character ? emulator->character : info->chars[0];
     struct grid_line *line = prepare(emulator, at, end);
-    line->cells[end - 1] = (struct cell){GLYPH_RIGHT_HALF, emulator->style};
-    line->cells[at.col] = (struct cell){glyph, emulator->style};
+    line->cells[end - 1] = (struct grid_cell){GLYPH_RIGHT_HALF, emulator->style};
+    line->cells[at.col] = (struct grid_cell){glyph, emulator->style};
     emulator->last_glyph = at;
     emulator->column = end;
     emulator->wrap_pending = end == columns;
@@ -142,7 +143,7 @@ static int move_cells(VTermRect to, VTermRect from, void *owner)
     }
     int count = MIN(to.end_row - to.start_row, from.end_row - from.start_row);
     int width = MIN(to.end_col - to.start_col, from.end_col - from.start_col);
-    struct cell moved[GRID_COLUMNS_MAX];
+    struct grid_cell moved[GRID_COLUMNS_MAX];
     for (int i = 0; i < count; i++) {
         int row = to.start_row <= from.start_row ? i : count - 1 - i;
         struct grid_line *source = &emulator->lines[from.start_row + row];

@@ -62,7 +62,7 @@ struct span grid_atom_text(const struct grid *grid, uint32_t atom)
 static void move_atoms(const struct grid *grid, struct grid_line *line, struct atoms *to)
 {
     for (size_t i = 0; i < line->len; i++) {
-        struct cell *cell = &line->cells[i];
+        struct grid_cell *cell = &line->cells[i];
         cell->style = atoms_add(to, grid_atom_text(grid, cell->style));
         if (cell->glyph >= GLYPH_CLUSTER) {
             struct span text = grid_atom_text(grid, cell->glyph - GLYPH_CLUSTER);
@@ -155,7 +155,7 @@ void line_erase(struct grid_line *line, int from, int to, uint32_t style)
     }
     line_extend(line, to);
     for (int i = from; i < to; i++) {
-        line->cells[i] = (struct cell){GLYPH_NONE, style};
+        line->cells[i] = (struct grid_cell){GLYPH_NONE, style};
     }
 }
 

@@ -14,14 +14,14 @@
 #define GLYPH_RIGHT_HALF 1     /* of a wide character */
 #define GLYPH_CLUSTER 0x110000 /* plus the atom that holds a character and its marks, in UTF-8 */
 
-struct cell {
+struct grid_cell {
     uint32_t glyph; /* a code point, or one of the above */
     uint32_t style; /* an atom */
 };
 
 /* The cells from `len` on are blank. */
 struct grid_line {
-    struct cell *cells;
+    struct grid_cell *cells;
     uint16_t len;
     uint16_t cap;
     bool wrapped; /* its text goes on in the next */

@@ -21,7 +21,7 @@ static void add_line(struct reflow *reflow)
     list_add(&reflow->arena, reflow->lines, (struct grid_line){0});
 }
 
-static void add_cell(struct grid_line *line, struct cell cell)
+static void add_cell(struct grid_line *line, struct grid_cell cell)
 {
     line_extend(line, line->len + 1);
     line->cells[line->len - 1] = cell;
@@ -57,7 +57,8 @@ static void add_text(struct reflow *reflow, const struct grid_line *line, int cu
 static void wrap_anew(struct reflow *reflow, const struct grid *grid, struct grid_position cursor)
 {
     size_t count = grid->history_len + (size_t)grid->rows;
-    bool flowed = false;
+    add_line(reflow);
+    bool flowed = true;
     for (size_t i = 0; i < count; i++) {
         const struct grid_line *line = grid_line_at(grid, i);
         if (!flowed) {
