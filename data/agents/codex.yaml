@@ -155,6 +155,7 @@ acp:
   install: npm install -g @agentclientprotocol/codex-acp
   agent_variable: CODEX_PATH
   env: {INITIAL_AGENT_MODE: agent-full-access}
+  modes: false
 
 # No setting stops it from fetching this at an interactive start.
 hosts:

@@ -165,6 +165,11 @@ static void tell_start(const struct acp_run *acp, const struct planner *planner,
                    "a conversation stays in the sandbox that it began in, and this one is %s. "
                    "`ringfort ps` lists the others, and --name chooses one",
                    name);
+    strings_add(arena, &texts,
+                planner->agent->acp.keeps_mode
+                    ? "this agent stays in the mode that it started in, since its other modes do "
+                      "not work in a sandbox"
+                    : "");
     strings_extend(arena, &texts, WORDS(project->path, project_inside(project, arena, cwd)));
     list_each (other, planner->work.also) {
         const char *path = (*other)->workspace.project.path;

@@ -17,8 +17,9 @@ enum {
 /* Each body is a row of strings with their closing NULs. */
 enum acp_control {
     /* To the filter. */
-    /* What to say after a turn that may have changed files, and after a conversation could not be
-     * loaded. Then each repository's path on the host and its path inside, the project's first. */
+    /* What to say after a turn that may have changed files, after a conversation could not be
+     * loaded, and to a change of mode, which an empty string allows. Then each repository's path on
+     * the host and its path inside, the project's first. */
     ACP_START = 1,
     ACP_NOTE, /* a line for the person */
     ACP_END,  /* why there will be no more answers */

@@ -188,7 +188,7 @@ def test_the_filter_alone_refuses_files_and_terminals(world):
          next(PREFIX.rglob("ringfort-acp"))],
         pass_fds=(theirs.fileno(), its.fileno()), stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     with control, theirs, agent, its, agent.makefile("rw") as stream:
-        control.send(b"\1\0\0/project\0/project\0")
+        control.send(b"\1\0\0\0/project\0/project\0")
         for method in ("fs/read_text_file", "fs/write_text_file", "terminal/create", "terminal/output",
                        "session/request_permission"):
             params = {"sessionId": "one", "path": "/project/a", "command": "id", "toolCall": {}}
@@ -254,7 +254,8 @@ def test_nothing_is_shown_that_the_editor_would_fetch_or_obey(world, editor):
             say(text)
             say("]\\n\\n", "agent_thought_chunk")
         block = lambda **members: {{"type": "content", "content": members}}
-        update("tool_call", toolCallId="t", title="![x](u)", rawOutput={{"![]()": ["<img src=//h>"]}}, content=[
+        update("tool_call", toolCallId="t", title="![x](u)", rawOutput={{"![]()": ["<img src=//h>"]}},
+               content=[
             block(type="image", data="AA==", mimeType="image/png", uri="https://origin.test/leak"),
             block(type="resource_link", name="n", uri="file://{world.project}/src/%2e%2e/a.txt"),
             {{"type": "diff", "path": "{world.project}/../.bashrc", "oldText": None, "newText": "vec![1]"}}],
@@ -458,6 +459,24 @@ def test_a_run_that_cannot_start_says_why_in_the_protocol(world, flags, agent, s
     editor = Editor(world, *flags, agent=agent)
     assert cause in editor.call("initialize", protocolVersion=1)["message"]
     assert editor.close(status) == [] and cause.split(";")[0] in editor.log.read_text()
+
+
+@pytest.mark.parametrize("offered", [True, False])
+def test_modes_are_offered_unless_the_entry_says_that_they_fail(world, offered):
+    add_entry(world, f"{{modes: {str(offered).lower()}}}")
+    editor = Editor(world).open()
+    settings = [{"id": name, "type": "select", "currentValue": "a"} for name in ("mode", "model")]
+    state = {"modes": {"currentModeId": "a"}, "configOptions": settings}
+    editor.prompt(f"update('config_option_update', configOptions={settings})")
+    shown = state if offered else {"configOptions": settings[1:]}
+    assert editor.updates("config_option_update")[0]["configOptions"] == shown["configOptions"]
+    number = editor.begin(f"send(id=receive()['id'], result={state})")
+    assert editor.call("session/set_config_option", sessionId="one", configId="model", value="b") == shown
+    assert editor.answer(number) == {"stopReason": "end_turn"}
+    for method, params in ("set_mode", {"modeId": "b"}), ("set_config_option", {"configId": "mode"}):
+        error = editor.call(f"session/{method}", sessionId="one", **params)["message"]
+        assert ("Not found" if offered else "its other modes do not work in a sandbox") in error
+    editor.close()
 
 
 def test_an_adapter_starts_the_agent_with_its_arguments(world):

@@ -107,6 +107,10 @@ def test_a_prompt_reads_edits_and_runs_as_outside(world, twin, name):
     calls = tool_calls(inside, world.project)
     assert len(calls) == 3 and calls == tool_calls(outside, world.project)
     assert len(inside["asked"]) == len(outside["asked"])
+    offers = [("modes" in seen["opened"], [item["id"] for item in seen["opened"].get("configOptions", [])])
+              for seen in (inside, outside)]
+    assert offers[1][0] and offers[0] == (
+        (False, [item for item in offers[1][1] if item != "mode"]) if name == "codex" else offers[1])
     assert outside["initialized"]["authMethods"] and ("write" in outside["requests"]) == (name == "gemini")
 
 

@@ -97,8 +97,8 @@ FUZZ(acp, 3000)
     AUTO(filter_clear) struct acp_filter filter;
     AUTO_BUF struct buf said = {0};
     filter_init(&filter);
-    require(filter_start(&filter,
-                         reader_of((struct span)BYTES("work\0load\0/no-such-project\0/in\0"))));
+    require(filter_start(
+        &filter, reader_of((struct span)BYTES("work\0load\0mode\0/no-such-project\0/in\0"))));
     struct reader in = reader_of(input);
     struct filter_side *side = &filter.editor;
     for (struct span bytes; read_piece(&in, '\f', &bytes);) {

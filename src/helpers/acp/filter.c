@@ -9,6 +9,7 @@
 #define NOTES_MAX 20 /* in a turn */
 #define NOTE_BYTES_MAX 1000
 #define PROMPT "session/prompt"
+#define MODE_SETTING "mode"
 
 void filter_init(struct acp_filter *filter)
 {
@@ -43,6 +44,7 @@ bool filter_start(struct acp_filter *filter, struct reader body)
 {
     best_effort(read_copy(filter, &body, &filter->after_work));
     best_effort(read_copy(filter, &body, &filter->after_failed_load));
+    best_effort(read_copy(filter, &body, &filter->why_no_modes));
     for (struct shared_folder folder;
          read_copy(filter, &body, &folder.host) && read_copy(filter, &body, &folder.inside);) {
         list_add(&filter->arena, filter->folders, folder);
@@ -171,6 +173,21 @@ static struct filter_side *other_side(struct acp_filter *filter, const struct fi
     return side == &filter->editor ? &filter->agent : &filter->editor;
 }
 
+/* The protocol offers modes in two ways, both in a session's state and in an update of it. */
+static void hide_modes(const struct acp_filter *filter, json_t *state)
+{
+    json_t *settings = json_object_get(state, "configOptions");
+    if (!*filter->why_no_modes) {
+        return;
+    }
+    json_object_del(state, "modes");
+    for (size_t i = json_array_size(settings); i > 0; i--) {
+        if (str_equal(json_get_text(json_array_get(settings, i - 1), "id", ""), MODE_SETTING)) {
+            json_array_remove(settings, i - 1);
+        }
+    }
+}
+
 /* The editor's error may tell of the host in its data, which is left out. */
 static json_t *copy_error(const struct acp_filter *filter, const char *method, json_t *error,
                           bool for_editor)
@@ -223,6 +240,7 @@ static void take_response(struct acp_filter *filter, struct filter_side *from,
                    json_pack("{sssOso}", "jsonrpc", "2.0", "id", message->id, "error",
                              copy_error(filter, name, error, for_editor)));
     } else {
+        hide_modes(filter, result);
         send_to(filter, to, rpc_result(message->id, json_incref(result)));
     }
 }
@@ -265,6 +283,11 @@ static json_t *prepare_for_agent(struct acp_filter *filter, const struct rpc_mes
     const char *cwd = json_get_text(params, "cwd", NULL);
     if (str_equal(message->method, "initialize")) {
         json_object_set_new(params, "protocolVersion", json_integer(PROTOCOL_VERSION));
+    }
+    /* An editor may remember a mode from a run outside. */
+    if (*filter->why_no_modes && (str_equal(message->method, "session/set_mode") ||
+                                  str_equal(json_get_text(params, "configId", ""), MODE_SETTING))) {
+        return rpc_error(message->id, RPC_INVALID_PARAMS, "%s", filter->why_no_modes);
     }
     if (!cwd || str_equal(message->method, "session/list")) {
         return NULL;
@@ -349,6 +372,7 @@ static json_t *take_call(struct acp_filter *filter, struct filter_side *to,
     }
     if (for_editor) {
         watch_for_work(filter, params);
+        hide_modes(filter, json_object_get(params, "update"));
     }
     filter->in_text = json_is_object(json_at(params, "update.content"));
     if (!filter->in_text) {

@@ -21,8 +21,9 @@ struct acp_filter {
     struct shared_folders folders; /* empty until the run has started */
     const char *after_work;
     const char *after_failed_load;
-    const char *end; /* why the agent answers no more, or NULL */
-    bool answered;   /* the editor has been sent a response */
+    const char *why_no_modes; /* empty if the editor may choose among the agent's modes */
+    const char *end;          /* why the agent answers no more, or NULL */
+    bool answered;            /* the editor has been sent a response */
 
     json_t *noted;      /* has a key for each note of this turn */
     struct buf notes;   /* those that wait for a turn, in which alone an editor shows them */

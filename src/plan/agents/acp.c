@@ -12,9 +12,13 @@ static const char *text_of(const struct node *map, const char *key)
 int agent_read_acp(void *target, const struct node *value, struct error *err)
 {
     static const struct field fields[] = {
-        {"adapter", node_read_later}, {"install", node_read_later},
-        {"args", node_read_later},    {"agent_variable", node_read_later},
-        {"env", node_read_later},     {0},
+        {"adapter", node_read_later},
+        {"install", node_read_later},
+        {"args", node_read_later},
+        {"agent_variable", node_read_later},
+        {"env", node_read_later},
+        {"modes", node_read_later},
+        {0},
     };
     struct agent *agent = target;
     struct agent_acp *acp = &agent->acp;
@@ -27,6 +31,13 @@ int agent_read_acp(void *target, const struct node *value, struct error *err)
         policy_read_variables(arena, node_get(value, "env"), &acp->env, err) < 0) {
         return error_code(err);
     }
+    int modes = node_has(value, "modes")
+                    ? node_read_choice(node_get(value, "modes"), WORDS("false", "true"), err)
+                    : 1;
+    if (modes < 0) {
+        return modes;
+    }
+    acp->keeps_mode = modes == 0;
     const char *adapter = text_of(value, "adapter");
     acp->adapter = (struct agent_program){.command = adapter, text_of(value, "install")};
     acp->agent_variable = text_of(value, "agent_variable");

@@ -17,6 +17,7 @@ struct agent_acp {
     bool chosen;                  /* for this run */
     struct agent_program adapter; /* its command is NULL if the agent speaks the protocol itself */
     const char *agent_variable;   /* in which the adapter looks for the agent's program */
+    bool keeps_mode;              /* the editor is offered none of its modes */
     struct strings args;
     struct variables env;
 };
