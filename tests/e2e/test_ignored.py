@@ -30,6 +30,23 @@ def test_ignored_files_are_named_shown_and_applied(world):
         assert cause in world.ringfort("apply", "--yes", "--ignored", path, status=2).stderr
 
 
+def test_a_tools_folder_that_ignores_itself_is_no_work(world):
+    done = world.run("""
+        made() { mkdir -p $1/v; printf "$2" > $1/.gitignore; echo x > $1/v/x; cp $1/v/x $1/$3; }
+        made .pytest_cache '# Created by pytest.\\n*\\n' y
+        made py/env '*' pyvenv.cfg; made debug '*' CACHEDIR.TAG
+        git status --porcelain""")
+    assert done.stdout == "" and "changed file" not in done.stderr
+    assert ".pytest_cache/" in done.stderr and "py/env/v/x" in done.stderr
+    assert world.ringfort("diff").stdout == ""
+    world.run("""mkdir logs dist; echo '*' > logs/.gitignore; printf '*\\n!app\\n' > dist/.gitignore
+        echo app > dist/app; git add -f debug/v/x; git commit -qm forced""")
+    assert "debug/v/x" in world.ringfort("apply", "--yes", status=1).stderr
+    world.ringfort("apply", "--yes", "--allow-flagged")
+    assert world.host("cat logs/.gitignore dist/app debug/v/x").split() == ["*", "app", "x"]
+    assert not (world.project / ".pytest_cache").exists() and not (world.project / "py").exists()
+
+
 def test_build_output_takes_one_line_and_can_be_had(world):
     world.run("true")
     said = world.run("mkdir -p node_modules/dep build; (cd node_modules/dep; seq 300 | xargs touch);"

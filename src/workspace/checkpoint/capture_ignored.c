@@ -4,7 +4,7 @@
 
 #include "lib/base/path.h"
 #include "lib/base/tree.h"
-#include "workspace/review/ignored.h"
+#include "workspace/copy/output.h"
 
 #define IGNORED_FILE_BYTES_MAX ((int64_t)MIB)
 #define IGNORED_BYTES_MAX ((int64_t)(64 * MIB))
@@ -20,7 +20,7 @@ struct ignored_walk {
 /* A log or an editor's swap file changes all the time, and would make a checkpoint of nothing. */
 static bool is_left_out(const struct capturer *capture, const char *path)
 {
-    bool found = ignored_is_output(path) || path_is_within_any(path, &capture->dependencies);
+    bool found = output_has_name(path) || path_is_within_any(path, &capture->dependencies);
     for (const char *const *ending = WORDS(".log", ".pid", ".swp", ".tmp"); *ending; ending++) {
         found |= str_ends(path, *ending);
     }

@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/base/tree.h"
+#include "workspace/copy/output.h"
 #include "workspace/copy/spares.h"
 #include "workspace/store/trash.h"
 
@@ -42,14 +43,8 @@ static bool is_of_project(const struct manifest *manifest, const char *path)
 static bool ignores_all_within(const struct manifest *manifest, const struct scan *host,
                                const char *folder)
 {
-    const struct workspace *workspace = manifest->workspace;
-    AUTO_BUF struct buf rules = {0};
-    buf_add_text(&rules, "\n");
-    best_effort(read_file_beneath(workspace->project.fd,
-                                  path_join(workspace->arena, folder, ".gitignore"), KIB, &rules));
-    buf_add_text(&rules, "\n");
     bool is_whole = str_equal(path_name(folder), "node_modules") ||
-                    (strstr(buf_string(&rules), "\n*\n") && !strstr(buf_string(&rules), "\n!"));
+                    folder_ignores_itself(manifest->workspace->project.fd, folder);
     for (size_t i = 0; is_whole && i < host->files.len; i++) {
         is_whole = !path_is_within(host->files.items[i].path, folder);
     }

@@ -7,6 +7,7 @@ sources += {'workspace/copy': files(
   'local_files.c',
   'mount_points.c',
   'moves.c',
+  'output.c',
   'packages.c',
   'refresh.c',
   'scan.c',

@@ -6,6 +6,7 @@
 #include "lib/base/parallel.h"
 #include "lib/base/path.h"
 #include "workspace/confine/outside.h"
+#include "workspace/copy/output.h"
 #include "workspace/copy/packages.h"
 #include "workspace/git/ignore.h"
 #include "workspace/git/tracked.h"
@@ -301,7 +302,9 @@ static int judge_waiting(struct scanner *scanner)
     }
     struct ignore_query *query = scanner->waiting.items;
     list_each (item, scanner->waiting_items) {
-        query->ignored |= path_is_within_any(query->path, &scanner->dependencies);
+        query->ignored |= path_is_within_any(query->path, &scanner->dependencies) ||
+                          (!scanner->on_host && query->is_folder &&
+                           output_ignores_itself(scanner->manifest, query->path));
         if (query->ignored && !globs_match(&scanner->workspace->include, query->path)) {
             note_path(scanner, &scanner->scan.ignored, item);
         }

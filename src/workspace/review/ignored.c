@@ -8,6 +8,7 @@
 #include "workspace/copy/local_files.h"
 #include "workspace/copy/mount_points.h"
 #include "workspace/copy/moves.h"
+#include "workspace/copy/output.h"
 #include "workspace/copy/scan.h"
 #include "workspace/git/ignore.h"
 #include "workspace/store/dependencies.h"
@@ -16,65 +17,6 @@
 #define SMALL_BYTES_MAX ((int64_t)MIB)
 #define COMPARED_BYTES_MAX ((int64_t)(32 * MIB)) /* for naming; the rest counts as different */
 
-/* Names such as lib, bin and env are left
- * out, since people keep sources and secrets there too. */
-bool ignored_is_output(const char *path)
-{
-    static const char *const names[] = {
-        "node_modules",
-        "bower_components",
-        "site-packages",
-        "__pycache__",
-        ".venv",
-        "venv",
-        ".tox",
-        ".nox",
-        ".eggs",
-        ".hypothesis",
-        ".pytest_cache",
-        ".mypy_cache",
-        ".ruff_cache",
-        ".coverage",
-        "coverage",
-        "htmlcov",
-        ".nyc_output",
-        "build",
-        "_build",
-        ".build",
-        "builddir",
-        "dist",
-        "out",
-        "obj",
-        "target",
-        ".gradle",
-        ".next",
-        ".nuxt",
-        ".svelte-kit",
-        ".turbo",
-        ".parcel-cache",
-        ".cache",
-        ".eslintcache",
-        ".pnpm-store",
-        ".dart_tool",
-        ".terraform",
-        "CMakeFiles",
-        "zig-out",
-        ".zig-cache",
-        ".stack-work",
-        "vendor",
-        "Pods",
-        NULL,
-    };
-    static const char *const endings[] = {".pyc",         ".o",     ".obj", ".a",
-                                          ".so",          ".lo",    ".d",   ".egg-info",
-                                          ".tsbuildinfo", ".class", NULL};
-    bool found = words_contain(names, path_name(path));
-    for (const char *const *ending = endings; *ending; ending++) {
-        found |= str_ends(path, *ending);
-    }
-    return found;
-}
-
 /* As much of `path` as ends with its first part that is build output, or NULL. A tracked folder is
  * none, whatever its name. */
 static const char *output_above(struct arena *arena, const struct manifest *manifest,
@@ -82,7 +24,7 @@ static const char *output_above(struct arena *arena, const struct manifest *mani
 {
     const char *found = NULL;
     for (; *path && !map_get(&manifest->folders, span_of(path)); path = path_parent(arena, path)) {
-        found = ignored_is_output(path) ? path : found;
+        found = output_has_name(path) ? path : found;
     }
     return found;
 }
@@ -176,7 +118,7 @@ static int visit(void *context, const struct tree_entry *item)
         return TREE_SKIP;
     }
     bool is_given = is_folder && (entry || map_get(&finder->included, span_of(item->path)));
-    if (!is_given && !finder->enters_output && ignored_is_output(item->path) &&
+    if (!is_given && !finder->enters_output && output_has_name(item->path) &&
         !map_get(&finder->manifest->folders, span_of(item->path))) {
         strings_printf(finder->arena, &finder->output, "%s%s", item->path, is_folder ? "/" : "");
         return TREE_SKIP;

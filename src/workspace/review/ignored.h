@@ -6,9 +6,6 @@
 
 #define IGNORED_NAMED_MAX ((size_t)1000)
 
-/* Whether the last part of an ignored path looks like build output, dependencies or a cache. */
-bool ignored_is_output(const char *path);
-
 /* Quick, whatever the copy holds: build output is not entered. What the host has too, byte for
  * byte, is left out. */
 struct ignored ignored_name(const struct review *review);

@@ -4,6 +4,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "workspace/copy/baseline.h"
+#include "workspace/copy/output.h"
 #include "workspace/copy/unresolved.h"
 #include "workspace/git/disarm.h"
 #include "workspace/git/ignore.h"
@@ -176,7 +177,7 @@ static int flag_commits(struct review *review, const struct fetch *fetch,
         return error_code(err);
     }
     list_each (query, flagger.added) {
-        if (query->ignored) {
+        if (query->ignored || output_ignores_itself(&review->manifest, query->path)) {
             flag_ignored(&flagger, query->path);
         }
     }
