@@ -67,7 +67,8 @@ static enum finding judge_tag(struct reader in)
     bool starts_line = false;
     for (uint8_t c; read_u8(&in, &c);) {
         bool in_value = quoted[0] || quoted[1];
-        if (c < ' ' && in_value) {
+        /* Giving up at the next tag keeps the time linear. */
+        if (c == '<' || (c < ' ' && in_value)) {
             return FOUND_IMAGE;
         }
         if (c == '>' && !in_value && !starts_line) {
