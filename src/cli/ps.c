@@ -81,7 +81,7 @@ static void show_table(const struct context *context, const struct page *page,
                        const struct overview *overview)
 {
     struct arena *arena = context->arena;
-    struct strings cells = strings_of(arena, WORDS("NAME", "STATE", "SINCE", "WORK", "REQUESTS",
+    struct strings cells = strings_of(arena, WORDS("NAME", "STATE", "RUN", "SINCE", "WORK", "REQUESTS",
                                                    "MODE", "PORTS", "PROJECT", "COMMAND"));
     size_t columns = cells.len;
     const char *project = NULL;
@@ -91,9 +91,10 @@ static void show_table(const struct context *context, const struct page *page,
         if (row == overview->rows.items || row->store != row[-1].store) {
             project = describe_project(context, row->store->project_path);
         }
+        const char *run = overview_state(arena, entry);
         strings_extend(
             arena, &cells,
-            WORDS(entry->name, overview_state(arena, entry), overview_since(arena, entry),
+            WORDS(entry->name, report_state(entry), str_equal(run, report_state(entry)) ? "-" : run, overview_since(arena, entry),
                   work_counts_describe(arena, &row->counts), overview_requests(arena, row),
                   entry->mode, describe_ports(arena, &published), screen_escape(arena, project),
                   columns_cut(arena, screen_escape(arena, entry->command), COMMAND_COLUMNS_MAX)));

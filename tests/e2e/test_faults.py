@@ -204,7 +204,7 @@ def test_a_hundred_sandboxes_at_once(world, origin):
     runs = list(world.started)
     for number, run in enumerate(runs):
         assert run.stdout.readline() == f"mine-{number}\n", run.communicate()
-    wait_until(lambda: world.ringfort("ps").stdout.count("attached") == 100)
+    wait_until(lambda: world.ringfort("ps").stdout.count("running") == 100)
     for run in runs:
         assert world.finish(run) == ("", "")
     assert sorted(origin.paths()) == sorted(f"/{number}" for number in range(100))

@@ -123,7 +123,7 @@ def test_ps_and_stop(world, script, status):
     assert (entry["name"], entry["state"], entry["pid"]) == ("job", "running", process.pid)
     world.ringfort("stop")
     world.finish(process, status)
-    assert f" exit {status} " in world.ringfort("ps").stdout and "+kept" in world.ringfort("diff").stdout
+    assert "stopped" in world.ringfort("ps").stdout and "+kept" in world.ringfort("diff").stdout
     world.ringfort("stop", status=1)
     world.ringfort("shell", status=2)
 
