@@ -6,7 +6,8 @@
 #include "lib/base/map.h"
 
 #define WATCH_COLUMN_COUNT 7
-#define WATCH_READING_MS 600 /* a key that comes sooner was not meant for a new request */
+/* A key that comes sooner was not meant for a new request. X repeats a held key after 660 ms. */
+#define WATCH_READING_MS 800
 
 /* What takes another process to find out about a sandbox. */
 struct watch_facts {

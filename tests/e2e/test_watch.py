@@ -16,6 +16,7 @@ from world import descendants, process_name, strict_shell, wait_until, write
 KEYS = "Enter attach"
 ANSWERS = "y approve"
 BACK = "Any key goes back"
+BYTES_OF_ONE_READ = 63
 
 
 def watch(screen, before=""):
@@ -177,6 +178,20 @@ def test_a_key_answers_only_the_request_that_was_shown(world, screen):
     screen.expect("approved for this project's next run: fourth")
     assert statuses(world) == {"first.test": "denied", "second.test": "saved", "third.test": "denied",
                                "fourth.test": "approved"}
+
+
+def test_a_key_that_comes_with_a_request_does_not_answer_it(world, screen):
+    shell = Shell(world)
+    first, _ = propose(shell, "first.test"), propose(shell, "second.test")
+    watch(screen)
+    screen.expect(rf"Allow first.test(.|\n)*{ANSWERS}")
+    world.ringfort("deny", first)
+    screen.expect("no longer open. Tab shows the next")
+    screen.keys("-l", "k" * BYTES_OF_ONE_READ + "y")  # so the y is there when the move has been drawn
+    screen.expect(rf"Allow second.test(.|\n)*only just appeared(.|\n)*{ANSWERS}")
+    assert statuses(world)["second.test"] == "pending"
+    screen.keys("y")
+    wait_until(lambda: statuses(world)["second.test"] == "approved")
 
 
 def test_a_held_call_goes_on_and_a_request_that_does_not_fit_cannot_be_approved(world, screen, origin):
