@@ -2,6 +2,7 @@
  * launcher is trusted; of the sandbox, only the gateway's checked messages arrive here. */
 #include "supervisor/supervisor.h"
 
+#include "lib/log/run_events.h"
 #include "lib/base/fs.h"
 #include "lib/io/events.h"
 
@@ -182,6 +183,9 @@ static void finish(struct supervisor *supervisor)
     keys_wipe(&supervisor->keys);
     broker_finish(supervisor, value);
     outcome.stopped |= supervisor->broker.ended_run;
+    if (log->failure) {
+        run_events_mark_loss(supervisor->folder_fd);
+    }
     outcome.log_failure = log->failure;
     outcome.fault = log->fault;
     outcome.refusal_count = log->refusal_count;

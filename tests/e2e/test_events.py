@@ -10,6 +10,7 @@ from asking import Shell
 from outputs import checked, failure
 from test_also import ALSO, make_repository
 from test_detach import DETACH, PARROT, Tty
+from test_faults import Disk
 from world import RINGFORT, TIMEOUT, strict_shell, wait_until
 
 FILE_BYTES_MAX = 32 << 20
@@ -198,6 +199,26 @@ def test_damage_and_too_many_events_are_told(world):
     seen = events(world, status=1)
     assert types(seen) == ["start", "checkpoint", "lost", "notice", "lost", "lost", "end"]
     assert "damaged" in seen[2]["reason"] and "too many" in seen[-2]["reason"] and seen[-1]["exit_code"] == 0
+
+
+@pytest.mark.parametrize("script, is_lost", [
+    ("true", False), ("unresolved full.test", True), ("for n in $(seq 10); do propose $n; done", True)],
+    ids=["nothing", "network", "requests"])
+def test_what_a_full_disk_does_not_take_is_told(world, script, is_lost):
+    disk = Disk(world, world.state.parent)
+    disk.do(f"mount -t tmpfs -o size=4m disk {disk.path}")
+    signals = world.root / "signals"
+    signals.mkdir()
+    disk.ringfort("run", "--detach", "--read", signals, *strict_shell(f"""
+        propose() {{ curl -s policy.local/v1/proposals -d '{{"host": "n'$1'.test", "reason": "{"x" * 490}"}}'; }}
+        until [ -e {signals}/go ]; do sleep 0.02; done; {script}"""))
+    disk.leave(0)
+    (signals / "go").touch()
+    disk.ringfort("wait", status=None)
+    disk.free()
+    assert ("could not be written" in disk.ringfort("events", status=int(is_lost)).stdout) == is_lost
+    disk.ringfort("run", "--", "true")
+    disk.ringfort("events")
 
 
 def test_there_must_have_been_a_run(world):

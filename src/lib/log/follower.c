@@ -97,6 +97,11 @@ static json_t *read_event(struct log_follower *follower)
         follower->events_are_full = true;
         return lost("the run has had too many events, and only network decisions follow");
     }
+    if (!event && !follower->loss_is_told && follower->may_catch_up &&
+        faccessat(follower->sandbox_fd, RUN_EVENTS_LOSS_FILE, F_OK, 0) == 0) {
+        follower->loss_is_told = true;
+        return lost("events could not be written; the disk may be full");
+    }
     return event;
 }
 

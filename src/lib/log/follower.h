@@ -17,6 +17,7 @@ struct log_follower {
     struct followed_file events;
     bool began_late;      /* the run's first records may have been dropped by then */
     bool events_are_full; /* and that has been said */
+    bool loss_is_told;    /* of what could not be written */
     bool may_catch_up;    /* given: no later run has begun, so the log's files are this one's */
 };
 
