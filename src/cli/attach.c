@@ -9,7 +9,6 @@
 #include "lib/base/fs.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
-#include "workspace/store/trash.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -257,34 +256,6 @@ static int await_record(int sandbox_fd, const struct sandbox_entry *entry,
     }
 }
 
-/* `run --rm` may have been quicker. Returns the folder in the trash whose run is the latest and
- * no older than the entry's, which it then replaces. */
-static int open_removed(const struct workspace *workspace, const char *name,
-                        struct sandbox_entry *entry)
-{
-    AUTO_CLOSE int latest = -ENOENT;
-    struct trash_items items = workspace->store.fd > 0
-                                   ? trash_list(workspace->arena, &workspace->store)
-                                   : (struct trash_items){0};
-    list_each (item, items) {
-        if (item->kind != TRASH_SANDBOX || (name && !str_equal(item->name, name))) {
-            continue;
-        }
-        AUTO_CLOSE int fd = open_beneath(workspace->store.fd, item->folder, O_PATH);
-        AUTO_CLOSE int lock_fd = open_regular_beneath(fd, "lock");
-        AUTO_JSON json_t *record = store_read_run(lock_fd);
-        int64_t used_ns = json_get_number(record, "used_ns");
-        if (json_object_get(record, "launcher") && used_ns >= entry->used_ns) {
-            *entry = (struct sandbox_entry){.name = item->name,
-                                            .used_ns = used_ns,
-                                            .held = json_is_true(json_object_get(record, "held"))};
-            fd_close(&latest);
-            latest = take_fd(&fd);
-        }
-    }
-    return take_fd(&latest);
-}
-
 static int await_run(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
@@ -294,7 +265,7 @@ static int await_run(const struct context *context, const struct args *args, str
     int r = choose_run(context, args, "wait", &workspace, &entry, err);
     bool may_be_removed = r == -ENOENT || r == -ESRCH || (r == 0 && !entry.running);
     AUTO_CLOSE int removed_fd =
-        may_be_removed ? open_removed(&workspace, args_word(args), &entry) : -ENOENT;
+        may_be_removed ? choose_removed(&workspace, args_word(args), &entry) : -ENOENT;
     int fd = removed_fd >= 0 ? removed_fd : workspace.fd;
     if ((r < 0 && removed_fd < 0) || open_client(fd, &entry, &client, err) < 0) {
         return error_code(err);

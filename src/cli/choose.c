@@ -184,6 +184,32 @@ int choose_running(const struct context *context, const char *name, struct works
                         name ? name : "");
 }
 
+int choose_removed(const struct workspace *workspace, const char *name,
+                        struct sandbox_entry *entry)
+{
+    AUTO_CLOSE int latest = -ENOENT;
+    struct trash_items items = workspace->store.fd > 0
+                                   ? trash_list(workspace->arena, &workspace->store)
+                                   : (struct trash_items){0};
+    list_each (item, items) {
+        if (item->kind != TRASH_SANDBOX || (name && !str_equal(item->name, name))) {
+            continue;
+        }
+        AUTO_CLOSE int fd = open_beneath(workspace->store.fd, item->folder, O_PATH);
+        AUTO_CLOSE int lock_fd = open_regular_beneath(fd, "lock");
+        AUTO_JSON json_t *record = store_read_run(lock_fd);
+        int64_t used_ns = json_get_number(record, "used_ns");
+        if (json_object_get(record, "launcher") && used_ns >= entry->used_ns) {
+            *entry = (struct sandbox_entry){.name = item->name,
+                                            .used_ns = used_ns,
+                                            .held = json_is_true(json_object_get(record, "held"))};
+            fd_close(&latest);
+            latest = take_fd(&fd);
+        }
+    }
+    return take_fd(&latest);
+}
+
 void choose_mention_others(struct workspace_helper *helper, const char *verb)
 {
     struct strings others = {0};

@@ -181,13 +181,34 @@ static void follow(struct event_stream *stream)
     print_end(stream);
 }
 
+/* As choose_sandbox, but as for `wait`, the latest run's may have been removed. */
+static int choose_run(const struct context *context, const char *name, struct workspace *workspace,
+                      struct error *err)
+{
+    int r = choose_sandbox(context, name, workspace, err);
+    if (r < 0 ? r != -ENOENT : r > 0 && (name || store_is_locked(workspace->fd))) {
+        return r;
+    }
+    AUTO_CLOSE int lock_fd = r > 0 ? open_regular_beneath(workspace->fd, "lock") : -ENOENT;
+    AUTO_JSON json_t *run = store_read_run(lock_fd);
+    struct sandbox_entry entry = {.used_ns = json_get_number(run, "used_ns")};
+    int fd = choose_removed(workspace, name, &entry);
+    if (fd < 0) {
+        return r;
+    }
+    fd_close(&workspace->fd);
+    workspace->fd = fd;
+    workspace->name = workspace->path = entry.name;
+    return 1;
+}
+
 static int run_events(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
     AUTO(stream_clear)
     struct event_stream stream = {&workspace, -EBADF,
                                   .follower = {.log.fd = -EBADF, .events.fd = -EBADF}};
-    int r = choose_sandbox(context, args_word(args), &workspace, err);
+    int r = choose_run(context, args_word(args), &workspace, err);
     if (r == 0) {
         error_fill(err, -ENOENT, false, "this project has no sandbox yet, and so no events");
         return error_remedy(err, "`ringfort run` makes one");

@@ -90,6 +90,17 @@ def test_right_after_detach_nothing_is_missed_and_nothing_is_an_earlier_run_s(wo
     assert types(events(world), "checkpoint") == ["start", "end"]
 
 
+def test_a_run_that_has_removed_its_sandbox_is_found(world):
+    for _ in "alone", "beside an earlier run":
+        name = world.inside("unresolved gone.test; exit 7", "--detach", "--rm").strip()
+        world.ringfort("wait", name, status=7)
+        seen = events(world, name)
+        assert (seen[0]["sandbox"], seen[-1]["exit_code"]) == (name, 7) and "network" in types(seen)
+        assert events(world) == seen
+        world.run("true")
+        assert events(world)[0]["sandbox"] == "default"
+
+
 def test_a_start_that_fails_leaves_the_last_run_s_events(world):
     world.run("unresolved kept.test")
     before = events(world)
