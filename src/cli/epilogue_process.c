@@ -57,6 +57,11 @@ static void await_end(struct ending *ending)
     }
 }
 
+static void keep_notice(void *notices, const char *text)
+{
+    json_array_append_new(notices, json_text(text));
+}
+
 static void fail(struct ending *ending, const struct error *err)
 {
     say_error(err);
@@ -209,6 +214,11 @@ static int run_epilogue(const struct context *context, const struct args *args, 
     signal(SIGHUP, SIG_IGN);
     signal(SIGINT, SIG_IGN);
     await_end(&ending);
+    /* This is the command that recovers a killed run, and nobody reads its standard error then. */
+    AUTO_JSON json_t *notices = json_array();
+    const struct notifier keeper = {keep_notice, .context = notices};
+    const struct context unheard = {context->arena, &keeper, &keeper, context->places};
+    ending.context = ending.exit_code < 0 ? &unheard : context;
     open_sandbox(&ending, ending.sandbox ? ending.sandbox : args_word(args), &workspace);
     AUTO_JSON json_t *result = result_file ? describe(&ending, &workspace) : json_object();
     if (patch_file && ending.sandbox && write_whole(&ending, patch_file, NULL, err) < 0) {
@@ -225,7 +235,7 @@ static int run_epilogue(const struct context *context, const struct args *args, 
     }
     int exit_code = ending.has_failed_here ? EXIT_RUN_FAILED : ending.exit_code;
     json_object_update_new(
-        result, json_pack("{so so sb}", "exit_code",
+        result, json_pack("{sO so so sb}", "notices", notices, "exit_code",
                           ending.exit_code < 0 ? json_null() : json_integer(exit_code), "error",
                           ending.first.code ? json_of_error(&ending.first) : json_null(), "removed",
                           removes));

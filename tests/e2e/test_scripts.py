@@ -93,6 +93,15 @@ def test_a_signal_still_gives_the_result_and_the_removal(world, out, number, cod
     assert "+b\n" in (out / "work.patch").read_text() and sandboxes(world) == []
 
 
+def test_the_result_of_a_killed_run_tells_of_its_quarantine(world, out):
+    run = world.start("echo b > a.txt; git commit -qam saved; echo x > .bashrc; echo up; read",
+                      "--in-place", "--result", out / "result.json")
+    run.kill()
+    wait_until((out / "result.json").exists, 90)
+    said = "\n".join(result(out)["notices"])
+    assert "synced back" in said and ".bashrc" in said and not (world.project / ".bashrc").exists()
+
+
 def test_a_file_that_the_sandbox_could_forge_is_refused(world, out):
     def refused(cause, *flags):
         done = world.run("echo ran", *flags, status=125)
