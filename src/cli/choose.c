@@ -184,8 +184,7 @@ int choose_running(const struct context *context, const char *name, struct works
                         name ? name : "");
 }
 
-int choose_removed(const struct workspace *workspace, const char *name,
-                        struct sandbox_entry *entry)
+int choose_removed(const struct workspace *workspace, const char *name, struct sandbox_entry *entry)
 {
     AUTO_CLOSE int latest = -ENOENT;
     struct trash_items items = workspace->store.fd > 0

@@ -43,6 +43,7 @@ MUST_CHECK int choose_running(const struct context *context, const char *name,
                               struct workspace *workspace, struct error *err);
 /* `run --rm` may have been quicker. Returns the folder in the trash whose run is the latest and
  * no older than the entry's, which it then replaces. */
-MUST_CHECK int choose_removed(const struct workspace *workspace, const char *name, struct sandbox_entry *entry);
+MUST_CHECK int choose_removed(const struct workspace *workspace, const char *name,
+                              struct sandbox_entry *entry);
 /* Tells the person that `verb` would find work in other sandboxes. */
 void choose_mention_others(struct workspace_helper *helper, const char *verb);

@@ -81,8 +81,9 @@ static void show_table(const struct context *context, const struct page *page,
                        const struct overview *overview)
 {
     struct arena *arena = context->arena;
-    struct strings cells = strings_of(arena, WORDS("NAME", "STATE", "RUN", "SINCE", "WORK", "REQUESTS",
-                                                   "MODE", "PORTS", "PROJECT", "COMMAND"));
+    struct strings cells =
+        strings_of(arena, WORDS("NAME", "STATE", "RUN", "SINCE", "WORK", "REQUESTS", "MODE",
+                                "PORTS", "PROJECT", "COMMAND"));
     size_t columns = cells.len;
     const char *project = NULL;
     list_each (row, overview->rows) {
@@ -94,9 +95,10 @@ static void show_table(const struct context *context, const struct page *page,
         const char *run = overview_state(arena, entry);
         strings_extend(
             arena, &cells,
-            WORDS(entry->name, report_state(entry), str_equal(run, report_state(entry)) ? "-" : run, overview_since(arena, entry),
-                  work_counts_describe(arena, &row->counts), overview_requests(arena, row),
-                  entry->mode, describe_ports(arena, &published), screen_escape(arena, project),
+            WORDS(entry->name, report_state(entry), str_equal(run, report_state(entry)) ? "-" : run,
+                  overview_since(arena, entry), work_counts_describe(arena, &row->counts),
+                  overview_requests(arena, row), entry->mode, describe_ports(arena, &published),
+                  screen_escape(arena, project),
                   columns_cut(arena, screen_escape(arena, entry->command), COMMAND_COLUMNS_MAX)));
     }
     size_t *widths = arena_alloc(arena, columns * sizeof *widths);

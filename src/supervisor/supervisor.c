@@ -2,9 +2,9 @@
  * launcher is trusted; of the sandbox, only the gateway's checked messages arrive here. */
 #include "supervisor/supervisor.h"
 
-#include "lib/log/run_events.h"
 #include "lib/base/fs.h"
 #include "lib/io/events.h"
+#include "lib/log/run_events.h"
 
 #include <sys/random.h>
 

@@ -213,15 +213,17 @@ def test_damage_and_too_many_events_are_told(world):
 
 
 @pytest.mark.parametrize("script, is_lost", [
-    ("true", False), ("unresolved full.test", True), ("for n in $(seq 10); do propose $n; done", True)],
-    ids=["nothing", "network", "requests"])
+    ("true", False), ("for n in $(seq 10); do propose $n; done", True),
+    ("unresolved full.test; while curl -s policy.local; do sleep 0.02; done", True)],
+    ids=["nothing", "requests", "network"])
 def test_what_a_full_disk_does_not_take_is_told(world, script, is_lost):
     disk = Disk(world, world.state.parent)
     disk.do(f"mount -t tmpfs -o size=4m disk {disk.path}")
     signals = world.root / "signals"
     signals.mkdir()
     disk.ringfort("run", "--detach", "--read", signals, *strict_shell(f"""
-        propose() {{ curl -s policy.local/v1/proposals -d '{{"host": "n'$1'.test", "reason": "{"x" * 490}"}}'; }}
+        propose() {{ curl -s policy.local/v1/proposals \
+            -d '{{"host": "n'$1'.test", "reason": "{"x" * 490}"}}'; }}
         until [ -e {signals}/go ]; do sleep 0.02; done; {script}"""))
     disk.leave(0)
     (signals / "go").touch()

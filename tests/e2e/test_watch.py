@@ -75,7 +75,8 @@ def test_ps_tells_what_runs_what_failed_and_what_waits(world, origin, detached):
         "away": ("running", True, None, None), "default": ("running", False, None, None),
         "failed": ("stopped", False, 3, None), "agent": ("stopped", False, 0, "claude")}
     table = world.ringfort("ps").stdout
-    for row in (r"away +running +detached +(now|\dm) +- +- ", r"default +running +attached +\w+ +- +1 waiting ",
+    for row in (r"away +running +detached +(now|\dm) +- +- ",
+                r"default +running +attached +\w+ +- +1 waiting ",
                 r"failed +stopped +exit 3 +\w+ +1 file ", r"agent +stopped +- .* claude$"):
         assert re.search("^" + row, table, re.MULTILINE), table
     assert "needs a terminal" in world.ringfort("ps", "--watch", status=2).stderr
