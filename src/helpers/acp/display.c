@@ -6,14 +6,14 @@
 /* What is not decided within so many bytes is taken for an image. */
 #define LOOKAHEAD_BYTES KIB
 
-enum finding {
+enum image_search {
     FOUND_IMAGE,
     FOUND_TEXT,
     FOUND_TOO_LITTLE
 };
 
 /* Consumes `word`, in any case, and returns FOUND_IMAGE if it is there. */
-static enum finding read_word(struct reader *in, const char *word)
+static enum image_search read_word(struct reader *in, const char *word)
 {
     if (strncasecmp(in->rest.data, word, MIN(strlen(word), reader_left(in))) != 0) {
         return FOUND_TEXT;
@@ -47,7 +47,7 @@ static bool may_begin_address(uint8_t c)
 }
 
 /* After `]:`. An image anywhere in the message can refer to a link's definition. */
-static enum finding judge_definition(struct reader in)
+static enum image_search judge_definition(struct reader in)
 {
     read_while(&in, may_precede_address);
     struct span start = read_while(&in, may_begin_address);
@@ -59,7 +59,7 @@ static enum finding judge_definition(struct reader in)
 
 /* After a tag's name. It is read up to a `>` that is surely its end: one that is in nothing that
  * could be a quoted value, and is not at the start of a line, where it could mark a quotation. */
-static enum finding judge_tag(struct reader in)
+static enum image_search judge_tag(struct reader in)
 {
     struct span all = in.rest;
     bool quoted[2] = {false, false};
@@ -86,7 +86,7 @@ static enum finding judge_tag(struct reader in)
 }
 
 /* Whether a space must follow the first byte. */
-static enum finding judge(struct reader in, const struct markdown *state)
+static enum image_search judge(struct reader in, const struct markdown *state)
 {
     /* The last two choose the address of an <img> that has none of its own. */
     static const char *const tags[] = {"<img", "<image", "<source", "<base"};
@@ -99,7 +99,7 @@ static enum finding judge(struct reader in, const struct markdown *state)
     if (read_literal(&in, "]:")) {
         return judge_definition(in);
     }
-    enum finding found = FOUND_TEXT;
+    enum image_search found = FOUND_TEXT;
     for (size_t i = 0; i < ARRAY_LEN(tags) && found == FOUND_TEXT; i++) {
         found = read_word(&in, tags[i]);
     }
@@ -124,7 +124,7 @@ static void count_brackets(struct markdown *state, uint8_t c, bool opens_image)
 }
 
 /* Passes on what is held, but for an end that is undecided, which is taken for `at_end`. */
-static void release(struct buf *out, struct markdown *state, enum finding at_end)
+static void release(struct buf *out, struct markdown *state, enum image_search at_end)
 {
     struct reader in = reader_of(buf_span(&state->held));
     for (uint8_t c, last = 0;; last = c) {
@@ -134,7 +134,8 @@ static void release(struct buf *out, struct markdown *state, enum finding at_end
             buf_truncate(&state->held, 0);
             return;
         }
-        enum finding found = c == '!' || c == ']' || c == '<' ? judge(ahead, state) : FOUND_TEXT;
+        enum image_search found =
+            c == '!' || c == ']' || c == '<' ? judge(ahead, state) : FOUND_TEXT;
         if (found == FOUND_TOO_LITTLE) {
             found = reader_left(&ahead) == LOOKAHEAD_BYTES ? FOUND_IMAGE : at_end;
         }
