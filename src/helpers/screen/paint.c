@@ -3,6 +3,12 @@
  * text is copied. */
 #include "helpers/screen/emulator.h"
 
+/* Cells that take turns with two long links would be painted as gigabytes. The holder takes 64 MiB.
+ */
+#define HISTORY_BYTES_MAX (32 * MIB)
+#define LINKED_BYTES_MAX (48 * MIB) /* what is painted after these has no links */
+#define STYLE_BYTES 48              /* about the most that a change adds to its atom's size */
+
 struct painter {
     const struct emulator *emulator;
     struct buf *out;
@@ -12,6 +18,7 @@ struct painter {
 
 static void set_link(struct painter *painter, struct span link)
 {
+    link.len = painter->out->len < LINKED_BYTES_MAX ? link.len : 0;
     if (!span_equal(link, painter->link)) {
         buf_add_text(painter->out, "\033]");
         buf_add(painter->out, link.len > 0 ? link : span_of("8;;"));
@@ -64,13 +71,37 @@ static const struct grid_line *line_at(const struct grid *grid, bool second, siz
     return index >= count ? NULL : second ? &grid->screens[1][index] : grid_line_at(grid, index);
 }
 
+static size_t estimate_bytes(const struct grid *grid, const struct grid_line *line)
+{
+    size_t bytes = line->len;
+    uint32_t style = 0;
+    for (size_t i = 0; i < line->len; i++) {
+        struct grid_cell cell = line->cells[i];
+        bytes += cell.style == style ? 0 : STYLE_BYTES + grid_atom_text(grid, cell.style).len;
+        bytes +=
+            cell.glyph < GLYPH_CLUSTER ? 0 : grid_atom_text(grid, cell.glyph - GLYPH_CLUSTER).len;
+        style = cell.style;
+    }
+    return bytes;
+}
+
+static size_t oldest_to_paint(const struct grid *grid)
+{
+    size_t oldest = grid->history_len;
+    for (size_t bytes = 0; oldest > 0 && bytes < HISTORY_BYTES_MAX;) {
+        bytes += estimate_bytes(grid, grid_line_at(grid, --oldest));
+    }
+    return oldest;
+}
+
 /* Every row is written, so the screen comes to lie where it should from wherever the cursor was. */
 static void paint_screen(struct painter *painter, bool second)
 {
     const struct grid *grid = &painter->emulator->grid;
     bool flowed = false;
-    const struct grid_line *line = line_at(grid, second, 0);
-    for (size_t i = 1; line; i++) {
+    size_t oldest = second ? 0 : oldest_to_paint(grid);
+    const struct grid_line *line = line_at(grid, second, oldest);
+    for (size_t i = oldest + 1; line; i++) {
         const struct grid_line *next = line_at(grid, second, i);
         paint_line(painter, line, flowed);
         flowed = line_flows(line, next, grid->columns);
