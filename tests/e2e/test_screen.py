@@ -234,8 +234,11 @@ def screen_processes(world):
 
 
 def test_queries_are_answered_only_while_nobody_is_attached(world):
-    queries = r"\033[5;9H\033[6n\033[>5u\033[?u\033[?2004h\033[?2004$p\033[?4242$p\033[18t\033]11;?\a\033[c"
-    answers = b"\033[5;9R\033[?5u\033[?2004;1$y\033[?4242;0$y\033[8;24;80t\033[?1;2c"
+    queries = r"\033[5;9H\033[6n\033[>5u\033[?u\033[?2004h\033[?2004$p\033[18t\033]11;?\a\033[c"
+    answers = b"\033[5;9R\033[?5u\033[?2004;1$y\033[8;24;80t\033[?1;2c"
+    for mode in 69, 1016, 2027, 2048, 4242:  # which the next terminal may lack
+        queries += rf"\033[?{mode}$p"
+        answers += b"\033[?%d;0$y" % mode
     for name in "first", "second":
         write(world.project / name, "")
     detach(world, f"stty raw -echo; printf '{queries}up'; "

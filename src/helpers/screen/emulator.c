@@ -188,6 +188,14 @@ static void repeat(struct emulator *emulator, int count)
     }
 }
 
+/* Told of any other, a program would rely on it in a terminal that may lack it. Neovim does so
+ * with left and right margins, and with the widths of grapheme clusters. */
+static bool is_common_or_harmless(unsigned mode)
+{
+    return mode != 69 &&
+           (mode <= 1007 || mode == 1049 || mode == 2004 || mode == 2026 || mode == 2031);
+}
+
 static void take_private(struct emulator *emulator, const struct control_sequence *sequence)
 {
     const struct terminal_modes *modes = &emulator->filter.modes;
@@ -204,7 +212,7 @@ static void take_private(struct emulator *emulator, const struct control_sequenc
         }
         follow_screen(emulator);
     } else if (span_is(function, "$p")) {
-        int on = terminal_modes_get(modes, first);
+        int on = is_common_or_harmless(first) ? terminal_modes_get(modes, first) : -ENOENT;
         buf_printf(&emulator->answers, "\033[?%u;%d$y", first, on < 0 ? 0 : 2 - on);
     } else if (span_is(function, "u")) {
         const struct keyboard_stack *stack = &modes->keyboards[modes->second_screen];
