@@ -276,9 +276,40 @@ def test_scroll_back_has_its_stated_bound_and_odd_output_does_no_harm(world):
     assert re.findall(rb"(\d+)\r\n", painted) == [b"%d" % number for number in range(78, 10101)]
 
 
+def test_size_is_reported_to_a_program_that_asked_another_terminal_for_that(world):
+    detach(world, r"stty raw -echo; printf '\033[?2048h\033[5n'; head -c 4 >/dev/null; exec cat > typed",
+           "--in-place")
+    typed = world.project / "typed"
+    wait_until(typed.exists)
+    Tty(world, "attach").expect(r"\033\[\?2048h").resize(20, 60)
+    wait_until(lambda: typed.read_bytes() == b"\033[48;30;100;0;0t\033[48;20;60;0;0t")
+
+
+# As Node.js does, it takes a SIGWINCH for nothing if the size is the one that it knows.
+SIZE_WATCHER = """import os, signal, time
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
+known = os.get_terminal_size()
+print("up", flush=True)
+while signal.sigwait([signal.SIGWINCH]):
+    time.sleep(0.02)
+    if (size := os.get_terminal_size()) != known:
+        print("drawn at", (known := size).lines, flush=True)
+"""
+
+
+def test_lost_screen_is_drawn_again_at_the_same_size(world):
+    write(world.project / "watcher.py", SIZE_WATCHER)
+    Tty(world, "run", "--", "python3", "-IS", "watcher.py").expect("up").send(DETACH).end(148)
+    wait_until(lambda: len(screen_processes(world)) == 2)
+    child = screen_processes(world)[1]
+    os.kill(child, signal.SIGKILL)
+    wait_until(lambda: not is_alive(child))
+    Tty(world, "attach").expect("drawn at 30")
+
+
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
 def test_screen_process_is_confined_and_replaced_when_it(world, fault):
-    detach(world, r"trap 'echo redrawn' WINCH; printf '\033[?2004h'; while :; do "
+    detach(world, r"printf '\033[?2004h'; while :; do "
                   "if test -e go; then rm go; seq 300000; touch flooded; fi; sleep 0.02; done", "--in-place")
     wait_until(lambda: len(screen_processes(world)) == 2)
     first, child = screen_processes(world)
@@ -291,7 +322,7 @@ def test_screen_process_is_confined_and_replaced_when_it(world, fault):
     os.kill(child, fault)
     write(world.project / "go", "")
     wait_until((world.project / "flooded").exists, 60)
-    Tty(world, "attach").expect("300000").expect(r"\033\[\?2004h").expect("redrawn")
+    Tty(world, "attach").expect("300000").expect(r"\033\[\?2004h")
     wait_until(lambda: not is_alive(child))
     kept = screen_processes(world)
     world.ringfort("stop", "default")

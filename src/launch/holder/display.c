@@ -8,6 +8,7 @@
 #include <poll.h>
 
 #define PATIENCE_SECONDS 2
+#define MODE_SIZE_REPORTS 2048
 #define CANCEL "\030" /* ends a sequence of which the rest was dropped */
 
 static void answer_query(void *owner, struct span bytes)
@@ -84,21 +85,41 @@ static void on_screen_ended(void *owner, struct relay *relay)
     }
 }
 
-static void set_size(struct display *display, struct winsize size)
+/* A program that has asked for reports of the size ignores SIGWINCH, and a later terminal than the
+ * one that it asked may send none. */
+static void tell_size(struct display *display, struct winsize size)
 {
-    replica_resize(display->replica, size);
     ioctl(display->master, TIOCSWINSZ, &size);
+    if (display->missed && terminal_modes_get(&display->filter.modes, MODE_SIZE_REPORTS) > 0) {
+        AUTO_BUF struct buf report = {0};
+        buf_printf(&report, "\033[48;%d;%d;%d;%dt", size.ws_row, size.ws_col, size.ws_ypixel,
+                   size.ws_xpixel);
+        answer_query(display, buf_span(&report));
+    }
 }
 
-/* Most programs draw again only for a size that differs. */
-static void ask_to_redraw(const struct display *display)
+static void set_size(struct display *display, struct winsize size)
 {
-    struct winsize size;
-    if (ioctl(display->master, TIOCGWINSZ, &size) == 0 && size.ws_row > 1) {
-        struct winsize other = size;
+    display->size = size;
+    event_del(display->redrawn);
+    replica_resize(display->replica, size);
+    tell_size(display, size);
+}
+
+static void on_redrawn(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
+{
+    struct display *display = context;
+    tell_size(display, display->size);
+}
+
+/* Most programs draw again only for a size that differs when they come to look. */
+static void ask_to_redraw(struct display *display)
+{
+    if (display->size.ws_row > 1) {
+        struct winsize other = display->size;
         other.ws_row--;
-        ioctl(display->master, TIOCSWINSZ, &other);
-        ioctl(display->master, TIOCSWINSZ, &size);
+        tell_size(display, other);
+        evtimer_add(display->redrawn, &(struct timeval){.tv_sec = PATIENCE_SECONDS});
     }
 }
 
@@ -161,6 +182,7 @@ void display_init(struct display *display, struct event_base *events, const char
         .slave = -EBADF,
         .terminal_fd = -EBADF,
         .keys_fd = -EBADF,
+        .redrawn = evtimer_new(events, on_redrawn, display),
         .patience = evtimer_new(events, on_patience_over, display)};
 }
 
@@ -308,6 +330,7 @@ void display_clear(struct display *display)
 {
     relay_clear(&display->screen);
     event_clear(&display->patience);
+    event_clear(&display->redrawn);
     replica_free(display->replica);
     screen_filter_clear(&display->filter);
     buf_clear(&display->partial);

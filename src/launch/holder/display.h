@@ -16,8 +16,10 @@ struct display {
     struct screen_filter filter;
     struct buf partial; /* the start of a character, which no terminal has been sent yet */
     struct relay screen;
-    bool flushing; /* nothing more is read for now */
-    bool missed;   /* some output has reached no terminal */
+    bool flushing;         /* nothing more is read for now */
+    bool missed;           /* some output has reached no terminal */
+    struct winsize size;   /* of the last terminal */
+    struct event *redrawn; /* gives the command that size back, after one that made it draw */
 
     /* Of the attached terminal. */
     int terminal_fd; /* negative if there is none */
