@@ -187,6 +187,7 @@ def test_program_looks_as_in_a_plain_pane(world, screen, command, ready, keys, s
         pane.keys(*keys)
     wait_until(lambda: plain.look() != before)
     assert_comes_to_be(attached.look, plain.look)
+    attached.keys("C-d")  # a shell ignores SIGTERM, and would be waited for
 
 
 def steady_look(pane):
