@@ -220,9 +220,16 @@ static int run_epilogue(const struct context *context, const struct args *args, 
     const struct context unheard = {context->arena, &keeper, &keeper, context->places};
     ending.context = ending.exit_code < 0 ? &unheard : context;
     open_sandbox(&ending, ending.sandbox ? ending.sandbox : args_word(args), &workspace);
-    AUTO_JSON json_t *result = result_file ? describe(&ending, &workspace) : json_object();
+    AUTO_JSON json_t *result =
+        result_file || patch_file ? describe(&ending, &workspace) : json_object();
     if (patch_file && ending.sandbox && write_whole(&ending, patch_file, NULL, err) < 0) {
         fail(&ending, err);
+    }
+    size_t lacking = json_array_size(json_object_get(result, "only_in_commits"));
+    if (patch_file && lacking > 0) {
+        say("the patch lacks %zu file%s changed only in commits, as on another branch or in the "
+            "stash",
+            lacking, plural(lacking));
     }
     bool removes = args_has(args, "--rm") && workspace.name;
     if (removes && ending.has_failed_here) {

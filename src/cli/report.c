@@ -216,10 +216,17 @@ json_t *report_work_to_json(const struct work_report *report, const char *sandbo
                               json_pack("{so so}", "path", json_path(flagged->path), "reason",
                                         json_text(flagged->reason)));
     }
-    return json_pack("{so sb so so so so so so so}", "sandbox", json_text(sandbox), "running",
-                     is_running, "changes", changes, "commits", commits, "tags", tags,
-                     "flagged_in_commits", flagged_in_commits, "ignored", ignored, "conflicts",
-                     json_paths(conflicts), "warnings", json_texts(&report->warnings));
+    json_t *only_in_commits = json_array();
+    list_each (path, report->committed_paths) {
+        if (!changes_include(&report->changes, *path)) {
+            json_array_append_new(only_in_commits, json_path(*path));
+        }
+    }
+    return json_pack("{so sb so so so so so so so so}", "sandbox", json_text(sandbox), "running",
+                     is_running, "only_in_commits", only_in_commits, "changes", changes, "commits",
+                     commits, "tags", tags, "flagged_in_commits", flagged_in_commits, "ignored",
+                     ignored, "conflicts", json_paths(conflicts), "warnings",
+                     json_texts(&report->warnings));
 }
 
 json_t *report_apply_to_json(const struct workspace *workspace, const struct work_report *report,
@@ -244,7 +251,7 @@ json_t *report_apply_to_json(const struct workspace *workspace, const struct wor
         }
     }
     if (!consent->with_commits) {
-        chosen.pending.len = chosen.flagged_in_commits.len = 0;
+        chosen.pending.len = chosen.flagged_in_commits.len = chosen.committed_paths.len = 0;
     }
     chosen.ignored = is_applied ? outcome->ignored : report->ignored;
     const char *refusal = outcome->refusal == APPLY_FLAGGED          ? "flagged"

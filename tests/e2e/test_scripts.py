@@ -218,11 +218,12 @@ def test_the_manual_s_ci_job(world, out, api, real_agent):  # noqa: F811
 
 @pytest.mark.parametrize("task, status, printed", [
     ("true", 0, "changed files: 0"), ("exit 7", 7, ""), ("touch .envrc", 1, ".envrc"),
+    ("git switch -qc side; touch z.txt; git add .; git commit -qm z; git switch -q -", 1, "z.txt"),
     ("mkdir -p .github/workflows; touch .github/workflows/ci.yml", 1, "ci.yml")])
 def test_the_manual_s_ci_job_with_nothing_to_take(world, out, task, status, printed):
     fake_agent(world, task)
     done = world.call([script(world, "agent-job"), "go", out], status, env={"ANTHROPIC_API_KEY": KEY})
-    assert printed in done.stdout
+    assert printed in done.stdout and ("the patch lacks 1 file" in done.stderr) == (printed == "z.txt")
 
 
 def test_the_manual_s_error_is_a_real_one(world):
