@@ -86,7 +86,6 @@ class Trial:
         self.case, self.real, self.plain = case, real, plain
         self.twin = Twin(plain, case)
         real.do(case.setup())
-        # Without the default hosts, no run asks npm for its registry.
         policy = {"version": 1, "defaults": False, "workspace": case.workspace}
         real.do(f"echo '{json.dumps(policy)}' > ~/policy")
         self.last_look = None  # unless the person has acted since

@@ -14,6 +14,7 @@ PROLOGUE = f"""\
 printf '[user]\\nname=Test\\nemail=test@example.com\\n[init]\\ndefaultBranch=main\\n' > ~/.gitconfig
 printf '[protocol "file"]\\nallow=always\\n[maintenance]\\nauto=false\\n' >> ~/.gitconfig
 echo 'version: 1' > ~/policy
+echo registry=https://mirror.test/ > ~/.npmrc  # or the first run asks npm
 resolve() (  # FOLDER: ends a merge or a rebase that has stopped, with "their" side of each conflict
     cd $1
     for try in {{1..20}}; do
@@ -59,7 +60,7 @@ class Shell:
         self.typed = ["export HOME=$(mktemp -d); unset ${!XDG_*}; cd", PROLOGUE]
         self.process = subprocess.Popen(
             [*map(str, prefix), "bash"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
-            env={"HOME": str(home), "PATH": f"{PREFIX}/bin:/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"})
+            env={"HOME": str(home), "PATH": f"{PREFIX}/bin:/usr/local/bin:/usr/bin:/bin", "LANG": "C"})
         self.ask("cd\n" + PROLOGUE)
 
     def __enter__(self):
