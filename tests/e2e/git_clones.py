@@ -5,7 +5,8 @@ docs/sync.md do.
 """
 import os
 
-from git_plain import FUNCTIONS, Conflict, Host, NoTwin, Refusal, Repository, Seen
+from git_plain import (FUNCTIONS, Conflict, Host, NoTwin, Refusal, Repository, Seen, deleted_and_edited,
+                       paths_in)
 
 
 class Clone(Repository):
@@ -20,12 +21,15 @@ class Clone(Repository):
         self.offered = {}  # each branch of the host: all the tips of it that the clone was given
         self.had = set()  # the branches of the host that it was given under their own names
         self.sent = {}  # each ref: its tips that were applied, the latest last
+        self.sent_to = {}  # the same for each ref and its target
         self.landed = {}  # each applied tip: where it went, and what it is there
+        self.forms = {}  # each applied tip and a branch that it went to: what it is there
         self.heads = []  # the host's HEAD at each fetch
         self.known = set()  # all tips of both kinds
         self.resolving = ""  # the line that resolves what the latest sync has left
         self.unmerged = []  # the edited files among that
         self.agreed = {self.start: host.head()}  # each branch: its tip here when it was last given or applied
+        self.named = {}  # the tip that --branch last took, by its branch and `given` at the time
         self.brought = set()  # the applied commits, here and on the host
         self.followed = set()  # what was known when the clone last followed the host
         self.saved = None  # the latest commit that --branch made of uncommitted edits
@@ -41,13 +45,14 @@ class Clone(Repository):
         A sandbox that stays as it is gets only `host/*`, as from `git fetch`.
         """
         tips, own = self.host.refs("refs/heads/"), self.refs("refs/heads/")
-        lines = []
+        lines = [f"delete refs/remotes/host/{name}" for name in tips
+                 if not self.has_history and name != self.host.branch()]
         self.heads.append(self.host.head())
         for name in tips if self.has_history else [self.host.branch()]:
             given = self.offered.setdefault(name, [])
             is_untouched = (own[name] in given + self.landed_in(tips[name]) if name in own else
                             self.has_history and name not in self.had)
-            if not only_remote:
+            if not only_remote and (name in self.had or name not in own or name == self.host.branch()):
                 self.had.add(name)
                 if is_untouched and name != self.branch():
                     lines.append(f"update refs/heads/{name} {tips[name]}")
@@ -72,6 +77,9 @@ class Clone(Repository):
         """Nor does it see a rebase by apply: there the host's tip builds on the commits as they were."""
         if self.has_history:
             return True
+        if self.branch() == self.start and self.agreed.get(self.start) == self.given and (
+                not self.contains("HEAD", self.given)):
+            return False  # as in a shallow clone, an amended tip has no parent
         rebased = {tip for tip, (_, new) in self.landed.items() if new != tip}
         base = self.shell.attempt(f"git -C {self.folder} merge-base HEAD {other}")[1].strip()
         # A tip that was given earlier cannot have got `base` as a parent.
@@ -82,7 +90,8 @@ class Clone(Repository):
             self.commits("HEAD", other) == self.commits("HEAD", other, *sum(self.offered.values(), [])))
 
     def moved_host_branches(self):
-        return [f"host/{self.start}"] * 2 * (not self.contains("HEAD", f"host/{self.start}"))
+        is_there = self.start in self.refs("refs/remotes/host/")
+        return [f"host/{self.start}"] * 2 * (is_there and not self.contains("HEAD", f"host/{self.start}"))
 
     def moved_base(self):
         """The files that the clone would have without its pending work."""
@@ -91,10 +100,13 @@ class Clone(Repository):
         anchor = head if head in self.known else self.shell.attempt(command)[1].strip()
         if not anchor:
             raise NoTwin("a history of its own")
+        if self.branch() == self.start and self.host.contains(self.given, anchor) and (
+                anchor not in {*self.heads, *self.landed}):
+            anchor = self.given  # to drop the host's commits is work
         return self.base_on(anchor), anchor
 
     def base_on(self, commit):
-        """The person's edits stay in it, as far as they merge."""
+        """The person's edits stay in it, as far as they merge. As at a checkout, each file goes by itself."""
         host = self.host
         changes = host.changes(self.base_commit, commit)
         moved = host.overlay(self.base, changes)
@@ -102,7 +114,8 @@ class Clone(Repository):
         if not edited:
             return moved
         try:
-            merged = host.merge(self.base_commit, self.base, commit)
+            merged = host.merge(self.base_commit, *(host.with_paths(self.base_commit, side, edited)
+                                                    for side in (self.base, commit)))
         except Conflict as conflict:
             merged, paths = conflict.tree_and_paths()
             edited -= {path.partition("~")[0] for path in paths}
@@ -111,24 +124,35 @@ class Clone(Repository):
     def land(self, ref, tip, target, outcomes):
         """The branch that gets these commits, and its new tip."""
         host, old = self.host, self.host.refs("refs/heads/").get(target)
-        sent = [tip for tip in self.sent.get(ref, []) if self.landed[tip][0] == target]
+        sent = self.sent_to.get((ref, target), [])
         given = self.offered.get(target, [])
         if not old:
             outcomes.add("new branch")
             return target, tip
-        if not sent and not given and target != "review":
+        builds_on_it = given and host.contains(tip, given[-1]) and not host.contains(self.given, old)
+        if not (sent or old == tip or builds_on_it or target in self.had | {"review"}):
             outcomes.add("name taken")
             return None, tip
         without = sent + given + [self.given] * (target != ref and host.contains(tip, self.given))
         agreed = self.agreed.get(target) or (given[0] if given and not sent else None)
-        if agreed and not host.contains(tip, agreed) and not (
-                agreed in self.landed and host.contains(tip, self.landed[agreed][1])):
+        if target != ref:
+            agreed = self.named.get((ref, self.given))
+        if agreed and not host.contains(tip, agreed) and not host.contains(
+                tip, self.forms.get((agreed, target), agreed)):
             return self.land_rewritten(agreed, tip, target, old, without, outcomes)
-        if host.contains(tip, old) and host.commits(tip, old) == host.commits(tip, old, *without):
+        withdrawn = sorted({*without} - {*self.landed_in(old)})
+        if host.contains(tip, old) and host.commits(tip, old) == host.commits(tip, old, *withdrawn):
             outcomes.add("fast-forward")
             return target, tip
         outcomes.add("rebased")
-        return target, host.rebase(old, without, tip, "-X theirs" * (old == self.saved))
+        options = "-X theirs" * self.goes_on_from_saved(ref, tip, old)
+        return target, host.rebase(old, [old, *host.forks(tip, without)], tip, options)
+
+    def goes_on_from_saved(self, ref, tip, old):
+        """Whether `old` is a commit of edits that were made on this same line of work."""
+        return bool(old) and old == self.saved and (ref == "review" or (ref, self.given) in self.named or any(
+            self.host.contains(tip, last) and not self.host.contains(self.given, last)
+            for last in self.named.values()))
 
     def land_rewritten(self, agreed, tip, target, old, without, outcomes):
         """As a forced push would, if it takes off only what an apply has brought."""
@@ -140,7 +164,7 @@ class Clone(Repository):
         if any(host.contains(old, commit) for commit in {*dropped} - self.brought):
             outcomes.add("rewrite kept apart")
             return None, tip
-        form = self.landed.get(agreed, (None, agreed))[1]
+        form = self.forms.get((agreed, target), agreed)
         if host.contains(old, form) or {*dropped} & {*host.commits(old, tip)}:
             is_shared = target == self.start and len(host.git(
                 f"for-each-ref --contains {old}~{len(dropped) - 1} refs/heads refs/tags").splitlines()) > 1
@@ -150,7 +174,7 @@ class Clone(Repository):
             old = host.git(f"rev-parse {old}~{len(dropped)}")
             if host.contains(tip, old):
                 return target, tip
-        return target, host.rebase(old, without, tip)
+        return target, host.rebase(old, [old, *host.forks(tip, without)], tip)
 
     def save_edits(self, onto, edits, was_saved):
         """One more commit, for --branch. Edits that were saved before are the older ones."""
@@ -175,7 +199,10 @@ class Clone(Repository):
         base, anchor = self.moved_base()
         work, head, files = host.tree_of(self.folder), branches[current], host.tree_of(host.folder)
         committed = host.overlay(base, host.changes(anchor, head))
-        edits = host.overlay(head, host.changes(committed, work))
+        # The person's own edits stay out, but for those to a file that the commits change.
+        touched = {*host.changes(base, work)} | {
+            path for path in host.changes(anchor, head) if not (self.folder / path).is_dir()}
+        edits = host.with_paths(head, work, touched)
         saves_edits = other_target not in ("", checked_out) and host.changes(head, edits)
         has_work = has_commits or work != committed
         for name, tip in branches.items():
@@ -189,10 +216,11 @@ class Clone(Repository):
                     if not other_target or tip == head:
                         raise
                     target, new = None, tip
+                sent[name] = tip, target, new
                 if saves_edits and name == current:
                     outcomes.add("edits saved")
-                    new = self.save_edits(new, edits, self.saved in host.refs("refs/heads/").values())
-                sent[name] = tip, target, new
+                    new = self.save_edits(new, edits, self.goes_on_from_saved(
+                        name, tip, host.refs("refs/heads/").get(other_target)))
                 if target:
                     updates[f"refs/heads/{target}"] = new
                 else:
@@ -202,38 +230,38 @@ class Clone(Repository):
                 outcomes.add("tag")
                 updates[f"refs/tags/{name}"] = tag
                 sent[f"tags/{name}"] = tag, None, tag
-        stashes = self.git("stash list --format=%H").split() if self.has_stash() else []
-        for number, stash in enumerate(stashes):
-            if stash not in self.landed:
-                outcomes.add("stash")
-                kept.append(stash)
-                sent[f"stash/{number}"] = stash, None, stash
+        for stash in self.new_stashes():
+            outcomes.add("stash")
+            kept.append(stash)
+            sent[f"stash/{stash}"] = stash, None, stash
         updates.update({f"refs/heads/ringfort/{self.name}-{tip}": tip for tip in kept})
 
         old_head = host.head()
         new_head = updates.get(f"refs/heads/{checked_out}", old_head)
-        if saves_edits:
+        goes_aside = other_target not in ("", checked_out) and current in sent
+        if goes_aside:
             committed = work
         if any(tip == head and target == checked_out for tip, target, _ in sent.values()):
             is_written = True
-            answers = self.merge_over_commits(host.files_of(head), work, old_head, new_head, files)
-            # Git knows nothing of edits that both sides have had already, and they are a base too.
-            if base != host.files_of(anchor):
-                on_both = {*host.changes(base, work)} & {*host.changes(anchor, old_head)}
-                for one in dict.fromkeys([host.with_paths(base, anchor, on_both), base]):
-                    answers[:0] = host.merge_files(one, files, work)
+            # The edits that the sandbox was given are on both sides, and so belong in the base.
+            answers = self.merge_over_commits(
+                host.files_of(head), host.with_paths(host.files_of(head), work, touched),
+                host.with_paths(host.files_of(old_head), self.base_on(old_head), touched), new_head, files)
         else:
-            is_written = new_head == old_head and not saves_edits and (
-                head == self.given or head in self.landed_in(old_head) or host.contains(old_head, head))
+            is_written = new_head == old_head and not goes_aside and (
+                head == self.given or head in self.brought & {*self.landed_in(old_head)} or
+                host.contains(old_head, head))
             if new_head != old_head:
-                answers = self.merge_over_commits(work, work, old_head, new_head, files)
+                answers = self.merge_over_commits(work, work, host.files_of(old_head), new_head, files)
             else:
                 answers = host.merge_files(committed, files, work) if is_written else [files]
         new_files = host.pick(answers, seen)
+        new_base = work if is_written or goes_aside else self.base_on(head)
         if not is_written and (current in sent or head in self.sent.get(current, [])):
             # The branch has these files as they are, so they are pending no longer.
-            committed = host.with_paths(committed, work, {*host.changes(committed, work)} - {
-                *host.changes(head, work)})
+            committed, new_base = (
+                host.with_paths(tree, work, {*host.changes(tree, work)} - {*host.changes(head, work)})
+                for tree in (committed, new_base))
         if work != committed:
             outcomes.add("edits applied" if is_written else "edits stay inside")
         self.brings = bool(sent) or is_written and work != committed
@@ -257,19 +285,23 @@ class Clone(Repository):
                 host.git(f"read-tree --reset {new_index}")
             for ref, (tip, target, new) in sent.items():
                 self.sent.setdefault(ref, []).append(tip)
-                if target or tip not in self.landed:
+                self.sent_to.setdefault((ref, target), []).append(tip)
+                if target and target == other_target:
+                    self.named = {(ref, self.given): tip}
+                self.forms[tip, target] = new
+                if tip not in self.landed or target and (new != tip or not self.landed[tip][0]):
                     self.landed[tip] = target, new
                 self.known.add(tip)
             if saves_edits:
-                self.saved = sent[current][2]
-            self.base, self.base_commit = work if is_written else committed, head
+                self.saved = updates.get(f"refs/heads/{other_target}")
+            self.base, self.base_commit = new_base, head
         return finish
 
-    def merge_over_commits(self, head, work, old_head, new_head, files):
+    def merge_over_commits(self, head, work, base, new_head, files):
         """As when each side stashes its edits, gets the new commits, and pops them."""
         host = self.host
         return [answer for own in host.merge_files(head, host.files_of(new_head), work) for answer in (
-            [own] if isinstance(own, Conflict) else host.merge_files(host.files_of(old_head), files, own))]
+            [own] if isinstance(own, Conflict) else host.merge_files(base, files, own))]
 
     def landed_in(self, tip):
         """The applied tips that the host's commit `tip` has, in whatever form."""
@@ -282,10 +314,14 @@ class Clone(Repository):
         As after `git pull --autostash`, a change to a file that the move changes too is no longer staged.
         """
         host, head = self.host, self.head()
-        target, landed = self.landed.get(head if head != self.given else "", (None, None))
-        if self.has_unapplied_refs() or target and not host.contains(host.head(), landed) and any(
+        target, landed = self.landed.get(head if head in self.brought - {self.given} else "", (None, None))
+        if self.has_unapplied_refs() or self.new_stashes():
+            return False
+        if target and not host.contains(host.head(), landed) and any(
                 host.contains(tip, landed) for name, tip in host.refs("refs/heads/").items()
                 if "ringfort/" not in name):
+            return False
+        if self.branch() == self.start and self.has_moved(self.start, head):
             return False
         base, _ = self.moved_base()
         files, onto = host.tree_of(host.folder), host.head()
@@ -297,7 +333,8 @@ class Clone(Repository):
                   if path in edits or path not in host.changes(head, onto)}
         self.base = host.with_paths(files, base, edits)
         host.write(self.folder, host.overlay(files, edits))
-        if host.branch() != self.start or self.branch() in self.offered:
+        if host.branch() != self.start or self.branch() in self.had or (
+                head != self.given and landed != onto):
             self.switch()
         self.move_head(onto, host.overlay(onto, staged))
         self.followed = {*self.known}
@@ -305,6 +342,10 @@ class Clone(Repository):
 
     def switch(self):
         self.git(f"symbolic-ref HEAD refs/heads/{self.host.branch()}")
+
+    def new_stashes(self):
+        stashes = self.git("stash list --format=%H").split() if self.has_stash() else []
+        return [stash for stash in stashes if stash not in self.landed]
 
     def has_unapplied_refs(self):
         return self.own_commits("--branches") or any(
@@ -317,24 +358,42 @@ class Clone(Repository):
         if self.branch() == self.start:
             self.agreed[self.start] = self.given
 
+    def as_seen(self, onto, without):
+        """What a rebase leaves out. Without the history, it knows only the patches from tip to tip."""
+        host = self.host
+        forks = host.forks(self.head(), without)
+        if self.has_history:
+            return [onto, *forks]
+        seen = fork = forks[0]
+        for tip in dict.fromkeys(self.heads):
+            if host.contains(onto, tip) and not host.contains(fork, tip):
+                seen = host.git(f"commit-tree -m seen -p {seen} {tip}^{{tree}}")
+        return [seen, *forks, *self.landed_in(onto)]
+
     def command_to_bring(self, onto, without):
         """A branch with a merge among its commits gets another."""
         has_merges = self.host.commits(f"--merges {self.head()}", *without)
         return (f"merge --autostash -m Merge {onto}" if has_merges else
-                f"rebase --autostash --onto {onto} {self.host.upstream([onto, *without])}")
+                f"rebase --autostash --onto {onto} {self.host.upstream(self.as_seen(onto, without))}")
 
     def plan_sync(self, outcomes):
         """The table of docs/sync.md. Raises Refusal, or returns a function that may raise Conflict."""
         host, head, current = self.host, self.head(), self.branch()
         tips, own, onto = host.refs("refs/heads/"), self.refs("refs/heads/"), host.head()
         self.fetch(only_remote=True)
-        without = self.offered[self.start] + self.offered[host.branch()] + self.landed_in(onto)
+        if (self.git_dir() / "MERGE_HEAD").exists():
+            raise Refusal("a merge is under way")
+        without = [tip for tip in self.offered[self.start] if tip in self.heads or not self.landed_in(tip)]
+        without += self.offered[host.branch()] + self.landed_in(onto)
+        if not self.has_history:
+            without += [tip for earlier in dict.fromkeys(self.heads) for tip in self.landed_in(earlier)]
         if not self.has_history and not any(host.contains(head, tip) for tip in without):
             raise NoTwin("sync of an amended first commit")
         commits = host.commits(head, *without)
         switches = current != host.branch() and (
             current == self.start or self.has_history and current in self.had)
-        if switches and (current != self.start or commits or self.own_commits(own.get(host.branch(), onto))):
+        if switches and (current != self.start or host.commits(head, *self.heads, *self.landed_in(onto)) or
+                         self.own_commits(own.get(host.branch(), onto))):
             if self.has_history and current in tips:
                 outcomes.add("sync on another branch")
                 return lambda seen: self.sync_elsewhere(tips[current])
@@ -359,6 +418,37 @@ class Clone(Repository):
             self.resolving = "resolve ."
             raise Conflict(said)
 
+    def merge_in(self, fork, onto):
+        """Without the history, a tip that the host has gone back to may be new to the sandbox."""
+        host, head = self.host, self.head()
+        has_it = host.contains(head, onto)
+        if has_it and (self.has_history or onto in {*self.heads[:-1], *self.landed}):
+            return head
+        tree = head if has_it else host.merge(fork, head, onto)
+        return host.git(f"commit-tree -m Merge -p {head} -p {onto} {tree}^{{tree}}")
+
+    def merge_edits(self, fork, new_head, base, work, files):
+        """As an autostash would, with the person's edits, then and now, on top of the sandbox's commits."""
+        host = self.host
+        fork, head, onto, new_head = map(host.files_of, (fork, self.head(), host.head(), new_head))
+        given, changed = {*host.changes(fork, base)}, {*host.changes(fork, head)}
+        # The commits may hold an edit that the person has since taken back, and that is an edit too.
+        shared = given & changed
+        if shared:
+            shared -= paths_in(host.merge_files(base, head, files)[-1])
+        # Where the person's edits conflict with the commits, the agent's own may have resolved that.
+        shared |= paths_in(host.merge_files(onto, files, new_head)[0])
+        after = host.merge_files(onto, host.with_paths(files, onto, shared), new_head)[0]
+        if isinstance(after, Conflict):
+            return host.merge_files(base, work, files)
+        answers = host.merge_files(host.with_paths(head, base, given - changed | shared), work,
+                                   host.with_paths(after, files, shared))
+        if missing := deleted_and_edited(answers[0]):
+            # Half of a rename may be committed, which only a merge of all the work sees.
+            whole = host.merge_files(base, work, files)
+            return whole if deleted_and_edited(whole[0]) < missing else answers
+        return answers
+
     def sync(self, without, switches, seen, outcomes):
         """Leaves a conflict in the clone."""
         host, head, onto = self.host, self.head(), self.host.head()
@@ -371,21 +461,21 @@ class Clone(Repository):
                 outcomes.add("sync switched" if switches else "sync moved")
             elif host.commits(f"--merges {head}", *without):
                 outcomes.add("sync merged")
-                new_head = head if host.contains(head, onto) else host.git(
-                    f"commit-tree -m Merge -p {head} -p {onto} {host.merge(fork, head, onto)}^{{tree}}")
+                new_head = self.merge_in(fork, onto)
             elif host.contains(head, onto) and host.commits(head, onto) == own:
                 new_head = head
             else:
-                new_head = host.rebase(onto, without, head)
+                new_head = host.rebase(onto, self.as_seen(onto, without), head)
                 outcomes.add("sync rebased")
         except Conflict:
             # The person's edits make way for the person's commits.
             cleared = {*host.changes(fork, onto)} - {*host.changes(base, work), *host.changes(fork, head)}
             host.write(self.folder, host.with_paths(work, head, cleared))
             self.base, self.base_commit = host.with_paths(base, head, cleared), fork
-            if self.branch() == host.branch():
+            is_on_branch = self.branch() == host.branch()
+            _, said = self.shell.attempt(f"git -C {self.folder} {self.command_to_bring(onto, without)}")
+            if is_on_branch and "CONFLICT" in said:
                 self.agreed[host.branch()] = onto
-            self.succeeds(self.command_to_bring(onto, without))
             self.resolving = "resolve ."
             raise
         self.fetch()
@@ -398,10 +488,7 @@ class Clone(Repository):
             except Conflict:
                 raise NoTwin("sync with staged edits in conflict")
         try:
-            on_both = {*host.changes(fork, head)} & {*host.changes(base, files)}
-            bases = dict.fromkeys([base, host.with_paths(base, fork, on_both)])
-            answers = [answer for one in bases for answer in host.merge_files(one, work, files)]
-            merged, conflict = host.pick(answers, seen), None
+            merged, conflict = host.pick(self.merge_edits(fork, new_head, base, work, files), seen), None
         except Conflict as found:
             (merged, paths), conflict = found.tree_and_paths(), found
             if not found.kinds() <= {"content", "add/add", "modify/delete", "distinct types"}:
@@ -413,6 +500,8 @@ class Clone(Repository):
         if switches:
             self.switch()
         self.move_head(new_head, index)
+        if switches:
+            self.fetch()
         self.base = files
         if conflict:
             outcomes.add("sync marked edits")
@@ -444,7 +533,7 @@ class Twin:
     def apply(self, name, target, seen, outcomes):
         reached = [set() for _ in self.paths]
         top = self.clones[name][0]
-        has_commits = any(clone.has_unapplied_refs() for clone in self.clones[name])
+        has_commits = any(clone.has_unapplied_refs() or clone.new_stashes() for clone in self.clones[name])
         try:
             plans = [clone.plan_apply(target, has_commits, Seen(seen.status, seen.folder / path), own)
                      for clone, path, own in zip(self.clones[name], self.paths, reached)]

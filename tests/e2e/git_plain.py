@@ -47,6 +47,16 @@ def outcome_of(merge, *words):
         return conflict
 
 
+def paths_in(outcome):
+    """Those that conflict."""
+    paths = outcome.tree_and_paths()[1] if isinstance(outcome, Conflict) else []
+    return {path.partition("~")[0] for path in paths}
+
+
+def deleted_and_edited(outcome):
+    return set(re.findall(r"modify/delete\): (\S+)", str(outcome)))
+
+
 class Refusal(Exception):
     """A sync that is to change nothing."""
 
@@ -77,9 +87,6 @@ class Repository:
         if words not in self.facts or not re.fullmatch(r"\S+( +([0-9a-f]{40}|-r|--(?!branches)\S+))+", words):
             self.facts[words] = self.git(words)
         return self.facts[words]
-
-    def succeeds(self, words):
-        return self.shell.attempt(f"git -C {self.folder} {words}")[0] == 0
 
     def refs(self, prefix):
         """Git is asked only if a file with refs has changed."""
@@ -157,7 +164,8 @@ class Host(Repository):
         """
         staged = outcome_of(self.merge, base, ours, theirs, UNCOMMITTED)
         names = {*re.findall(r"(?:renamed to|and to|modify/delete\):) (\S+)", str(staged))}
-        if untracked := names and names & (self.added(base, ours) ^ self.added(base, theirs)):
+        untracked = names and names & (self.added(base, ours) ^ self.added(base, theirs))
+        if untracked and "file/directory" not in staged.kinds():
             return [outcome_of(self.merge_around, base, ours, theirs, untracked), staged]
         return [staged]
 
@@ -216,19 +224,24 @@ class Host(Repository):
             self.facts[tree, lines] = self.shell.ask(f"cd {self.folder}; overlay {tree} '{lines}'")
         return self.facts[tree, lines]
 
+    def forks(self, tip, others):
+        """Only what `tip` has of the others counts, or a rebase would drop each patch that they have."""
+        return self.shell.attempt(f"git -C {self.folder} merge-base --all {tip} {' '.join(others)}")[
+            1].split() if others else []
+
     def upstream(self, commits):
         """One commit that stands for several, since `git rebase` takes one."""
         parents = "".join(f" -p {commit}" for commit in sorted(set(commits)))
         return self.git(f"commit-tree -m upstream{parents} HEAD^{{tree}}")
 
-    def rebase(self, onto, without, tip, options=""):
+    def rebase(self, onto, upstream, tip, options=""):
         if not self.scratch:
             self.scratch = self.folder.parent.parent / f"rebasing-{self.folder.name}"
             self.git(f"worktree add -q --detach {self.scratch}")
         self.rebases += 1
         status, said = self.shell.attempt(
             f"cd {self.scratch}; GIT_COMMITTER_DATE='@{1600000000 + self.rebases} +0000' "
-            f"git rebase -q {options} --onto {onto} {self.upstream([onto, *without])} {tip} &&"
+            f"git rebase -q {options} --onto {onto} {self.upstream(upstream)} {tip} &&"
             "git rev-parse HEAD")
         if status:
             assert "CONFLICT" in said, said

@@ -109,6 +109,8 @@ static int plan_changes(struct applier *applier, const struct landings *landings
             change->ignored ? NULL : landing_of(review, landings, change->path);
         bool takes = !landing || landing->takes_files;
         if (!change->chosen || !(takes || is_in_commits(landing, change))) {
+            strings_extend(review->manifest.workspace->arena, &applier->outcome.stayed,
+                           WORDS(change->chosen ? change->path : NULL));
             continue;
         }
         list_add(review->manifest.workspace->arena, taken, change);
@@ -285,6 +287,7 @@ static int apply_planned(struct applier *applier)
         outcome->refusal = APPLY_EMPTY;
     }
     int r = outcome->refusal ? 0 : apply_commit_plan(&applier->plan, outcome, applier->err);
+    strings_extend(workspace->arena, &outcome->stayed, applier->plan.left_paths.items);
     const struct strings *left = r > 0 ? &applier->plan.left_paths : &outcome->conflict_paths;
     outcome->has_conflicts_folder =
         r >= 0 && left->len > 0 && conflicts_write(applier->review, left) > 0;

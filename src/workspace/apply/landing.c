@@ -96,7 +96,7 @@ static int check_out_head(struct landing *landing, const char *from, const char 
     if (edits_commit(landing, false) < 0) {
         return error_code(landing->err);
     }
-    struct tree_merge merge = {head, to, landing->edits, .tree = to};
+    struct tree_merge merge = {head, to, landing->edits, .is_uncommitted = true, to};
     if (landing->unsaved.len > 0 && trees_merge(landing, &merge) < 0) {
         return error_code(landing->err);
     }
@@ -308,7 +308,8 @@ static bool is_new(const struct landing *landing, const char *source, const char
     }
     return str_equal(source, target_start(landing))
                ? *tip && !str_equal(tip, landing->fetch->repo.head_id)
-               : commit && !commit->on_host;
+               : commit &&
+                     (!commit->on_host || refs_find(&landing->fetch->repo.applied, commit->inner));
 }
 
 /* Commits on a detached HEAD belong to the branch that the sandbox started from, if they build on

@@ -21,6 +21,7 @@ struct applier {
     struct merge_plan plan;
     struct apply_outcome outcome;
     struct map from_trees;    /* paths that git's merge has decided, and not the copy's files */
+    struct map uncommitted;   /* files of the person's in the baseline that their HEAD lacks */
     struct strings refreshed; /* paths at which the copy is to get the host's file */
     struct error *err;
 };
@@ -103,7 +104,8 @@ struct tree_merge {
     const char *base; /* a commit, or "" */
     const char *ours;
     const char *theirs;
-    const char *favour; /* "ours" or "theirs" wins where they overlap; NULL for neither */
+    const char *favour;  /* "ours" or "theirs" wins where they overlap; NULL for neither */
+    bool is_uncommitted; /* then a renamed folder takes no file along */
     /* The result. A conflicting file is in it as git would leave it in a work tree. */
     const char *tree;
     struct strings conflicts; /* from the project's top */

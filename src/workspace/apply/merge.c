@@ -83,9 +83,9 @@ static int merge(struct merge_plan *plan, const char *path, const struct content
     if (we_kept < 0 || they_kept < 0 || agree < 0) {
         return error_cause(err, MIN(we_kept, MIN(they_kept, agree)), "cannot read %s", path);
     }
-    /* As in git, a deletion does not pass over a change of the right to execute. An undo does,
-     * since some file systems give that right to every file. */
-    we_kept &= theirs->mode || plan->is_undo || !((ours->mode ^ base->mode) & S_IXUSR);
+    /* An undo passes over such a change, since some file systems give every file that right. */
+    we_kept &= plan->is_undo || !merge_would_lose_mode(ours, base, theirs);
+    they_kept &= plan->is_undo || !merge_would_lose_mode(theirs, base, ours);
     if (plan->collects_strays && !we_kept && !agree && S_ISREG(base->mode) &&
         !(ours->mode && theirs->mode) && S_ISREG(ours->mode | theirs->mode)) {
         return add_stray(plan, path, sides, err);

@@ -81,9 +81,10 @@ static int scan_once(struct renamer *renamer)
         return error_code(applier->err);
     }
     list_each (file, host.files) {
-        if (!file->entry && !file->included && S_ISREG(file->mode) &&
+        bool is_new = (!file->entry && !changes_get(&review->changes, file->path)) ||
+                      map_get(&applier->uncommitted, span_of(file->path));
+        if (is_new && !file->included && S_ISREG(file->mode) &&
             strcasecmp(path_name(file->path), UNIGNORE_FILE) != 0 &&
-            !changes_get(&review->changes, file->path) &&
             !map_get(&applier->from_trees, span_of(file->path))) {
             list_add(renamer->arena, added, {file->path, S_IFREG, .new_mode = S_IFREG});
         }
@@ -97,8 +98,15 @@ static int scan_once(struct renamer *renamer)
             similar_add_from_disk(renamer->arena, &renamer->on_host, change->path);
         }
     }
+    /* A file that the commits have renamed counts once, under the name that they gave it. */
+    list_each (stray, applier->plan.strays) {
+        if (!stray->sides[SIDE_OURS].mode) {
+            list_add(renamer->arena, renamer->on_host.deleted,
+                     {stray->path, .content = stray->sides[SIDE_BASE]});
+        }
+    }
     list_each (entry, host.missing) {
-        if (!(*entry)->facts.included) {
+        if (!(*entry)->facts.included && !map_get(&applier->from_trees, span_of((*entry)->path))) {
             list_add(renamer->arena, renamer->on_host.deleted,
                      {(*entry)->path, .content = manifest_content(&review->manifest, *entry)});
         }
@@ -120,7 +128,8 @@ static int follow_host(struct renamer *renamer, const struct stray_edit *stray)
             ? file->path
             : NULL;
     /* The copy does not get that name, so an undo must leave it out of the baseline too. */
-    return name && transaction_add_baseline(&applier->plan.transaction, name, &nothing, &nothing,
+    return name && !map_get(&applier->uncommitted, span_of(name)) &&
+                   transaction_add_baseline(&applier->plan.transaction, name, &nothing, &nothing,
                                             applier->err) < 0
                ? error_code(applier->err)
                : plan_stray(&applier->plan, stray, name, &renamed, applier->err);

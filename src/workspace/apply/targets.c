@@ -175,13 +175,13 @@ static bool was_given(const struct landing *landing, const struct landing_target
 }
 
 /* Whether the branch has stood on a commit of the person's that it no longer has. */
-static bool has_dropped_any(const struct fetch *fetch, const char *tip, const char *reflog)
+static bool has_dropped_any(const struct fetch *fetch, const char *latest, const char *tip,
+                            const char *reflog)
 {
     const struct private_repo *repo = &fetch->repo;
     list_each (given, repo->known) {
         if (!refs_find(&repo->applied, given->name) && strstr(reflog, given->name) &&
-            !fetch_descends(fetch, given->id, tip) &&
-            fetch_descends(fetch, given->id, repo->head_id)) {
+            !fetch_descends(fetch, given->id, tip) && fetch_descends(fetch, given->id, latest)) {
             return true;
         }
     }
@@ -190,8 +190,8 @@ static bool has_dropped_any(const struct fetch *fetch, const char *tip, const ch
 
 /* The host's commit at which ringfort last put the branch, if the person has since taken it off
  * theirs and `tip` still builds on it. A line of a reflog is "OLD NEW WHO\tREASON". */
-static const char *find_withdrawn(const struct landing *landing, const char *tip,
-                                  const char *reflog)
+static const char *find_withdrawn(const struct landing *landing, const char *latest,
+                                  const char *tip, const char *reflog)
 {
     const struct private_repo *repo = &landing->fetch->repo;
     struct strings lines = strings_split(landing->arena, reflog, "\n");
@@ -203,16 +203,18 @@ static const char *find_withdrawn(const struct landing *landing, const char *tip
         }
     }
     const char *id = put ? refs_find(&repo->known, put) : NULL;
-    return id && !fetch_descends(landing->fetch, id, repo->head_id) &&
+    return id && !fetch_descends(landing->fetch, id, latest) &&
                    fetch_descends(landing->fetch, id, tip)
                ? id
                : NULL;
 }
 
-/* A sync moves only the branch that is checked out inside, so the one that was given may stand on
- * an earlier commit of the host's. Only its reflog tells that from a rewrite. The sandbox wrote
- * that, but can only choose between a rebase and a spare branch. */
-static const char *find_base(const struct landing *landing, const struct landing_target *target)
+/* A sync moves only the branch that is checked out inside, so one that was given may stand on
+ * an earlier commit of the host's than `latest`, whose id inside is `inner`. Only its reflog tells
+ * that from a rewrite. The sandbox wrote that, but can only choose between a rebase and a spare
+ * branch. */
+static const char *find_base(const struct landing *landing, const struct landing_target *target,
+                             const char *latest, const char *inner)
 {
     const struct fetch *fetch = landing->fetch;
     const struct private_repo *repo = &fetch->repo;
@@ -221,16 +223,15 @@ static const char *find_base(const struct landing *landing, const struct landing
         repo->workspace->fd, arena_printf(landing->arena, "%s/logs/%s", repo->live, target->ref),
         REFLOG_BYTES_MAX, &reflog));
     if (!str_equal(target->source, target->ref)) {
-        return repo->head_id;
+        return latest;
     }
-    const char *withdrawn = find_withdrawn(landing, target->tip, buf_string(&reflog));
+    const char *withdrawn = find_withdrawn(landing, latest, target->tip, buf_string(&reflog));
     if (withdrawn) {
         return withdrawn;
     }
-    if (strstr(buf_string(&reflog), repo->base_id) ||
-        fetch_descends(fetch, repo->head_id, target->tip) ||
-        has_dropped_any(fetch, target->tip, buf_string(&reflog))) {
-        return repo->head_id;
+    if (strstr(buf_string(&reflog), inner) || fetch_descends(fetch, latest, target->tip) ||
+        has_dropped_any(fetch, latest, target->tip, buf_string(&reflog))) {
+        return latest;
     }
     const char *limit = arena_printf(landing->arena, "-%zu", fetch->commits.len + 1);
     const char *listing =
@@ -238,11 +239,11 @@ static const char *find_base(const struct landing *landing, const struct landing
     struct strings ids = strings_split(landing->arena, listing ? listing : "", "\n");
     list_each (id, ids) {
         const struct commit *commit = fetch_find(fetch, *id);
-        if (!commit || (!commit->pending && fetch_descends(fetch, *id, repo->head_id))) {
+        if (!commit || (!commit->pending && fetch_descends(fetch, *id, latest))) {
             return *id;
         }
     }
-    return repo->head_id;
+    return latest;
 }
 
 /* Once the sandbox has followed the host, an earlier apply counts only if the tip builds on it. */
@@ -253,10 +254,10 @@ static void find_seen(const struct landing *landing, struct landing_target *targ
     const struct landed_branch *last = find_last(landing, target->ref);
     const char *given = refs_find(&repo->refs, target->ref);
     bool is_start = str_equal(target->ref, target_start(landing));
-    target->seen = is_start ? find_base(landing, target)
+    target->seen = is_start ? find_base(landing, target, repo->head_id, repo->base_id)
                    : is_named && fetch_descends(fetch, repo->head_id, target->tip) ? repo->head_id
-                   : given && !is_named                                            ? given
-                                                                                   : "";
+                   : given && !is_named ? find_base(landing, target, given, given)
+                                        : "";
     if (!last || git_try(&landing->git, WORDS("cat-file", "-e", last->tip), (struct git_io){0},
                          landing->err) != 0) {
         return;

@@ -5,6 +5,7 @@
 
 #include "lib/base/path.h"
 #include "workspace/git/lfs.h"
+#include "workspace/git/merge_file.h"
 
 /* Some files of one tree, as a checkout writes them but for filters. */
 struct tree_side {
@@ -102,6 +103,7 @@ struct tree_files {
     struct landing *landing;
     struct tree_side from;
     struct tree_side to;
+    struct tree_side given;     /* the commit that the baseline stands on; only with `has_copy` */
     struct index_entries index; /* the host's */
     bool has_copy;
 };
@@ -110,6 +112,7 @@ static void tree_files_clear(struct tree_files *files)
 {
     side_clear(&files->from);
     side_clear(&files->to);
+    side_clear(&files->given);
 }
 
 /* Returns 1 if the person's file is the one in the tree. */
@@ -140,6 +143,36 @@ static bool heeds_modes(const struct landing *landing)
     return heeds;
 }
 
+enum given_edits {
+    GIVEN_NONE,
+    GIVEN_MERGED,
+    GIVEN_APART, /* the person's commits have since changed the same part */
+};
+
+/* The copy's file has the edits of the person's that the sandbox was given, and so has the tree
+ * that was made from it. They are no change of the sandbox's, so they belong in the base too.
+ * Returns an enum given_edits. `out_seen` is `base` with them, and may borrow from `committed`. */
+static int add_given_edits(const struct tree_files *files, const char *path, const char *full,
+                           const struct content *base, struct content *committed,
+                           struct content *out_seen)
+{
+    const struct landing *landing = files->landing;
+    const struct manifest *manifest = &landing->applier->review->manifest;
+    struct content given = manifest_content(manifest, manifest_find(manifest, full));
+    int r = content_open(files->given.fd, path, committed, NULL);
+    if (r < 0) {
+        return error_cause(landing->err, r, "cannot check %s out", path);
+    }
+    if (smudge(landing, &files->given, path, committed) < 0) {
+        return error_code(landing->err);
+    }
+    if (content_same_bytes(&given, committed) > 0) {
+        return GIVEN_NONE;
+    }
+    r = merge_file(landing->git.workspace, base, committed, &given, out_seen, landing->err);
+    return r < 0 ? r : r == MERGE_CLEAN ? GIVEN_MERGED : GIVEN_APART;
+}
+
 static int plan_path(const struct tree_files *files, const char *path)
 {
     struct landing *landing = files->landing;
@@ -157,15 +190,23 @@ static int plan_path(const struct tree_files *files, const char *path)
     if (is_same < 0) {
         return is_same;
     }
-    /* The baseline knows which of the person's edits the sandbox has seen, and the trees do not. */
-    const struct change *change = changes_get(&applier->review->changes, full);
-    if (files->has_copy && !is_same && change && S_ISREG(ours.mode) && S_ISREG(theirs.mode) &&
-        S_ISREG(change->old_mode) && S_ISREG(change->new_mode) &&
-        !strings_contain(&applier->plan.marked_paths, full)) {
-        return 0;
-    }
     struct content unedited = ours;
     unedited.mode = theirs.mode || heeds_modes(landing) ? base.mode : ours.mode;
+    const struct content *start = is_same ? &unedited : &base;
+    const struct change *change = changes_get(&applier->review->changes, full);
+    AUTO_CONTENT struct content committed = {0};
+    AUTO_CONTENT struct content seen = {0};
+    int given = files->has_copy && change && change->chosen && !change->ignored &&
+                        !strings_contain(&applier->plan.marked_paths, full)
+                    ? add_given_edits(files, path, full, start, &committed, &seen)
+                    : GIVEN_NONE;
+    if (given < 0) {
+        return given;
+    }
+    if (given == GIVEN_APART && !is_same && S_ISREG(ours.mode) && S_ISREG(theirs.mode) &&
+        S_ISREG(change->old_mode) && S_ISREG(change->new_mode)) {
+        return 0;
+    }
     for (const char *folder = path_parent(landing->arena, full); !theirs.mode && *folder;
          folder = path_parent(landing->arena, folder)) {
         plan_folder(&applier->plan, folder, false);
@@ -174,15 +215,34 @@ static int plan_path(const struct tree_files *files, const char *path)
     applier->outcome.file_count++;
     return smudge(landing, &files->to, path, &theirs) < 0
                ? error_code(landing->err)
-               : plan_file(&applier->plan, full, is_same ? &unedited : &base, &theirs,
+               : plan_file(&applier->plan, full, given == GIVEN_MERGED ? &seen : start, &theirs,
                            landing->err);
+}
+
+/* An edit may have to follow a rename that the sandbox has been given already. */
+static void note_uncommitted(const struct tree_files *files)
+{
+    struct landing *landing = files->landing;
+    const struct review *review = landing->applier->review;
+    const char *prefix = landing->fetch->repo.repository.prefix;
+    list_each (entry, review->manifest.entries) {
+        const char *path = (*entry)->path;
+        const struct repository *holder =
+            repositories_holding(&review->manifest.repositories, path);
+        if (holder && str_equal(holder->prefix, prefix) &&
+            !find_file(&files->from.entries, path_beneath(path, prefix)) &&
+            !find_file(&files->to.entries, path_beneath(path, prefix))) {
+            map_put(landing->arena, &landing->applier->uncommitted, span_of(path), path);
+        }
+    }
 }
 
 static int plan_paths(struct landing *landing, const char *from, const char *to,
                       const struct strings *all, bool has_copy)
 {
     AUTO(tree_files_clear)
-    struct tree_files files = {landing, {.fd = -EBADF}, {.fd = -EBADF}, .has_copy = has_copy};
+    struct tree_files files = {
+        landing, {.fd = -EBADF}, {.fd = -EBADF}, {.fd = -EBADF}, .has_copy = has_copy};
     struct strings paths = {0};
     if (all->len == 0) {
         return 0;
@@ -198,8 +258,12 @@ static int plan_paths(struct landing *landing, const char *from, const char *to,
     int r = unreviewed_check(landing, from, to, true);
     r = r < 0 ? r : side_open(landing, from, &paths, &files.from);
     r = r < 0 ? r : side_open(landing, to, &paths, &files.to);
+    r = r < 0 || !has_copy ? r : side_open(landing, landing->baseline, &paths, &files.given);
     for (size_t i = 0; r == 0 && i < paths.len; i++) {
         r = plan_path(&files, paths.items[i]);
+    }
+    if (r == 0 && !has_copy && landing->applier->plan.strays.len > 0) {
+        note_uncommitted(&files);
     }
     return r;
 }
@@ -240,17 +304,30 @@ int tree_files_with_copy(struct landing *landing, const char *from, const char *
     return plan_paths(landing, from, to, &paths, true);
 }
 
-/* Returns 1 if each conflicting file is staged just as it is on disk. */
-static bool are_on_disk(const struct landing *landing, const struct index_entries *index,
-                        const struct strings *paths)
+/* Returns 1 if each conflicting file is staged just as it is on disk. The index cannot tell that of
+ * a file that has been written again, as by an undo. */
+static int are_on_disk(struct landing *landing, const struct index_entries *index,
+                       const struct tree_merge *merge)
 {
-    bool all = true;
-    list_each (path, *paths) {
-        all &= is_unedited(
-            landing, index,
-            find_file(index, path_beneath(*path, landing->fetch->repo.repository.prefix)));
+    AUTO(tree_files_clear)
+    struct tree_files files = {
+        landing, {.fd = -EBADF}, {.fd = -EBADF}, {.fd = -EBADF}, .index = *index};
+    struct strings paths = {0};
+    list_each (path, merge->conflicts) {
+        strings_add(landing->arena, &paths,
+                    path_beneath(*path, landing->fetch->repo.repository.prefix));
     }
-    return all;
+    int r =
+        side_open(landing, merge->theirs, &paths, &files.from) < 0 ? error_code(landing->err) : 1;
+    for (size_t i = 0; r > 0 && i < paths.len; i++) {
+        AUTO_CONTENT struct content ours = {0};
+        AUTO_CONTENT struct content staged = {0};
+        r = content_open(landing->git.workspace->project.fd, merge->conflicts.items[i], &ours,
+                         NULL) < 0
+                ? 0
+                : open_base(&files, paths.items[i], &ours, &staged);
+    }
+    return r;
 }
 
 int tree_files_index(struct landing *landing, struct ref_step *step, struct strings *out_conflicts)
@@ -279,8 +356,8 @@ int tree_files_index(struct landing *landing, struct ref_step *step, struct stri
     }
     /* Such an edit is not only in the index, and the merge of the files will judge it. */
     merge.favour = "ours";
-    if (merge.conflicts.len > 0 && are_on_disk(landing, &index, &merge.conflicts) &&
-        trees_merge(landing, &merge) < 0) {
+    int on_disk = merge.conflicts.len > 0 ? are_on_disk(landing, &index, &merge) : 0;
+    if (on_disk < 0 || (on_disk && trees_merge(landing, &merge) < 0)) {
         return error_code(landing->err);
     }
     step->index_before = merge.theirs;

@@ -138,9 +138,13 @@ int trees_merge(struct landing *landing, struct tree_merge *merge)
                                                span_of("")) != 0)) {
         return error_code(landing->err);
     }
-    int status = in_work_tree(
-        landing, WORDS("cherry-pick", "-n", change, merge->favour ? "-X" : NULL, merge->favour),
-        span_of(""));
+    int status =
+        in_work_tree(landing,
+                     WORDS("-c",
+                           merge->is_uncommitted ? "merge.directoryRenames=false"
+                                                 : "merge.directoryRenames=conflict",
+                           "cherry-pick", "-n", change, merge->favour ? "-X" : NULL, merge->favour),
+                     span_of(""));
     merge->conflicts = (struct strings){0};
     if ((status != 0 && (status != 1 || landing->err->code == -ENOSPC)) ||
         (status == 1 && take_conflicts(landing, merge) < 0) ||

@@ -16,6 +16,7 @@ struct undoer {
     struct merge_plan plan;
     struct apply_outcome outcome;
     struct strings holders;    /* the prefixes of the repositories that still have their commits */
+    struct strings unmoved;    /* and of those that have not followed the host since any apply */
     struct map baseline_steps; /* the apply's, by path */
     struct error *err;
 };
@@ -45,6 +46,8 @@ static void look_at_sandbox(struct undoer *undoer)
         }
         strings_extend(workspace->arena, &undoer->holders,
                        holds ? WORDS(repo->repository.prefix) : NULL);
+        strings_extend(workspace->arena, &undoer->unmoved,
+                       repo->applied.len > 0 ? WORDS(repo->repository.prefix) : NULL);
     }
 }
 
@@ -87,8 +90,31 @@ static int keep_applied_files(struct undoer *undoer)
     return 0;
 }
 
-/* A commit of uncommitted edits is in no sandbox's repository, but its files may be in the copy. */
-static bool sandbox_has(const struct undoer *undoer, const struct ref_step *step)
+/* Whether a ref of the host's that this undo leaves alone leads to the step's commit. */
+static bool host_has(const struct undoer *undoer, const struct ref_step *step)
+{
+    struct workspace *workspace = undoer->workspace;
+    struct repository repository;
+    if (repository_locate(workspace->arena, &workspace->project, step->prefix, &repository) < 0) {
+        return false;
+    }
+    struct git host = git_of_host(workspace, &repository);
+    const char *listing = git_ask(&host,
+                                  WORDS("for-each-ref", "--format=%(refname)", "--contains",
+                                        step->after, "refs/heads", "refs/tags"),
+                                  span_of(""), &(struct error){0});
+    struct strings refs = strings_split(workspace->arena, listing ? listing : "", "\n");
+    size_t going = 0;
+    list_each (other, undoer->last.ref_steps) {
+        going += str_equal(other->prefix, step->prefix) && strings_contain(&refs, other->ref);
+    }
+    return refs.len > going;
+}
+
+/* Whether the step's commits outlast it. An apply may have brought none, and only have named older
+ * ones. A commit of uncommitted edits is in no sandbox's repository, but its files may be in the
+ * copy. */
+static bool is_held_elsewhere(const struct undoer *undoer, const struct ref_step *step)
 {
     bool has = strings_contain(&undoer->holders, step->prefix);
     bool has_files = true;
@@ -97,6 +123,9 @@ static bool sandbox_has(const struct undoer *undoer, const struct ref_step *step
             !own->after.mode || S_ISDIR(own->after.mode) || copy_holds(undoer->workspace, own);
     }
     list_each (landed, undoer->last.landed) {
+        if (landed->commits.len == 0 && str_equal(landed->prefix, step->prefix)) {
+            has = strings_contain(&undoer->unmoved, step->prefix) || host_has(undoer, step);
+        }
         list_each (branch, landed->branches) {
             if (branch->has_edits && str_equal(landed->prefix, step->prefix) &&
                 str_equal(branch->ref, step->ref)) {
@@ -112,7 +141,7 @@ static void plan_ref(struct undoer *undoer, const struct ref_step *step)
     struct arena *arena = undoer->workspace->arena;
     struct merge_plan *plan = &undoer->plan;
     struct strings *notes = &undoer->outcome.notes;
-    if (!sandbox_has(undoer, step)) {
+    if (!is_held_elsewhere(undoer, step)) {
         bool stays = !*step->before && !step->checked_out;
         const char *ref =
             stays ? step->ref

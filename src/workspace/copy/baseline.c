@@ -4,6 +4,7 @@
 #include "workspace/copy/baseline.h"
 
 #include "lib/base/path.h"
+#include "workspace/copy/unresolved.h"
 #include "workspace/git/ancestry.h"
 #include "workspace/git/checkout.h"
 #include "workspace/git/ignore.h"
@@ -58,8 +59,27 @@ static int record(struct manifest *manifest, const char *path, struct content co
     return manifest_overlay(manifest, manifest_entry(manifest, path), &content);
 }
 
+static bool holds(int root_fd, const char *path, const struct content *content)
+{
+    AUTO_CONTENT struct content found = {0};
+    return content_open(root_fd, path, &found, NULL) == 0 &&
+           content_same_bytes(&found, content) > 0;
+}
+
+/* Whether a sync has set the person's edit against a commit that went to another branch. The
+ * baseline then keeps the edit, or the same conflict would come up after each resolution. */
+static bool was_set_against(struct manifest *manifest, const char *path, const struct content *edit,
+                            const struct content *committed)
+{
+    if (!edit->mode || !holds(manifest->workspace->project.fd, path, edit)) {
+        return false;
+    }
+    struct strings unresolved = unresolved_list(manifest);
+    return strings_contain(&unresolved, path) || !holds(manifest->work_fd, path, committed);
+}
+
 static int move_file(struct manifest *manifest, const struct commit_files *checkout,
-                     const char *path, struct error *err)
+                     const char *path, bool is_applied, struct error *err)
 {
     struct workspace *workspace = manifest->workspace;
     const char *name = path_beneath(path, checkout->repo->repository.prefix);
@@ -78,6 +98,9 @@ static int move_file(struct manifest *manifest, const struct commit_files *check
     int outcome = merge_file(workspace, &own, &before, &after, &merged, err);
     if (outcome < 0) {
         return outcome;
+    }
+    if (outcome != MERGE_CLEAN && is_applied && was_set_against(manifest, path, &own, &after)) {
+        return 0;
     }
     int r = record(manifest, path, outcome == MERGE_CLEAN ? merged : after);
     return r < 0 ? error_cause(err, r, "cannot update the baseline of %s", path) : 0;
@@ -109,9 +132,10 @@ int baseline_move(struct manifest *manifest, const struct private_repo *repo, co
         ignore_ask_untracked(manifest->workspace, &manifest->repositories, &paths, err) < 0) {
         return error_code(err);
     }
+    bool is_applied = refs_find(&repo->applied, commit);
     for (size_t i = 0; i < changes.len; i++) {
         if (!paths.items[i].ignored &&
-            move_file(manifest, &checkout, paths.items[i].path, err) < 0) {
+            move_file(manifest, &checkout, paths.items[i].path, is_applied, err) < 0) {
             return error_code(err);
         }
     }

@@ -329,5 +329,14 @@ int live_move_refs(const struct private_repo *repo, const struct private_repo *b
     if (*head.name && *head.id && !refs_hold(&refs->refs, head.name, head.id)) {
         buf_printf(&follower.moves, "update %s %s\n", head.name, head.id);
     }
-    return move_refs(&follower) < 0 ? error_code(err) : move_head(&follower, head.name, head.id);
+    if (move_refs(&follower) < 0 || move_head(&follower, head.name, head.id) < 0) {
+        return error_code(err);
+    }
+    /* The branch that was checked out can follow the host's only now. */
+    const char *left = refs->head.name;
+    const char *moved = refs_find(&repo->refs, left);
+    return moved && !str_equal(left, head.name) && refs_hold(&before->refs, left, refs->head.id)
+               ? change(&follower, WORDS("update-ref", "--no-deref", "-m", REASON, left, moved),
+                        span_of(""))
+               : 0;
 }

@@ -53,6 +53,12 @@ static struct content borrowed_file(const struct content *content)
     return file;
 }
 
+bool merge_would_lose_mode(const struct content *side, const struct content *base,
+                           const struct content *other)
+{
+    return S_ISREG(side->mode) && !S_ISREG(other->mode) && ((side->mode ^ base->mode) & S_IXUSR);
+}
+
 int merge_file(struct workspace *workspace, const struct content *ours, const struct content *base,
                const struct content *theirs, struct content *out_merged, struct error *err)
 {
@@ -63,6 +69,8 @@ int merge_file(struct workspace *workspace, const struct content *ours, const st
     if (we_kept < 0 || they_kept < 0 || agree < 0) {
         return error_cause(err, MIN(we_kept, MIN(they_kept, agree)), "cannot read a file to merge");
     }
+    we_kept &= !merge_would_lose_mode(&sides[0], &sides[1], &sides[2]);
+    they_kept &= !merge_would_lose_mode(&sides[2], &sides[1], &sides[0]);
     mode_t mode = sides[2].mode == sides[1].mode ? sides[0].mode : sides[2].mode;
     int outcome = MERGE_CLEAN;
     if (we_kept || they_kept || agree) {

@@ -19,3 +19,8 @@ MUST_CHECK int merge_text(struct workspace *workspace, const struct content side
 MUST_CHECK int merge_file(struct workspace *workspace, const struct content *ours,
                           const struct content *base, const struct content *theirs,
                           struct content *out_merged, struct error *err);
+
+/* Whether `side` has changed the right to execute a file that `other` has deleted or made a link.
+ * As in git, that is a conflict. */
+bool merge_would_lose_mode(const struct content *side, const struct content *base,
+                           const struct content *other);

@@ -1,6 +1,6 @@
-/* Merges the host's files into the copy. Runs in ringfort-workspace. The sandbox may have left a
- * link anywhere, and chooses the paths that its commits name, so a file of the host's is read only
- * if the scan has listed it. */
+/* Plans the merge of the host's files into the copy. Runs in ringfort-workspace. The sandbox may
+ * have left a link anywhere, and chooses the paths that its commits name, so a file of the host's
+ * is read only if the scan has listed it. */
 #include "workspace/sync/files.h"
 
 #include "lib/base/path.h"
@@ -9,11 +9,6 @@
 #include "workspace/git/merge_file.h"
 #include "workspace/git/similar.h"
 
-#include <stdio.h>
-
-#define DRAFT_FILE "draft-sync"
-#define STAGES_FOLDER "/.ringfort/stages"
-
 /* The commits that a rebase relates, as sides of a checkout. */
 enum rebase_side {
     SIDE_FORK,
@@ -21,16 +16,6 @@ enum rebase_side {
     SIDE_ONTO,
     SIDE_RESULT,
 };
-
-/* Its arguments are paths, and the folder has NUMBER.STAGE for each side of each. */
-static const char stages_script[] =
-    "n=0; for path; do n=$((n + 1))\n"
-    "  entry=$(git --literal-pathspecs ls-files -s -- \"$path\"); id=${entry#* }; id=${id%% *}\n"
-    "  [ -n \"$entry\" ] || continue; printf '0 %s\\t%s\\0' $id \"$path\"\n"
-    "  for stage in 1 2 3; do file=" STAGES_FOLDER "/$n.$stage; [ -f $file ] || continue\n"
-    "    id=$(git hash-object -w --path=\"$path\" $file) &&\n"
-    "      printf '%s %s %s\\t%s\\0' ${entry%% *} $id $stage \"$path\"; done\n"
-    "done >/tmp/stages; git update-index -z --index-info </tmp/stages";
 
 void file_plan_clear(struct file_plan *plan)
 {
@@ -60,6 +45,13 @@ static int add_write(struct file_plan *plan, const char *path, const struct cont
     return 0;
 }
 
+static bool is_empty_folder(const struct manifest *manifest, const char *path)
+{
+    struct dir_listing listing;
+    return dir_read_beneath(manifest->workspace->arena, manifest->work_fd, path, &listing) == 0 &&
+           listing.len == 0;
+}
+
 /* `sides` are the base, the sandbox's and the host's. As in git, an edited file outlasts a
  * deletion. */
 static int add_conflict(struct file_plan *plan, const char *path, const struct content *sides[3],
@@ -70,7 +62,7 @@ static int add_conflict(struct file_plan *plan, const char *path, const struct c
     int r = 0;
     if (!sides[2]->mode) {
         conflict.why = "you deleted it, but it was changed inside, and stays";
-    } else if (!sides[1]->mode) {
+    } else if (!sides[1]->mode || is_empty_folder(plan->manifest, path)) {
         conflict.why = "it was deleted inside, but you changed it, and it is back";
         r = add_write(plan, path, sides[2], err);
     } else if (outcome == MERGE_IMPOSSIBLE) {
@@ -157,12 +149,22 @@ static int plan_rebased(struct file_plan *plan, const struct commit_files *check
     for (size_t i = 0; r == 0 && i < CHECKOUT_SIDES; i++) {
         r = checkout_open(checkout, i, name, &sides[i], err);
     }
-    r = r != 0 ? r
-               : merge_file(workspace, &old, &sides[SIDE_FORK], &sides[SIDE_HEAD], &before, err);
+    bool holds_given = r == 0 && !S_ISDIR(old.mode) &&
+                       content_same_bytes(&old, &sides[SIDE_FORK]) == 0 &&
+                       content_same_bytes(&sides[SIDE_HEAD], &sides[SIDE_FORK]) == 0;
+    /* The commits may hold a given edit. That the person has taken it back is an edit too, unless
+     * the commits have changed it further. */
+    if (holds_given) {
+        r = merge_file(workspace, &sides[SIDE_HEAD], &old, &new, &before, err);
+        r = r < 0 ? r : r == MERGE_CLEAN ? MERGE_IMPOSSIBLE : MERGE_CLEAN;
+    } else if (r == 0) {
+        r = merge_file(workspace, &old, &sides[SIDE_FORK], &sides[SIDE_HEAD], &before, err);
+    }
     r = r != 0 ? r
                : merge_file(workspace, &new, &sides[SIDE_ONTO], &sides[SIDE_RESULT], &after, err);
+    const struct content *start = holds_given ? &sides[SIDE_HEAD] : &before;
     r = r < 0 ? r
-              : merge_into_copy(plan, path, path, r == MERGE_CLEAN ? &before : &old,
+              : merge_into_copy(plan, path, path, r == MERGE_CLEAN ? start : &old,
                                 r == MERGE_CLEAN ? &after : &new, err);
     for (size_t i = 0; i < CHECKOUT_SIDES; i++) {
         content_clear(&sides[i]);
@@ -189,8 +191,7 @@ static bool add_sides(struct commit_files *checkout, const struct rebase *rebase
     return true;
 }
 
-/* The innermost repository that holds the path, or NULL. */
-static const struct rebase *rebase_of(const struct file_plan *plan, const char *path)
+const struct rebase *files_rebase_of(const struct file_plan *plan, const char *path)
 {
     const struct rebase *found = NULL;
     list_each (rebase, *plan->rebases) {
@@ -214,7 +215,7 @@ static bool is_as_given(const struct manifest *manifest, const struct found *fil
 
 static bool is_open(const struct file_plan *plan, const char *path)
 {
-    const struct rebase *rebase = rebase_of(plan, path);
+    const struct rebase *rebase = files_rebase_of(plan, path);
     return !map_get(&plan->planned, span_of(path)) && !(rebase && rebase->way == REBASE_ELSEWHERE);
 }
 
@@ -314,7 +315,7 @@ static int plan_renames(struct file_plan *plan, const struct rebase *rebase, str
 {
     struct renamed_files sides = {{.root_fd = -EBADF}, {.root_fd = -EBADF}};
     list_each (file, plan->files) {
-        if ((!rebase || rebase_of(plan, file->path) == rebase) &&
+        if ((!rebase || files_rebase_of(plan, file->path) == rebase) &&
             plan_rename(plan, file, &sides, err) < 0) {
             return error_code(err);
         }
@@ -457,7 +458,11 @@ int files_plan_clearing(struct file_plan *plan, const struct rebase *rebase, str
         struct manifest_entry *entry = manifest_find(manifest, path);
         struct content given = manifest_content(manifest, entry);
         AUTO_CONTENT struct content committed = {0};
-        if (!entry || entry->facts.included || S_ISDIR(given.mode) ||
+        /* The person had deleted it, unless it is hidden or a sparse checkout leaves it out. */
+        bool may_return =
+            !globs_match(&repo->workspace->hide, path) &&
+            (!coming.items[i].after.mode || exists_beneath(repo->workspace->project.fd, path));
+        if ((entry ? entry->facts.included : !may_return) || S_ISDIR(given.mode) ||
             tree_changes_find(&own, name) ||
             !is_as_given(manifest, &(struct found){path, .entry = entry}) ||
             (r = checkout_open(&checkout, SIDE_FORK, name, &committed, err)) < 0 ||
@@ -465,7 +470,7 @@ int files_plan_clearing(struct file_plan *plan, const struct rebase *rebase, str
             continue;
         }
         manifest->dirty = true;
-        r = manifest_record(manifest, entry, &committed);
+        r = manifest_record(manifest, manifest_entry(manifest, path), &committed);
         r = r < 0 ? error_cause(err, r, "cannot update the baseline of %s", path)
                   : add_write(plan, path, &committed, err);
     }
@@ -475,114 +480,4 @@ int files_plan_clearing(struct file_plan *plan, const struct rebase *rebase, str
 size_t files_count(const struct file_plan *plan)
 {
     return plan->copier.tasks.len + plan->withdrawn.len + plan->writes.len;
-}
-
-static int write_one(const struct manifest *manifest, const struct file_write *write)
-{
-    int fd = manifest->workspace->fd;
-    const char *name = path_name(write->path);
-    AUTO_CLOSE int parent_fd = mkdirs_beneath(
-        manifest->work_fd, path_parent(manifest->workspace->arena, write->path), 0755);
-    unlinkat(fd, DRAFT_FILE, 0);
-    int r = parent_fd < 0 ? parent_fd : content_create(&write->content, fd, DRAFT_FILE);
-    best_effort(permit_beneath(parent_fd, "", S_IRWXU));
-    unlinkat(parent_fd, name, AT_REMOVEDIR);
-    r = r < 0 ? r : sys_result(renameat(fd, DRAFT_FILE, parent_fd, name));
-    unlinkat(fd, DRAFT_FILE, 0);
-    return r;
-}
-
-static void note_obstacle(struct file_plan *plan, const char *path, int code)
-{
-    if (code < 0 && code != -ENOENT && code != -ESTALE) {
-        list_add(plan->manifest->workspace->arena, plan->conflicts,
-                 {path, .why = code == -EACCES
-                                   ? "it cannot be read or written"
-                                   : "a file or a folder that was made inside is in its way"});
-    }
-}
-
-/* Removals go first, since a file may have become a folder. */
-int files_write(struct file_plan *plan, struct error *err)
-{
-    struct manifest *manifest = plan->manifest;
-    struct strings unresolved = {0};
-    list_each (conflict, plan->conflicts) {
-        strings_add(manifest->workspace->arena, &unresolved, conflict->path);
-    }
-    if (unresolved_add(manifest, &unresolved, err) < 0) {
-        return error_code(err);
-    }
-    list_each (path, plan->withdrawn) {
-        if (refresh_withdraw(manifest, manifest_entry(manifest, *path), err) < 0) {
-            return error_code(err);
-        }
-    }
-    list_each (write, plan->writes) {
-        if (!write->content.mode && !write->goes_last) {
-            refresh_remove(manifest, write->path, false);
-        }
-    }
-    int previous = 0;
-    list_each (write, plan->writes) {
-        int r = write->content.mode ? write_one(manifest, write) : 0;
-        if (r < 0 && !copier_passes_over(r)) {
-            return error_cause(err, r, "cannot write %s in the copy", write->path);
-        }
-        note_obstacle(plan, write->path, r);
-        if (write->goes_last && previous == 0) {
-            refresh_remove(manifest, write->path, false);
-        }
-        previous = r;
-    }
-    if (copier_run(&plan->copier, err) < 0) {
-        return error_code(err);
-    }
-    list_each (task, plan->copier.tasks) {
-        note_obstacle(plan, task->entry->path, task->outcome);
-    }
-    return 0;
-}
-
-static int mark_in(const struct file_plan *plan, const struct rebase *rebase, struct error *err)
-{
-    const struct private_repo *repo = &rebase->update.repo;
-    struct arena *arena = repo->workspace->arena;
-    const char *folder = workspace_scratch_folder(repo->workspace, err);
-    if (!folder) {
-        return error_code(err);
-    }
-    AUTO_CLOSE int fd = open_exact(folder, O_PATH);
-    struct strings names = {0};
-    list_each (conflict, plan->conflicts) {
-        if (rebase_of(plan, conflict->path) != rebase || !conflict->stages[2].mode) {
-            continue;
-        }
-        strings_add(arena, &names, path_beneath(conflict->path, repo->repository.prefix));
-        for (size_t i = 0; i < ARRAY_LEN(conflict->stages); i++) {
-            struct content stage = conflict->stages[i];
-            stage.mode = stage.mode ? S_IFREG | 0600 : 0;
-            int r = stage.mode ? content_create(&stage, fd,
-                                                arena_printf(arena, "%zu.%zu", names.len, i + 1))
-                               : 0;
-            if (r < 0) {
-                return error_cause(err, r, "cannot write to %s", folder);
-            }
-        }
-    }
-    struct confined_git job = {stages_script, .args = names.items};
-    live_add_work_tree(repo, false, &job);
-    list_add(arena, job.mounts, {STAGES_FOLDER, folder, false});
-    return names.len > 0 ? MIN(live_run(repo, true, job, err), 0) : 0;
-}
-
-int files_mark_conflicts(const struct file_plan *plan, struct error *err)
-{
-    list_each (rebase, *plan->rebases) {
-        if (plan->conflicts.len > 0 && (*rebase)->way == REBASE_ASIDE &&
-            mark_in(plan, *rebase, err) < 0) {
-            return error_code(err);
-        }
-    }
-    return 0;
 }

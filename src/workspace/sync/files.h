@@ -47,10 +47,14 @@ void file_plan_clear(struct file_plan *plan);
  * manifest in memory changes. */
 MUST_CHECK int files_plan(struct file_plan *plan, const struct scan *host, struct error *err);
 size_t files_count(const struct file_plan *plan);
-MUST_CHECK int files_write(struct file_plan *plan, struct error *err);
-/* Once the index has moved: makes git list the conflicts as unmerged. */
-MUST_CHECK int files_mark_conflicts(const struct file_plan *plan, struct error *err);
+/* The innermost repository that holds the path, or NULL. */
+const struct rebase *files_rebase_of(const struct file_plan *plan, const char *path);
 /* Before git rebases in the work tree: takes out the person's uncommitted edits that came in
  * earlier, where their commits now bring those files. */
 MUST_CHECK int files_plan_clearing(struct file_plan *plan, const struct rebase *rebase,
                                    struct error *err);
+
+/* write.c */
+MUST_CHECK int files_write(struct file_plan *plan, struct error *err);
+/* Once the index has moved: makes git list the conflicts as unmerged. */
+MUST_CHECK int files_mark_conflicts(const struct file_plan *plan, struct error *err);

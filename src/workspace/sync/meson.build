@@ -2,4 +2,5 @@ sources += {'workspace/sync': files(
   'files.c',
   'rebase.c',
   'sync.c',
+  'write.c',
 )}
