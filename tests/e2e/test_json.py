@@ -255,3 +255,19 @@ def test_a_team(world, own_server):
     assert answer(world, "team token revoke", made["id"]) == {"id": made["id"], "count": 1}
     assert [token["name"] for token in answer(world, "team token list") if token["revoked"]] == ["ci"]
     assert answer(world, "team logout")["was_enrolled"] and not answer(world, "team logout")["was_enrolled"]
+
+
+def test_apply_lists_only_what_has_landed(world):
+    world.run("git switch -qc topic; echo b > b.txt; git add b.txt; git commit -qm b; echo unsaved > a.txt")
+    applied = answer(world, "apply", "--yes")
+    assert applied["applied"] and (paths(applied["changes"]), applied["left"]) == (["b.txt"], ["a.txt"])
+    assert paths(answer(world, "diff")["changes"]) == ["a.txt"] and world.read("a.txt") == "a\n"
+    world.ringfort("rm", "default", "--yes")
+
+    world.run(r"printf '\0inside' > blob; echo c > c.txt; echo d > d.txt")
+    applied = answer(world, "apply", "--yes", "--path", "d.txt")
+    assert (paths(applied["changes"]), applied["left"]) == (["d.txt"], ["blob", "c.txt"])
+    write(world.project / "blob", b"\0outside")
+    applied = answer(world, "apply", "--yes", "--markers", status=1)
+    assert applied["applied"] and (paths(applied["changes"]), applied["left"]) == (["c.txt"], ["blob"])
+    assert paths(answer(world, "diff")["changes"]) == ["blob"]
