@@ -439,7 +439,9 @@ class Clone(Repository):
         # Where the person's edits conflict with the commits, the agent's own may have resolved that.
         shared |= paths_in(host.merge_files(onto, files, new_head)[0])
         after = host.merge_files(onto, host.with_paths(files, onto, shared), new_head)[0]
-        if isinstance(after, Conflict):
+        if isinstance(after, Conflict) or any(
+                path.startswith(f"{other}/") or other.startswith(f"{path}/")
+                for path in shared for other in host.changes(onto, files)):
             return host.merge_files(base, work, files)
         answers = host.merge_files(host.with_paths(head, base, given - changed | shared), work,
                                    host.with_paths(after, files, shared))

@@ -140,3 +140,11 @@ def test_sync_follows_a_rename_of_a_file_whose_given_edit_both_sides_have_commit
     world.host(f"mv src/lines.txt moved; {COMMIT} moved")
     sync(world)
     assert world.inside("git status --short; head -1 moved") == "inner\n"
+
+
+def test_withdrawn_edit_is_no_conflict_with_a_commit_that_has_replaced_it(world):
+    world.host(CLASH)
+    world.run(f"sed -i 1s/outer/inner/ src/lines.txt; {COMMIT} inner")
+    world.host("git checkout -q .")
+    sync(world)
+    assert world.inside("git status --short; head -1 src/lines.txt") == "inner\n"

@@ -173,15 +173,15 @@ static int plan_rebased(struct file_plan *plan, const struct commit_files *check
 }
 
 /* `old` is how the commits changed the path before the rebase, and `new` how they do now. One may
- * be NULL. Returns whether the rebase has made a difference to it. */
+ * be NULL. Returns whether the rebase has made a difference to it, or `is_edited` is set. */
 static bool add_sides(struct commit_files *checkout, const struct rebase *rebase,
-                      const struct tree_change *old, const struct tree_change *new)
+                      const struct tree_change *old, const struct tree_change *new, bool is_edited)
 {
     const struct tree_change *moved =
         tree_changes_find(&rebase->moved, (old ? old : new)->after.path);
     const struct index_entry *head = moved ? &moved->before : &(old ? old : new)->after;
     const struct index_entry *result = moved ? &moved->after : head;
-    if (!moved && old && new &&str_equal(old->before.id, new->before.id)) {
+    if (!is_edited && !moved && old && new &&str_equal(old->before.id, new->before.id)) {
         return false;
     }
     checkout_add(checkout, SIDE_FORK, old ? &old->before : head);
@@ -362,9 +362,11 @@ static int plan_commits(struct file_plan *plan, const struct rebase *rebase, str
         const struct tree_change *old = tree_changes_find(&was, name);
         const char *path = path_join(workspace->arena, repo->repository.prefix, name);
         const struct manifest_entry *entry = manifest_find(plan->manifest, path);
+        const struct found *on_host = map_get(&plan->changed, span_of(path));
         if ((i < was.len || !old) && !globs_match(&workspace->hide, path) &&
             !(entry && entry->facts.included) &&
-            add_sides(&checkout, rebase, old, tree_changes_find(&is, name))) {
+            add_sides(&checkout, rebase, old, tree_changes_find(&is, name),
+                      on_host && S_ISREG(on_host->mode))) {
             strings_add(workspace->arena, &names, name);
         }
     }
@@ -424,7 +426,7 @@ int files_plan(struct file_plan *plan, const struct scan *host, struct error *er
     int r = 0;
     list_each (rebase, *plan->rebases) {
         if (r == 0 && (*rebase)->way == REBASE_ASIDE &&
-            !str_equal((*rebase)->result.id, (*rebase)->before.head.id) &&
+            (plan->files.len > 0 || !str_equal((*rebase)->result.id, (*rebase)->before.head.id)) &&
             !str_equal((*rebase)->fork, (*rebase)->before.head.id)) {
             r = plan_commits(plan, *rebase, err);
         }
