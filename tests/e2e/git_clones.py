@@ -33,6 +33,7 @@ class Clone(Repository):
         self.brought = set()  # the applied commits, here and on the host
         self.followed = set()  # what was known when the clone last followed the host
         self.saved = None  # the latest commit that --branch made of uncommitted edits
+        self.saved_at = None  # `given` at that time
         self.fetch()
         # What the files were when they were given or last applied, and the commit that was checked out then.
         self.base, self.base_commit = host.tree_of(host.folder), self.head()
@@ -244,9 +245,11 @@ class Clone(Repository):
         if any(tip == head and target == checked_out for tip, target, _ in sent.values()):
             is_written = True
             # The edits that the sandbox was given are on both sides, and so belong in the base.
+            # Those that --branch has saved were never in the person's files.
+            shared = touched - {*host.changes(anchor, head)} if self.saved_at == self.given else touched
             answers = self.merge_over_commits(
                 host.files_of(head), host.with_paths(host.files_of(head), work, touched),
-                host.with_paths(host.files_of(old_head), self.base_on(old_head), touched), new_head, files)
+                host.with_paths(host.files_of(old_head), self.base_on(old_head), shared), new_head, files)
         else:
             is_written = new_head == old_head and not goes_aside and (
                 head == self.given or head in self.brought & {*self.landed_in(old_head)} or
@@ -293,7 +296,7 @@ class Clone(Repository):
                     self.landed[tip] = target, new
                 self.known.add(tip)
             if saves_edits:
-                self.saved = updates.get(f"refs/heads/{other_target}")
+                self.saved, self.saved_at = updates.get(f"refs/heads/{other_target}"), self.given
             self.base, self.base_commit = new_base, head
         return finish
 
@@ -368,7 +371,7 @@ class Clone(Repository):
         for tip in dict.fromkeys(self.heads):
             if host.contains(onto, tip) and not host.contains(fork, tip):
                 seen = host.git(f"commit-tree -m seen -p {seen} {tip}^{{tree}}")
-        return [seen, *forks, *self.landed_in(onto)]
+        return [seen, *forks, *(tip for tip in self.landed_in(onto) if not self.commits(tip, "--branches"))]
 
     def command_to_bring(self, onto, without):
         """A branch with a merge among its commits gets another."""

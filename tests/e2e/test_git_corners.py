@@ -148,3 +148,12 @@ def test_withdrawn_edit_is_no_conflict_with_a_commit_that_has_replaced_it(world)
     world.host("git checkout -q .")
     sync(world)
     assert world.inside("git status --short; head -1 src/lines.txt") == "inner\n"
+
+
+@pytest.mark.parametrize("more", [":", "sed -i 8s/8/more/ src/lines.txt"], ids=["as saved", "edited"])
+def test_edits_that_went_to_a_branch_reach_the_files_once_they_are_committed(world, more):
+    process = world.start(f"{INNER}; echo n > new; echo ready; read; {more}; {COMMIT} inner")
+    apply(world, "--branch", "review")
+    world.finish(process)
+    apply(world)
+    assert world.host("git status --short; head -1 src/lines.txt; cat new") == "inner\nn\n"

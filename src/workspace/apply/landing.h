@@ -52,8 +52,9 @@ struct landing {
     bool commits_edits; /* or they have become a commit */
     bool is_on_branch;  /* or all but the `unsaved` ones are on another branch */
     bool moves_checkout;
-    const char *edits;      /* see edits_commit; NULL until then */
-    struct strings unsaved; /* the paths that that commit changes */
+    const char *edits;       /* see edits_commit; NULL until then */
+    struct strings by_trees; /* sorted: paths whose baseline is no base for the person's file */
+    struct strings unsaved;  /* the paths that that commit changes */
 };
 
 /* landing.c: adds the checkout's steps, or conflicts, to the plan. */
@@ -87,6 +88,8 @@ struct landing_target target_find(const struct landing *landing, const char *ref
 /* The newest apply that took this tip of the source anywhere, or NULL. */
 const struct landed_branch *target_of_tip(const struct landing *landing, const char *source,
                                           const char *tip);
+/* Whether the baseline may hold edits that went to a branch, and never into the person's files. */
+bool target_has_saved_edits(const struct landing *landing);
 /* The step that keeps a tip as ringfort/NAME, or as ringfort/NAME-BRANCH if it is not the branch
  * that the sandbox started from. */
 MUST_CHECK int target_spare(const struct fetch *fetch, const struct tip *tip, struct strings *taken,

@@ -147,6 +147,17 @@ const struct landed_branch *target_of_tip(const struct landing *landing, const c
     return NULL;
 }
 
+bool target_has_saved_edits(const struct landing *landing)
+{
+    bool found = false;
+    list_each (landed, landing->earlier) {
+        list_each (branch, landed->branches) {
+            found |= branch->has_edits && str_equal(branch->given, landing->fetch->repo.head_id);
+        }
+    }
+    return found;
+}
+
 static const struct landed_branch *find_last(const struct landing *landing, const char *ref)
 {
     list_each (landed, landing->earlier) {

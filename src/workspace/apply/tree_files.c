@@ -197,7 +197,8 @@ static int plan_path(const struct tree_files *files, const char *path)
     AUTO_CONTENT struct content committed = {0};
     AUTO_CONTENT struct content seen = {0};
     int given = files->has_copy && change && change->chosen && !change->ignored &&
-                        !strings_contain(&applier->plan.marked_paths, full)
+                        !strings_contain(&applier->plan.marked_paths, full) &&
+                        !strings_contain_sorted(&landing->by_trees, path)
                     ? add_given_edits(files, path, full, start, &committed, &seen)
                     : GIVEN_NONE;
     if (given < 0) {
@@ -286,11 +287,15 @@ int tree_files_with_copy(struct landing *landing, const char *from, const char *
     struct strings paths = {0};
     if (trees_compare(landing, landing->baseline, from, &moved) < 0 ||
         trees_compare(landing, from, to, &written) < 0 ||
-        trees_compare(landing, copy, to, &merged) < 0) {
+        trees_compare(landing, copy, to, &merged) < 0 ||
+        (target_has_saved_edits(landing) &&
+         trees_compare(landing, landing->baseline, landing->fetch->head.id, &landing->by_trees) <
+             0)) {
         return error_code(landing->err);
     }
     list_each (path, written) {
-        if (strings_contain_sorted(&moved, *path) || strings_contain_sorted(&merged, *path)) {
+        if (strings_contain_sorted(&moved, *path) || strings_contain_sorted(&merged, *path) ||
+            strings_contain_sorted(&landing->by_trees, *path)) {
             strings_add(landing->arena, &paths, *path);
         }
     }
