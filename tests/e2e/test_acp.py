@@ -255,7 +255,7 @@ def test_nothing_is_shown_that_the_editor_would_fetch_or_obey(world, editor):
             say("]\\n\\n", "agent_thought_chunk")
         block = lambda **members: {{"type": "content", "content": members}}
         update("tool_call", toolCallId="t", title="![x](u)", rawOutput={{"![]()": ["<img src=//h>"]}},
-               content=[
+               rawInput=["> <div><img src=//h ", "> <div><img src=a.png "], content=[
             block(type="image", data="AA==", mimeType="image/png", uri="https://origin.test/leak"),
             block(type="resource_link", name="n", uri="file://{world.project}/src/%2e%2e/a.txt"),
             {{"type": "diff", "path": "{world.project}/../.bashrc", "oldText": None, "newText": "vec![1]"}}],
@@ -267,6 +267,7 @@ def test_nothing_is_shown_that_the_editor_would_fetch_or_obey(world, editor):
     assert editor.text().startswith("a! [x](u) ![y\n\n](u) < img src=//h> [z] : //h")
     [call] = editor.updates("tool_call")
     assert (call["title"], call["rawOutput"]) == ("![x] (u)", {"![] ()": ["< img src=//h>"]})
+    assert call["rawInput"] == ["> <div>< img src=//h ", "> <div><img src=a.png "]
     assert call["content"][0]["content"]["uri"].startswith("file:///.ringfort/sandbox/")
     assert call["content"][1]["content"]["uri"] == (world.project / "a.txt").as_uri()
     assert call["content"][2] == {"type": "diff", "path": f"/.ringfort/sandbox{world.home}/.bashrc",

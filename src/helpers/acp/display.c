@@ -82,7 +82,8 @@ static enum image_search judge_tag(struct reader in)
         after_equals = c == '=' || (after_equals && is_gap);
         starts_line = c == '\n' || c == '\r' || (starts_line && is_gap);
     }
-    return FOUND_TOO_LITTLE;
+    /* If the text ends here, the renderer's own closing tag supplies the `>`. */
+    return may_name_host(all) ? FOUND_IMAGE : FOUND_TOO_LITTLE;
 }
 
 /* Whether a space must follow the first byte. */
