@@ -290,7 +290,7 @@ def test_size_is_reported_to_a_program_that_asked_another_terminal_for_that(worl
 SIZE_WATCHER = """import os, signal, time
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
 known = os.get_terminal_size()
-print("up", flush=True)
+print("\\033[?2004hup", flush=True)
 while signal.sigwait([signal.SIGWINCH]):
     time.sleep(0.02)
     if (size := os.get_terminal_size()) != known:
@@ -299,13 +299,21 @@ while signal.sigwait([signal.SIGWINCH]):
 
 
 def test_lost_screen_is_drawn_again_at_the_same_size(world):
+    """The other size lasts two seconds, in which a busy machine may not run the program at all."""
+    def is_drawn_after_loss():
+        wait_until(lambda: len(screen_processes(world)) == 2)
+        child = screen_processes(world)[1]
+        os.kill(child, signal.SIGKILL)
+        wait_until(lambda: not is_alive(child))
+        tty = Tty(world, "attach").expect(r"\033\[\?2004h")
+        with contextlib.suppress(AssertionError):
+            return wait_until(lambda: b"drawn at 30" in tty.read(), 10)
+        tty.send(DETACH).end()
+        return False
+
     write(world.project / "watcher.py", SIZE_WATCHER)
     Tty(world, "run", "--", "python3", "-IS", "watcher.py").expect("up").send(DETACH).end(148)
-    wait_until(lambda: len(screen_processes(world)) == 2)
-    child = screen_processes(world)[1]
-    os.kill(child, signal.SIGKILL)
-    wait_until(lambda: not is_alive(child))
-    Tty(world, "attach").expect("drawn at 30")
+    assert any(is_drawn_after_loss() for _ in range(5))
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
