@@ -227,8 +227,8 @@ static int run_epilogue(const struct context *context, const struct args *args, 
     }
     size_t lacking = json_array_size(json_object_get(result, "only_in_commits"));
     if (patch_file && lacking > 0) {
-        say("the patch lacks %zu file%s changed only in commits, as on another branch or in the "
-            "stash",
+        say("the patch lacks changes to %zu file%s that are only in commits, as on another branch "
+            "or in the stash",
             lacking, plural(lacking));
     }
     bool removes = args_has(args, "--rm") && workspace.name;

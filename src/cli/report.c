@@ -218,7 +218,7 @@ json_t *report_work_to_json(const struct work_report *report, const char *sandbo
     }
     json_t *only_in_commits = json_array();
     list_each (path, report->committed_paths) {
-        if (!changes_include(&report->changes, *path)) {
+        if (strings_contain_sorted(&report->only_in_commits, *path)) {
             json_array_append_new(only_in_commits, json_path(*path));
         }
     }

@@ -48,10 +48,10 @@ static const struct schema pending_schema =
 #define T struct work_report
 static const struct schema report_schema = SCHEMA(
     T, STRUCT_FIELD(T, changes, changes_schema), LIST_FIELD(T, flagged_in_commits, flagged_schema),
-    LIST_FIELD(T, pending, pending_schema), STRINGS_FIELD(T, committed_paths),
-    STRINGS_FIELD(T, warnings), STRUCT_FIELD(T, ignored, ignored_schema),
-    BYTES_FIELD(T, commit_count), BYTES_FIELD(T, tag_count), BOOL_FIELD(T, git_work_on_copy),
-    BOOL_FIELD(T, work_in_place));
+    LIST_FIELD(T, pending, pending_schema), STRINGS_FIELD(T, only_in_commits),
+    STRINGS_FIELD(T, committed_paths), STRINGS_FIELD(T, warnings),
+    STRUCT_FIELD(T, ignored, ignored_schema), BYTES_FIELD(T, commit_count),
+    BYTES_FIELD(T, tag_count), BOOL_FIELD(T, git_work_on_copy), BOOL_FIELD(T, work_in_place));
 #undef T
 
 #define T struct run_end

@@ -150,6 +150,7 @@ struct work_report {
     struct changes changes; /* sorted by path */
     struct flagged_paths flagged_in_commits;
     LIST_OF(struct pending_object) pending;
+    struct strings only_in_commits; /* sorted: the paths of changes that the copy's files lack */
     struct strings committed_paths; /* sorted: all that the pending commits change */
     struct strings warnings;        /* what cannot cross, in words */
     struct ignored ignored;

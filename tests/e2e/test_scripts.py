@@ -219,11 +219,17 @@ def test_the_manual_s_ci_job(world, out, api, real_agent):  # noqa: F811
 @pytest.mark.parametrize("task, status, printed", [
     ("true", 0, "changed files: 0"), ("exit 7", 7, ""), ("touch .envrc", 1, ".envrc"),
     ("git switch -qc side; touch z.txt; git add .; git commit -qm z; git switch -q -", 1, "z.txt"),
+    ("git switch -qc side; echo 1 > z.txt; git add .; git commit -qm z; git switch -q -; echo 2 > z.txt", 1,
+     "z.txt"),
+    ("echo 1 > z.txt; git stash -qu; echo 2 > z.txt", 1, "z.txt"),
+    ("touch z.txt; git add .; git commit -qm z; git branch old; echo 2 > z.txt; git commit -qam 2", 0,
+     "changed files: 1"),
     ("mkdir -p .github/workflows; touch .github/workflows/ci.yml", 1, "ci.yml")])
 def test_the_manual_s_ci_job_with_nothing_to_take(world, out, task, status, printed):
     fake_agent(world, task)
     done = world.call([script(world, "agent-job"), "go", out], status, env={"ANTHROPIC_API_KEY": KEY})
-    assert printed in done.stdout and ("the patch lacks 1 file" in done.stderr) == (printed == "z.txt")
+    assert printed in done.stdout
+    assert ("the patch lacks changes to 1 file" in done.stderr) == (printed == "z.txt")
 
 
 def test_the_manual_s_error_is_a_real_one(world):

@@ -57,6 +57,8 @@ void label_report(struct arena *arena, const char *label, const struct work_repo
         copy.prefix = labelled(arena, label, object->prefix);
         list_add(arena, all->pending, copy);
     }
+    label_paths(arena, label, &more->only_in_commits, &all->only_in_commits);
+    strings_sort(&all->only_in_commits);
     label_paths(arena, label, &more->committed_paths, &all->committed_paths);
     strings_sort(&all->committed_paths);
     label_sentences(arena, label, &more->warnings, &all->warnings);

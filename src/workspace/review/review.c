@@ -185,6 +185,60 @@ static int flag_commits(struct review *review, const struct fetch *fetch,
     return 0;
 }
 
+/* Sorted: the new commits that HEAD does not lead to. */
+static int list_off_head(const struct fetch *fetch, struct strings *out_ids, struct error *err)
+{
+    AUTO_BUF struct buf range = {0};
+    list_each (tip, fetch->tips) {
+        if (!str_equal(tip->inner, fetch->head.inner)) {
+            buf_printf(&range, "%s\n", tip->inner);
+        }
+    }
+    if (range.len == 0) {
+        return 0;
+    }
+    if (*fetch->head.inner) {
+        buf_printf(&range, "^%s\n", fetch->head.inner);
+    }
+    fetch_exclude_given(&fetch->repo, &range);
+    const char *listing =
+        git_ask(&fetch->incoming, WORDS("rev-list", "--stdin"), buf_span(&range), err);
+    if (!listing) {
+        return error_code(err);
+    }
+    *out_ids = strings_split(fetch->repo.workspace->arena, listing, "\n");
+    strings_sort(out_ids);
+    return 0;
+}
+
+static int note_paths(struct review *review, const struct fetch *fetch, struct error *err)
+{
+    struct arena *arena = review->manifest.workspace->arena;
+    struct strings off_head = {0};
+    if (list_off_head(fetch, &off_head, err) < 0) {
+        return error_code(err);
+    }
+    struct git incoming = fetch->incoming;
+    incoming.workspace = fetch->repo.workspace;
+    for (int is_off = 0; is_off < 2; is_off++) {
+        AUTO_BUF struct buf ids = {0};
+        struct touches touches;
+        list_each (commit, fetch->commits) {
+            if (commit->pending && strings_contain_sorted(&off_head, commit->inner) == is_off) {
+                buf_printf(&ids, "%s\n", commit->is_root ? commit->id : commit->inner);
+            }
+        }
+        if (commits_list_touches(&incoming, buf_span(&ids), false, &touches, err) < 0) {
+            return error_code(err);
+        }
+        list_each (touch, touches) {
+            strings_add(arena, is_off ? &review->paths_off_head : &review->paths_on_head,
+                        path_join(arena, fetch->repo.repository.prefix, touch->path));
+        }
+    }
+    return 0;
+}
+
 /* Returns 0 with no commits if the repository is broken; its files can still be reviewed. */
 static int take_commits(struct review *review, const struct private_repo *repo, struct fetch *fetch,
                         struct error *err)
@@ -341,6 +395,7 @@ int review_gather(struct review *review, struct error *err)
     list_each (fetch, review->fetches) {
         struct touches touches;
         if (fetch_list_touches(fetch, true, &touches, err) < 0 ||
+            note_paths(review, fetch, err) < 0 ||
             flag_commits(review, fetch, &touches, &protected, &unignoring, err) < 0) {
             return error_code(err);
         }

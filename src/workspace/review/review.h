@@ -13,7 +13,11 @@ struct review {
     struct private_repos repos;
     struct strings committed_paths;   /* sorted: all that the pending commits change */
     struct strings committed_ignored; /* sorted: the ignored files that they add, and keep */
-    struct strings warnings;          /* what cannot cross, in words */
+    /* What they change, but for what a merge only takes over, by whether HEAD leads to the commit.
+     */
+    struct strings paths_on_head;
+    struct strings paths_off_head;
+    struct strings warnings; /* what cannot cross, in words */
     size_t commit_count;
     size_t tag_count;
     int copy_fd; /* while there is a snapshot, else zero: see snapshot.h */

@@ -29,6 +29,19 @@ static void add_pending(struct arena *arena, const struct fetch *fetch, struct w
     }
 }
 
+/* A file that has changed lacks what another branch or the stash did to it. */
+static struct strings list_only_in_commits(struct arena *arena, const struct review *review)
+{
+    struct strings paths = strings_of(arena, review->paths_off_head.items);
+    list_each (path, review->paths_on_head) {
+        if (!changes_include(&review->changes, *path)) {
+            strings_add(arena, &paths, *path);
+        }
+    }
+    strings_sort(&paths);
+    return paths;
+}
+
 struct work_report report_of(struct helper_session *session, bool names_ignored)
 {
     const struct review *review = &session->review;
@@ -38,6 +51,7 @@ struct work_report report_of(struct helper_session *session, bool names_ignored)
                                  review->warnings,
                                  .commit_count = review->commit_count,
                                  review->tag_count};
+    report.only_in_commits = list_only_in_commits(session->workspace.arena, review);
     list_each (fetch, review->fetches) {
         add_pending(session->workspace.arena, fetch, &report);
     }
