@@ -404,7 +404,7 @@ static bool begins_secret(struct line_so_far *line, struct span gap, struct span
     line->names_secret = line->names_secret || secret_is_named(word);
     line->fetches |= span_is(word, "curl") || span_is(word, "wget");
     /* A field of a form or of a connection string is written as a shell's variable is. */
-    bool begins_line = !last.data || span_is(gap, "\n") || ends_in(gap, ";&?\"'") ||
+    bool begins_line = last.len == 0 || span_is(gap, "\n") || ends_in(gap, ";&?\"'") ||
                        span_is(last, "export") || span_is(last, "local");
     /* After its first option, sshpass names another command. */
     if (span_contains(gap, span_of("|")) || span_contains(gap, span_of(";")) ||
