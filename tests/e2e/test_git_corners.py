@@ -157,3 +157,9 @@ def test_edits_that_went_to_a_branch_reach_the_files_once_they_are_committed(wor
     world.finish(process)
     apply(world)
     assert world.host("git status --short; head -1 src/lines.txt; cat new") == "inner\nn\n"
+
+
+def test_committed_file_conflicts_with_an_untracked_one_that_differs_in_the_right_to_execute(world):
+    world.run(f"echo n > new; chmod +x new; {COMMIT} inner")
+    world.host("echo n > new")
+    assert "new: it cannot be merged" in sync(world, status=1)

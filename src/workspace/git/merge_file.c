@@ -82,6 +82,11 @@ int merge_file(struct workspace *workspace, const struct content *ours, const st
                 ? merge_text(workspace, sides, WORDS("sandbox", "base", "host"), out_merged, err)
                 : MERGE_IMPOSSIBLE;
     }
+    /* As in git, a file that both sides have added must agree in the right to execute. */
+    if (outcome == MERGE_CLEAN && !sides[1].mode && S_ISREG(sides[0].mode) &&
+        S_ISREG(sides[2].mode) && ((sides[0].mode ^ sides[2].mode) & S_IXUSR)) {
+        outcome = MERGE_IMPOSSIBLE;
+    }
     if (outcome >= 0 && outcome != MERGE_IMPOSSIBLE && S_ISREG(out_merged->mode) && S_ISREG(mode)) {
         out_merged->mode = mode;
     }

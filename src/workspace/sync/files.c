@@ -93,11 +93,6 @@ static int merge_into_copy(struct file_plan *plan, const char *own_path, const c
         return error_cause(err, r, "cannot read %s in the copy", path);
     }
     int outcome = merge_file(plan->manifest->workspace, &own, base, theirs, &merged, err);
-    /* As in git, a file that both sides have added must agree in the right to execute. */
-    if (outcome == MERGE_CLEAN && !base->mode && S_ISREG(own.mode) && S_ISREG(theirs->mode) &&
-        ((own.mode ^ theirs->mode) & S_IXUSR)) {
-        outcome = MERGE_IMPOSSIBLE;
-    }
     const struct content *result = outcome == MERGE_IMPOSSIBLE ? &own : &merged;
     bool is_there = own_path == path &&
                     (content_same(&own, result) > 0 || (S_ISDIR(own.mode) && !result->mode));
