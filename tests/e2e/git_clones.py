@@ -247,6 +247,8 @@ class Clone(Repository):
             # The edits that the sandbox was given are on both sides, and so belong in the base.
             # Those that --branch has saved were never in the person's files.
             shared = touched - {*host.changes(anchor, head)} if self.saved_at == self.given else touched
+            if checked_out != self.start:  # nor has the person taken back those that stay on another branch
+                shared = shared - ({*host.changes(anchor, head)} - {*host.changes(old_head, files)})
             answers = self.merge_over_commits(
                 host.files_of(head), host.with_paths(host.files_of(head), work, touched),
                 host.with_paths(host.files_of(old_head), self.base_on(old_head), shared), new_head, files)

@@ -163,3 +163,13 @@ def test_committed_file_conflicts_with_an_untracked_one_that_differs_in_the_righ
     world.run(f"echo n > new; chmod +x new; {COMMIT} inner")
     world.host("echo n > new")
     assert "new: it cannot be merged" in sync(world, status=1)
+
+
+def test_given_edit_that_the_agent_commits_reaches_the_files_of_another_branch(world):
+    world.host(OUTER)
+    world.run("git switch -qc feat; echo x > x; git add x; git commit -qm x")
+    apply(world)
+    world.run(f"{COMMIT} given")
+    world.host(f"{COMMIT} outer; git switch -q feat")
+    apply(world)
+    assert world.host("git status --short; tail -1 src/lines.txt") == "outer\n"

@@ -90,7 +90,7 @@ static int check_out_head(struct landing *landing, const char *from, const char 
     const char *head = landing->fetch->head.id;
     landing->takes_files = true;
     if ((str_equal(from, landing->baseline) && str_equal(to, head) &&
-         !target_has_saved_edits(landing)) ||
+         !target_lacks_edits(landing)) ||
         (str_equal(from, to) && fetch_descends(landing->fetch, head, landing->baseline))) {
         return 0;
     }

@@ -52,9 +52,10 @@ struct landing {
     bool commits_edits; /* or they have become a commit */
     bool is_on_branch;  /* or all but the `unsaved` ones are on another branch */
     bool moves_checkout;
-    const char *edits;       /* see edits_commit; NULL until then */
-    struct strings by_trees; /* sorted: paths whose baseline is no base for the person's file */
-    struct strings unsaved;  /* the paths that that commit changes */
+    const char *edits; /* see edits_commit; NULL until then */
+    struct strings
+        by_trees;           /* sorted: with target_lacks_edits, the paths that the commits change */
+    struct strings unsaved; /* the paths that that commit changes */
 };
 
 /* landing.c: adds the checkout's steps, or conflicts, to the plan. */
@@ -90,6 +91,9 @@ const struct landed_branch *target_of_tip(const struct landing *landing, const c
                                           const char *tip);
 /* Whether the baseline may hold edits that went to a branch, and never into the person's files. */
 bool target_has_saved_edits(const struct landing *landing);
+/* That, or the person has checked out another branch than the sandbox was given. Either way, edits
+ * that the baseline has and their files lack were not taken back. */
+bool target_lacks_edits(const struct landing *landing);
 /* The step that keeps a tip as ringfort/NAME, or as ringfort/NAME-BRANCH if it is not the branch
  * that the sandbox started from. */
 MUST_CHECK int target_spare(const struct fetch *fetch, const struct tip *tip, struct strings *taken,

@@ -158,6 +158,12 @@ bool target_has_saved_edits(const struct landing *landing)
     return found;
 }
 
+bool target_lacks_edits(const struct landing *landing)
+{
+    return target_has_saved_edits(landing) ||
+           !str_equal(landing->facts.head_ref, landing->fetch->repo.head_ref);
+}
+
 static const struct landed_branch *find_last(const struct landing *landing, const char *ref)
 {
     list_each (landed, landing->earlier) {

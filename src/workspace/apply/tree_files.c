@@ -196,9 +196,10 @@ static int plan_path(const struct tree_files *files, const char *path)
     const struct change *change = changes_get(&applier->review->changes, full);
     AUTO_CONTENT struct content committed = {0};
     AUTO_CONTENT struct content seen = {0};
+    bool by_trees = strings_contain_sorted(&landing->by_trees, path) &&
+                    (is_same || target_has_saved_edits(landing));
     int given = files->has_copy && change && change->chosen && !change->ignored &&
-                        !strings_contain(&applier->plan.marked_paths, full) &&
-                        !strings_contain_sorted(&landing->by_trees, path)
+                        !strings_contain(&applier->plan.marked_paths, full) && !by_trees
                     ? add_given_edits(files, path, full, start, &committed, &seen)
                     : GIVEN_NONE;
     if (given < 0) {
@@ -288,7 +289,7 @@ int tree_files_with_copy(struct landing *landing, const char *from, const char *
     if (trees_compare(landing, landing->baseline, from, &moved) < 0 ||
         trees_compare(landing, from, to, &written) < 0 ||
         trees_compare(landing, copy, to, &merged) < 0 ||
-        (target_has_saved_edits(landing) &&
+        (target_lacks_edits(landing) &&
          trees_compare(landing, landing->baseline, landing->fetch->head.id, &landing->by_trees) <
              0)) {
         return error_code(landing->err);
