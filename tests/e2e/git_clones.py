@@ -33,7 +33,7 @@ class Clone(Repository):
         self.brought = set()  # the applied commits, here and on the host
         self.followed = set()  # what was known when the clone last followed the host
         self.saved = None  # the latest commit that --branch made of uncommitted edits
-        self.saved_at = None  # `given` at that time
+        self.saved_paths = {}  # the paths of all such edits, by `given` at the time
         self.fetch()
         # What the files were when they were given or last applied, and the commit that was checked out then.
         self.base, self.base_commit = host.tree_of(host.folder), self.head()
@@ -246,7 +246,7 @@ class Clone(Repository):
             is_written = True
             # The edits that the sandbox was given are on both sides, and so belong in the base.
             # Those that --branch has saved were never in the person's files.
-            shared = touched - {*host.changes(anchor, head)} if self.saved_at == self.given else touched
+            shared = touched - ({*host.changes(anchor, head)} & self.saved_paths.get(self.given, set()))
             if checked_out != self.start:  # nor has the person taken back those that stay on another branch
                 shared = shared - ({*host.changes(anchor, head)} - {*host.changes(old_head, files)})
             answers = self.merge_over_commits(
@@ -298,7 +298,8 @@ class Clone(Repository):
                     self.landed[tip] = target, new
                 self.known.add(tip)
             if saves_edits:
-                self.saved, self.saved_at = updates.get(f"refs/heads/{other_target}"), self.given
+                self.saved = updates.get(f"refs/heads/{other_target}")
+                self.saved_paths.setdefault(self.given, set()).update(host.changes(head, work))
             self.base, self.base_commit = new_base, head
         return finish
 
@@ -436,11 +437,15 @@ class Clone(Repository):
         """As an autostash would, with the person's edits, then and now, on top of the sandbox's commits."""
         host = self.host
         fork, head, onto, new_head = map(host.files_of, (fork, self.head(), host.head(), new_head))
-        given, changed = {*host.changes(fork, base)}, {*host.changes(fork, head)}
+        changed = {*host.changes(fork, head)}
+        if saved := changed & self.saved_paths.get(self.given, set()):  # the person never had those edits
+            base = host.with_paths(base, fork, saved)
+        given = {*host.changes(fork, base)}
         # The commits may hold an edit that the person has since taken back, and that is an edit too.
         shared = given & changed
         if shared:
-            shared -= paths_in(host.merge_files(base, head, files)[-1])
+            shared -= (paths_in(host.merge_files(base, head, files)[-1]) -
+                       paths_in(host.merge_files(head, work, base)[-1]))
         # Where the person's edits conflict with the commits, the agent's own may have resolved that.
         shared |= paths_in(host.merge_files(onto, files, new_head)[0])
         after = host.merge_files(onto, host.with_paths(files, onto, shared), new_head)[0]

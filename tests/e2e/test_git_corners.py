@@ -4,6 +4,8 @@ from test_landing import apply, log, state
 from test_sync import CLASH, INNER, OUTER, sync
 
 COMMIT = "git add -A; git commit -qm"
+COMMIT_OWN_LINE = (f"{INNER}; git show HEAD:src/lines.txt | sed 1s/1/inner/ | git hash-object -w --stdin |"
+                   "xargs -I% git update-index --cacheinfo 100644,%,src/lines.txt; git commit -qm one")
 
 
 def test_undo_removes_a_second_name_for_applied_commits(world):
@@ -56,8 +58,7 @@ def test_commit_follows_a_rename_that_is_committed_and_then_one_that_is_not(worl
 @pytest.mark.parametrize("given", [":", "sed -i 15s/15/given/ src/lines.txt"], ids=["clean", "edited"])
 def test_commit_that_went_to_a_branch_first_reaches_an_edited_file(world, given):
     world.host(given)
-    world.run(f"{INNER}; git show HEAD:src/lines.txt | sed 1s/1/inner/ | git hash-object -w --stdin |"
-              "xargs -I% git update-index --cacheinfo 100644,%,src/lines.txt; git commit -qm one")
+    world.run(COMMIT_OWN_LINE)
     apply(world, "--branch", "review")
     world.run(f"sed -i 8s/8/more/ src/lines.txt; {COMMIT} two")
     world.host(OUTER)
@@ -157,6 +158,36 @@ def test_edits_that_went_to_a_branch_reach_the_files_once_they_are_committed(wor
     world.finish(process)
     apply(world)
     assert world.host("git status --short; head -1 src/lines.txt; cat new") == "inner\nn\n"
+
+
+@pytest.mark.parametrize("commit", [":", f"{OUTER}; {COMMIT} outer"], ids=["alone", "with a commit"])
+def test_sync_leaves_a_commit_of_edits_that_went_to_a_branch(world, commit):
+    process = world.start(f"{INNER}; echo n > new; echo ready; read; {COMMIT} inner")
+    apply(world, "--branch", "review")
+    world.finish(process)
+    world.host(commit)
+    sync(world)
+    assert world.inside("git status --short; head -1 src/lines.txt; cat new") == "inner\nn\n"
+    apply(world)
+    assert world.host("git status --short; head -1 src/lines.txt; cat new") == "inner\nn\n"
+
+
+@pytest.mark.parametrize("line", ["10", "better"])
+def test_agent_replaces_a_given_edit_after_other_edits_went_to_a_branch(world, line):
+    world.host("sed -i 10s/10/debug/ src/lines.txt")
+    process = world.start(f"echo n > new; echo ready; read; sed -i s/debug/{line}/ src/lines.txt; {INNER};"
+                          f"{COMMIT} inner")
+    apply(world, "--branch", "review")
+    world.finish(process)
+    apply(world)
+    assert world.host("git status --short; sed -n 10p src/lines.txt") == f"{line}\n"
+
+
+def test_withdrawn_edit_next_to_a_committed_line_never_passes_for_the_agents(world):
+    world.host("sed -i 2s/2/debug/ src/lines.txt")
+    world.run(COMMIT_OWN_LINE)
+    world.host("git checkout -q .")
+    assert "src/lines.txt: both sides changed the same part" in sync(world, status=1)
 
 
 def test_committed_file_conflicts_with_an_untracked_one_that_differs_in_the_right_to_execute(world):

@@ -426,7 +426,9 @@ static int read_host(struct landing *landing)
         return error_code(landing->err);
     }
     landing->facts.refs = refs_parse(landing->arena, listing);
-    return landed_load(repo, &landing->earlier, landing->err);
+    int r = landed_load(repo, &landing->earlier, landing->err);
+    landing->saved = landed_saved_paths(repo, &landing->earlier);
+    return r;
 }
 
 int landing_plan(struct landing *landing)
@@ -505,6 +507,7 @@ int landing_finish(struct landing *landing)
         }
     }
     record_commits(landing, &landed);
+    landed.saved = landing->commits_edits ? landing->unsaved : (struct strings){0};
     if (landed.commits.len + landed.branches.len == 0) {
         return 0;
     }

@@ -52,9 +52,10 @@ struct landing {
     bool commits_edits; /* or they have become a commit */
     bool is_on_branch;  /* or all but the `unsaved` ones are on another branch */
     bool moves_checkout;
-    const char *edits; /* see edits_commit; NULL until then */
-    struct strings
-        by_trees;           /* sorted: with target_lacks_edits, the paths that the commits change */
+    /* Sorted: with target_lacks_edits, the paths that the commits change. */
+    struct strings by_trees;
+    struct strings saved;   /* as landed_saved_paths gives them */
+    const char *edits;      /* see edits_commit; NULL until then */
     struct strings unsaved; /* the paths that that commit changes */
 };
 
@@ -89,10 +90,8 @@ struct landing_target target_find(const struct landing *landing, const char *ref
 /* The newest apply that took this tip of the source anywhere, or NULL. */
 const struct landed_branch *target_of_tip(const struct landing *landing, const char *source,
                                           const char *tip);
-/* Whether the baseline may hold edits that went to a branch, and never into the person's files. */
-bool target_has_saved_edits(const struct landing *landing);
-/* That, or the person has checked out another branch than the sandbox was given. Either way, edits
- * that the baseline has and their files lack were not taken back. */
+/* Whether edits were saved to a branch, or the person has checked out another one than the sandbox
+ * was given. Either way, edits that the baseline has and their files lack were not taken back. */
 bool target_lacks_edits(const struct landing *landing);
 /* The step that keeps a tip as ringfort/NAME, or as ringfort/NAME-BRANCH if it is not the branch
  * that the sandbox started from. */

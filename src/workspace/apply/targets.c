@@ -147,20 +147,9 @@ const struct landed_branch *target_of_tip(const struct landing *landing, const c
     return NULL;
 }
 
-bool target_has_saved_edits(const struct landing *landing)
-{
-    bool found = false;
-    list_each (landed, landing->earlier) {
-        list_each (branch, landed->branches) {
-            found |= branch->has_edits && str_equal(branch->given, landing->fetch->repo.head_id);
-        }
-    }
-    return found;
-}
-
 bool target_lacks_edits(const struct landing *landing)
 {
-    return target_has_saved_edits(landing) ||
+    return landing->saved.len > 0 ||
            !str_equal(landing->facts.head_ref, landing->fetch->repo.head_ref);
 }
 

@@ -197,7 +197,7 @@ static int plan_path(const struct tree_files *files, const char *path)
     AUTO_CONTENT struct content committed = {0};
     AUTO_CONTENT struct content seen = {0};
     bool by_trees = strings_contain_sorted(&landing->by_trees, path) &&
-                    (is_same || target_has_saved_edits(landing));
+                    (is_same || strings_contain_sorted(&landing->saved, path));
     int given = files->has_copy && change && change->chosen && !change->ignored &&
                         !strings_contain(&applier->plan.marked_paths, full) && !by_trees
                     ? add_given_edits(files, path, full, start, &committed, &seen)

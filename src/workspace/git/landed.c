@@ -22,9 +22,9 @@ json_t *landed_to_json(const struct landed_list *list)
                                             branch->given, branch->has_edits));
         }
         json_array_append_new(
-            array, json_pack("{sI so ss so so}", "serial", (json_int_t)landed->serial, "prefix",
+            array, json_pack("{sI so ss so so so}", "serial", (json_int_t)landed->serial, "prefix",
                              json_name(landed->prefix), "baseline", landed->baseline, "commits",
-                             commits, "branches", branches));
+                             commits, "branches", branches, "saved", json_names(&landed->saved)));
     }
     return array;
 }
@@ -34,6 +34,7 @@ static struct landed read_landed(struct arena *arena, const json_t *object)
     struct landed landed = {json_get_number(object, "serial"),
                             json_get_name(arena, json_object_get(object, "prefix")),
                             .baseline = json_get_name(arena, json_object_get(object, "baseline"))};
+    landed.saved = json_get_names(arena, json_object_get(object, "saved"));
     const json_t *commits = json_object_get(object, "commits");
     const json_t *branches = json_object_get(object, "branches");
     json_each (i, row, commits) {
@@ -62,6 +63,20 @@ struct landed_list landed_from_json(struct arena *arena, const json_t *array)
         list_add(arena, list, read_landed(arena, object));
     }
     return list;
+}
+
+struct strings landed_saved_paths(const struct private_repo *repo, const struct landed_list *list)
+{
+    struct strings paths = {0};
+    list_each (landed, *list) {
+        list_each (branch, landed->branches) {
+            if (branch->has_edits && str_equal(branch->given, repo->head_id)) {
+                strings_extend(repo->workspace->arena, &paths, landed->saved.items);
+            }
+        }
+    }
+    strings_sort(&paths);
+    return paths;
 }
 
 int landed_load(const struct private_repo *repo, struct landed_list *out_list, struct error *err)

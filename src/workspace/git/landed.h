@@ -30,6 +30,7 @@ struct landed {
     const char *baseline; /* the commit inside that the baseline stood on before */
     LIST_OF(struct landed_commit) commits;
     LIST_OF(struct landed_branch) branches;
+    struct strings saved; /* the paths of the edits, if a branch has them */
 };
 
 /* The newest first. */
@@ -41,6 +42,10 @@ struct landed_list {
 
 json_t *landed_to_json(const struct landed_list *list);
 struct landed_list landed_from_json(struct arena *arena, const json_t *array);
+
+/* Sorted. At these paths the baseline may hold uncommitted edits that went to a branch, and never
+ * into the person's files. */
+struct strings landed_saved_paths(const struct private_repo *repo, const struct landed_list *list);
 
 MUST_CHECK int landed_load(const struct private_repo *repo, struct landed_list *out_list,
                            struct error *err);

@@ -6,6 +6,7 @@
 #include "lib/base/path.h"
 #include "workspace/copy/refresh.h"
 #include "workspace/copy/unresolved.h"
+#include "workspace/git/landed.h"
 #include "workspace/git/merge_file.h"
 #include "workspace/git/similar.h"
 
@@ -125,10 +126,30 @@ static int renew_baseline(struct file_plan *plan, const char *path, struct conte
     return r < 0 ? error_cause(err, r, "cannot take %s from the project", path) : 0;
 }
 
+/* Whether the commits have replaced an edit that the person has since changed or taken back. Where
+ * the copy has uncommitted lines at that place, they may be that very edit. */
+static int commits_replace_edit(const struct file_plan *plan, const char *path,
+                                const struct content *head, const struct content *old,
+                                const struct content *new, struct error *err)
+{
+    struct workspace *workspace = plan->manifest->workspace;
+    AUTO_CONTENT struct content own = {0};
+    AUTO_CONTENT struct content with_new = {0};
+    AUTO_CONTENT struct content with_old = {0};
+    int r = merge_file(workspace, head, old, new, &with_new, err);
+    if (r < 0 || r == MERGE_CLEAN) {
+        return MIN(r, 0);
+    }
+    r = content_open_own(plan->manifest->work_fd, path, &own, NULL);
+    r = r < 0 ? error_cause(err, r, "cannot read %s in the copy", path)
+              : merge_file(workspace, &own, head, old, &with_old, err);
+    return r < 0 ? r : r == MERGE_CLEAN;
+}
+
 /* Git has merged the commits' part of this file, perhaps across a rename or with a merge driver. So
  * what is left to merge are the edits beside the commits, unless those overlap with them. */
 static int plan_rebased(struct file_plan *plan, const struct commit_files *checkout,
-                        const char *name, struct error *err)
+                        const char *name, bool was_saved, struct error *err)
 {
     struct workspace *workspace = plan->manifest->workspace;
     const char *path = path_join(workspace->arena, checkout->repo->repository.prefix, name);
@@ -144,14 +165,19 @@ static int plan_rebased(struct file_plan *plan, const struct commit_files *check
     for (size_t i = 0; r == 0 && i < CHECKOUT_SIDES; i++) {
         r = checkout_open(checkout, i, name, &sides[i], err);
     }
+    /* The person never had the edits that went to a branch, and so has not taken them back. */
+    if (was_saved) {
+        old = sides[SIDE_FORK];
+        old.owns_fd = false;
+    }
     bool holds_given = r == 0 && !S_ISDIR(old.mode) &&
                        content_same_bytes(&old, &sides[SIDE_FORK]) == 0 &&
                        content_same_bytes(&sides[SIDE_HEAD], &sides[SIDE_FORK]) == 0;
     /* The commits may hold a given edit. That the person has taken it back is an edit too, unless
      * the commits have changed it further. */
     if (holds_given) {
-        r = merge_file(workspace, &sides[SIDE_HEAD], &old, &new, &before, err);
-        r = r < 0 ? r : r == MERGE_CLEAN ? MERGE_IMPOSSIBLE : MERGE_CLEAN;
+        r = commits_replace_edit(plan, path, &sides[SIDE_HEAD], &old, &new, err);
+        r = r < 0 ? r : r ? MERGE_CLEAN : MERGE_IMPOSSIBLE;
     } else if (r == 0) {
         r = merge_file(workspace, &old, &sides[SIDE_FORK], &sides[SIDE_HEAD], &before, err);
     }
@@ -348,10 +374,13 @@ static int plan_commits(struct file_plan *plan, const struct rebase *rebase, str
     struct tree_changes was;
     struct tree_changes is;
     struct strings names = {0};
-    if (checkout_compare(repo, rebase->fork, rebase->before.head.id, &was, err) < 0 ||
+    struct landed_list landed;
+    if (landed_load(repo, &landed, err) < 0 ||
+        checkout_compare(repo, rebase->fork, rebase->before.head.id, &was, err) < 0 ||
         checkout_compare(repo, rebase->onto, rebase->result.id, &is, err) < 0) {
         return error_code(err);
     }
+    struct strings saved = landed_saved_paths(repo, &landed);
     for (size_t i = 0; i < was.len + is.len; i++) {
         const char *name = (i < was.len ? was.items[i] : is.items[i - was.len]).after.path;
         const struct tree_change *old = tree_changes_find(&was, name);
@@ -361,7 +390,8 @@ static int plan_commits(struct file_plan *plan, const struct rebase *rebase, str
         if ((i < was.len || !old) && !globs_match(&workspace->hide, path) &&
             !(entry && entry->facts.included) &&
             add_sides(&checkout, rebase, old, tree_changes_find(&is, name),
-                      on_host && S_ISREG(on_host->mode))) {
+                      on_host &&
+                          (S_ISREG(on_host->mode) || strings_contain_sorted(&saved, name)))) {
             strings_add(workspace->arena, &names, name);
         }
     }
@@ -372,7 +402,8 @@ static int plan_commits(struct file_plan *plan, const struct rebase *rebase, str
     }
     r = has_edits ? plan_renames(plan, rebase, err) : r;
     for (size_t i = 0; r == 0 && i < names.len; i++) {
-        r = plan_rebased(plan, &checkout, names.items[i], err);
+        r = plan_rebased(plan, &checkout, names.items[i],
+                         strings_contain_sorted(&saved, names.items[i]), err);
     }
     return r;
 }
