@@ -439,13 +439,15 @@ class Clone(Repository):
         fork, head, onto, new_head = map(host.files_of, (fork, self.head(), host.head(), new_head))
         changed = {*host.changes(fork, head)}
         if saved := changed & self.saved_paths.get(self.given, set()):  # the person never had those edits
-            base = host.with_paths(base, fork, saved)
+            without = host.merge_files(head, host.with_paths(head, base, saved),
+                                       host.with_paths(head, fork, saved))[-1]
+            base = host.with_paths(base, without.tree_and_paths()[0] if paths_in(without) else without, saved)
+            base = host.with_paths(base, fork, paths_in(without) & saved)
         given = {*host.changes(fork, base)}
         # The commits may hold an edit that the person has since taken back, and that is an edit too.
         shared = given & changed
         if shared:
-            shared -= (paths_in(host.merge_files(base, head, files)[-1]) -
-                       paths_in(host.merge_files(head, work, base)[-1]))
+            shared -= paths_in(host.merge_files(base, head, files)[-1]) - {*host.changes(head, work)}
         # Where the person's edits conflict with the commits, the agent's own may have resolved that.
         shared |= paths_in(host.merge_files(onto, files, new_head)[0])
         after = host.merge_files(onto, host.with_paths(files, onto, shared), new_head)[0]

@@ -167,9 +167,20 @@ def test_sync_leaves_a_commit_of_edits_that_went_to_a_branch(world, commit):
     world.finish(process)
     world.host(commit)
     sync(world)
+    for line in "sed -i 10s/10/debug/ src/lines.txt", "git checkout -q .":
+        world.host(line)
+        sync(world)
     assert world.inside("git status --short; head -1 src/lines.txt; cat new") == "inner\nn\n"
     apply(world)
     assert world.host("git status --short; head -1 src/lines.txt; cat new") == "inner\nn\n"
+
+
+def test_sync_leaves_a_committed_rename_that_went_to_a_branch(world):
+    process = world.start(f"mv src/lines.txt moved; echo ready; read; {COMMIT} moved; echo more >> moved")
+    apply(world, "--branch", "review")
+    world.finish(process)
+    sync(world)
+    assert world.inside("git status --short; tail -2 moved") == " M moved\n20\nmore\n"
 
 
 @pytest.mark.parametrize("line", ["10", "better"])
@@ -183,8 +194,9 @@ def test_agent_replaces_a_given_edit_after_other_edits_went_to_a_branch(world, l
     assert world.host("git status --short; sed -n 10p src/lines.txt") == f"{line}\n"
 
 
-def test_withdrawn_edit_next_to_a_committed_line_never_passes_for_the_agents(world):
-    world.host("sed -i 2s/2/debug/ src/lines.txt")
+@pytest.mark.parametrize("edits", ["2s/2/debug/", "1s/1/1-given/;10s/10/debug/"])
+def test_withdrawn_edit_beside_a_committed_line_never_passes_for_the_agents(world, edits):
+    world.host(f"sed -i '{edits}' src/lines.txt")
     world.run(COMMIT_OWN_LINE)
     world.host("git checkout -q .")
     assert "src/lines.txt: both sides changed the same part" in sync(world, status=1)

@@ -70,7 +70,7 @@ struct strings landed_saved_paths(const struct private_repo *repo, const struct 
     struct strings paths = {0};
     list_each (landed, *list) {
         list_each (branch, landed->branches) {
-            if (branch->has_edits && str_equal(branch->given, repo->head_id)) {
+            if (str_equal(branch->given, repo->head_id)) {
                 strings_extend(repo->workspace->arena, &paths, landed->saved.items);
             }
         }

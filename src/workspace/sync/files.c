@@ -126,24 +126,21 @@ static int renew_baseline(struct file_plan *plan, const char *path, struct conte
     return r < 0 ? error_cause(err, r, "cannot take %s from the project", path) : 0;
 }
 
-/* Whether the commits have replaced an edit that the person has since changed or taken back. Where
- * the copy has uncommitted lines at that place, they may be that very edit. */
+/* Whether the commits have replaced an edit that the person has since changed or taken back. Any
+ * uncommitted line in the copy may be such an edit, which must not come to pass for the agent's. */
 static int commits_replace_edit(const struct file_plan *plan, const char *path,
                                 const struct content *head, const struct content *old,
                                 const struct content *new, struct error *err)
 {
-    struct workspace *workspace = plan->manifest->workspace;
     AUTO_CONTENT struct content own = {0};
-    AUTO_CONTENT struct content with_new = {0};
-    AUTO_CONTENT struct content with_old = {0};
-    int r = merge_file(workspace, head, old, new, &with_new, err);
+    AUTO_CONTENT struct content merged = {0};
+    int r = merge_file(plan->manifest->workspace, head, old, new, &merged, err);
     if (r < 0 || r == MERGE_CLEAN) {
         return MIN(r, 0);
     }
     r = content_open_own(plan->manifest->work_fd, path, &own, NULL);
-    r = r < 0 ? error_cause(err, r, "cannot read %s in the copy", path)
-              : merge_file(workspace, &own, head, old, &with_old, err);
-    return r < 0 ? r : r == MERGE_CLEAN;
+    r = r < 0 ? r : content_same_bytes(&own, head);
+    return r < 0 ? error_cause(err, r, "cannot read %s in the copy", path) : r;
 }
 
 /* Git has merged the commits' part of this file, perhaps across a rename or with a merge driver. So
@@ -156,6 +153,7 @@ static int plan_rebased(struct file_plan *plan, const struct commit_files *check
     struct content sides[CHECKOUT_SIDES] = {0};
     struct content old = {0};
     struct content new = {0};
+    AUTO_CONTENT struct content given = {0};
     AUTO_CONTENT struct content before = {0};
     AUTO_CONTENT struct content after = {0};
     if (map_get(&plan->planned, span_of(path))) {
@@ -166,9 +164,11 @@ static int plan_rebased(struct file_plan *plan, const struct commit_files *check
         r = checkout_open(checkout, i, name, &sides[i], err);
     }
     /* The person never had the edits that went to a branch, and so has not taken them back. */
-    if (was_saved) {
-        old = sides[SIDE_FORK];
+    if (r == 0 && was_saved) {
+        r = merge_file(workspace, &old, &sides[SIDE_HEAD], &sides[SIDE_FORK], &given, err);
+        old = r == MERGE_CLEAN ? given : sides[SIDE_FORK];
         old.owns_fd = false;
+        r = MIN(r, 0);
     }
     bool holds_given = r == 0 && !S_ISDIR(old.mode) &&
                        content_same_bytes(&old, &sides[SIDE_FORK]) == 0 &&
@@ -400,10 +400,15 @@ static int plan_commits(struct file_plan *plan, const struct rebase *rebase, str
     for (size_t i = 0; r == 0 && !has_edits && i < names.len; i++) {
         has_edits = !is_as_committed(plan, &checkout, names.items[i]);
     }
-    r = has_edits ? plan_renames(plan, rebase, err) : r;
+    /* These go first, or a rename among them would look like the person's, the other way. */
     for (size_t i = 0; r == 0 && i < names.len; i++) {
-        r = plan_rebased(plan, &checkout, names.items[i],
-                         strings_contain_sorted(&saved, names.items[i]), err);
+        if (strings_contain_sorted(&saved, names.items[i])) {
+            r = plan_rebased(plan, &checkout, names.items[i], true, err);
+        }
+    }
+    r = r == 0 && has_edits ? plan_renames(plan, rebase, err) : r;
+    for (size_t i = 0; r == 0 && i < names.len; i++) {
+        r = plan_rebased(plan, &checkout, names.items[i], false, err);
     }
     return r;
 }
