@@ -1,4 +1,5 @@
 """The variables and headers with which a person has set their agent up, shown with stand-ins."""
+import contextlib
 import json
 import re
 
@@ -65,8 +66,12 @@ def test_no_process_but_the_gateway_has_a_header_in_memory(world):
     world.env.update(ANTHROPIC_API_KEY=KEY, ANTHROPIC_CUSTOM_HEADERS=f"A: {'a' * 40}\nX-Corp: {SECRET}")
     process = world.start(None, "--in-place", "claude")
     wait_until(lambda: len(descendants(process.pid)) >= 5)  # with the watcher
-    found = {text: [process_name(pid) for pid in descendants(process.pid)
-                    if any(text.encode() in part for part in memory_of(pid))] for text in (SECRET, HIDDEN)}
+    found = {SECRET: [], HIDDEN: []}
+    for pid in descendants(process.pid):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a short job has ended
+            name, parts = process_name(pid), list(memory_of(pid))
+            for text, names in found.items():
+                names += [name] * any(text.encode() in part for part in parts)
     assert found[SECRET] == [] and found[HIDDEN]
 
 
