@@ -299,7 +299,7 @@ class Clone(Repository):
                 self.known.add(tip)
             if saves_edits:
                 self.saved = updates.get(f"refs/heads/{other_target}")
-                self.saved_paths.setdefault(self.given, set()).update(host.changes(head, work))
+                self.saved_paths.setdefault(self.given, set()).update({*host.changes(head, work)} & touched)
             self.base, self.base_commit = new_base, head
         return finish
 

@@ -1,4 +1,5 @@
 """Where a key's value comes from, and where it never shows. Every key here is made up."""
+import contextlib
 import json
 import os
 import re
@@ -541,7 +542,9 @@ def test_only_supervisor_and_gateway_have_keys_in_memory(world, keyed, on_termin
 
     wait_until(lambda: len(others()) >= 5)  # with the watcher
     assert found_in(*helpers_of(process, "supervisor")) == canaries[:-1]  # the overridden one is nowhere
-    assert [(process_name(pid), found_in(pid)) for pid in others() if found_in(pid)] == []
+    for pid in others():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a short job has ended
+            assert found_in(pid) == [], process_name(pid)
     for name in ("environ", "cmdline"):
         assert b"made-up" not in Path(f"/proc/{process.pid}/{name}").read_bytes()
 
