@@ -1,6 +1,6 @@
 """Git's twin: seeded random git work goes through sandboxes and through plain clones, and must end the same.
 
-`--long` runs 1,667 cases, and `--seeds FIRST:END` the ones that you name. The first failure is cut
+`--long` runs 2,000 cases, and `--seeds FIRST:END` the ones that you name. The first failure is cut
 down to the steps that it needs, and printed as a script.
 """
 import collections
@@ -30,7 +30,7 @@ RARE_OUTCOMES = {"sync switched", "rewrite kept apart", "name taken", "undo of s
                  "agent: pop", *(f"person: {kind}" for kind in [*PERSON, *CHANGES])}
 # Few cases that reach all of OUTCOMES between them.
 SEEDS = [9, 21, 40, 71, 478, 486, 489, 497, 506, 512, 515, 519, 525]
-LONG_SEEDS = range(333, 2000)
+LONG_SEEDS = range(2000)
 
 
 def test_sandboxes_agree_with_plain_clones(request, long):
