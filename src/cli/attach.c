@@ -247,7 +247,7 @@ static int await_record(int sandbox_fd, const struct sandbox_entry *entry,
                         poll(&(struct pollfd){launcher, .events = POLLIN}, 1, EXIT_MS));
             return (uint8_t)json_integer_value(code);
         }
-        if (!locked || (record && !json_is_true(json_object_get(record, "running")))) {
+        if (!locked || (record && !store_run_is_unfinished(record))) {
             return explain_killed(client, err);
         }
         if (poll(&(struct pollfd){launcher, .events = POLLIN}, 1, POLL_MS) > 0) {

@@ -41,11 +41,6 @@ static pid_t lock_holder(const struct event_stream *stream)
     return fcntl(stream->lock_fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : -1;
 }
 
-static bool says_running(const json_t *run)
-{
-    return json_is_true(json_object_get(run, "running"));
-}
-
 /* A run goes on until it has let the sandbox go, so that a script may apply right after its end. */
 static void look_at_run(struct event_stream *stream)
 {
@@ -60,7 +55,8 @@ static void look_at_run(struct event_stream *stream)
         stream->run = json_incref(run);
     }
     stream->is_replaced = run && run != stream->run;
-    stream->is_going = holder >= 0 && (!run || (!stream->is_replaced && says_running(run)));
+    stream->is_going =
+        holder >= 0 && (!run || (!stream->is_replaced && store_run_is_unfinished(run)));
 }
 
 /* Whoever holds the sandbox with no run on record may be about to start one, and to take the last
@@ -74,10 +70,11 @@ static int try_to_open(struct event_stream *stream, struct error *err)
     look_at_run(stream);
     int64_t started_ns = json_get_number(stream->run, "started_ns");
     int r = log_follower_open(&stream->follower, stream->workspace->fd, started_ns,
-                              stream->is_going && says_running(stream->run));
+                              stream->is_going && store_run_is_unfinished(stream->run));
     bool is_held = lock_holder(stream) >= 0;
     look_at_run(stream);
-    if (stream->is_replaced || (is_held && !(stream->is_going && says_running(stream->run)))) {
+    if (stream->is_replaced ||
+        (is_held && !(stream->is_going && store_run_is_unfinished(stream->run)))) {
         return 0;
     }
     if (started_ns == 0) {

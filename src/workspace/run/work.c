@@ -260,7 +260,7 @@ static int make_safe(const struct notifier *alarm, struct workspace *workspace,
 static json_t *read_killed_run(const struct workspace *workspace)
 {
     AUTO_JSON json_t *record = store_read_run(workspace->lock_fd);
-    return json_is_true(json_object_get(record, "running")) ? json_incref(record) : NULL;
+    return store_run_is_unfinished(record) ? json_incref(record) : NULL;
 }
 
 bool run_was_killed(const struct workspace *workspace)

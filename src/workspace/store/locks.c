@@ -71,7 +71,7 @@ int workspace_lock(struct workspace *workspace, struct error *err)
 static bool record_says_running(int lock_fd)
 {
     AUTO_JSON json_t *record = store_read_run(lock_fd);
-    return json_is_true(json_object_get(record, "running"));
+    return store_run_is_unfinished(record);
 }
 
 /* Whoever has the lock and is no run is let finish first. */

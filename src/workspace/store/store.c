@@ -237,7 +237,7 @@ static bool other_copy_is_unfinished(struct arena *arena, const struct store *st
         AUTO_CLOSE int fd =
             open_regular_beneath(store->fd, arena_printf(arena, "%s/%s/lock", folder, entry->name));
         AUTO_JSON json_t *run = store_read_run(fd);
-        unfinished |= json_is_true(json_object_get(run, "running"));
+        unfinished |= store_run_is_unfinished(run);
     }
     return unfinished;
 }
@@ -276,7 +276,7 @@ struct sandbox_entries store_list(struct arena *arena, const struct store *store
         AUTO_JSON json_t *run = store_read_run(fd);
         const json_t *code = json_object_get(run, "exit_code");
         bool busy = lock.l_type != F_UNLCK;
-        bool unfinished = json_is_true(json_object_get(run, "running"));
+        bool unfinished = store_run_is_unfinished(run);
         const char *moving = arena_printf(arena, "sandboxes/%s/" STORE_MOVING_FOLDER, item->name);
         list_add(arena, entries,
                  {.name = item->name,
@@ -319,4 +319,9 @@ struct store_listings store_list_all(struct arena *arena, const char *state)
         }
     }
     return listings;
+}
+
+bool store_run_is_unfinished(const json_t *run)
+{
+    return json_is_true(json_object_get(run, "running"));
 }

@@ -124,3 +124,5 @@ NOT_NULL const char *store_operand(struct arena *arena, const struct store *stor
 MUST_CHECK int store_write_run(int lock_fd, json_t *run);
 /* NULL if there is none. */
 json_t *store_read_run(int lock_fd);
+/* Whether that record, which may be NULL, is of a run that goes on or was killed. */
+bool store_run_is_unfinished(const json_t *run);
