@@ -370,6 +370,17 @@ def test_damaged_checkpoints_cost_no_work(world):
     assert "revert   n" in rewind(world) and (copy_of(world) / "n").read_text() == "2\n"
 
 
+@pytest.mark.parametrize("before", ["echo 1 > n", "true"])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("")], ids=["gone", "empty"])
+def test_a_run_after_the_list_is_lost_still_starts_with_a_checkpoint(world, before, damage):
+    world.run(before)
+    world.run("sleep 0.1")  # after which the files' time stamps are trusted
+    world.run("true")
+    damage(world.sandbox() / "checkpoints/copy/index.json")
+    world.run("echo 2 > a.txt")
+    assert "revert   a.txt" in rewind(world) and (copy_of(world) / "a.txt").read_text() == "a\n"
+
+
 def test_in_place_during_a_run(world):
     process = world.start("rm a.txt; git commit -qam bad; echo up; read; git log --format=%s; read",
                           *in_place(world))

@@ -219,11 +219,12 @@ int checkpoint_take_as(struct workspace *workspace, bool in_place,
     if (capture(&store, request, &last, &now, err) < 0) {
         return error_code(err);
     }
-    if (last.manifest_path && snapshots_are_identical(&last, &now)) {
-        return 0;
+    if (history_load(&store, &history, err) < 0) {
+        return error_code(err);
     }
-    return history_load(&store, &history, err) < 0 ? error_code(err)
-                                                   : record(&history, request, &now, err);
+    bool is_held = last.manifest_path && snapshots_are_identical(&last, &now) &&
+                   history_find(&history, history.list.position);
+    return is_held ? 0 : record(&history, request, &now, err);
 }
 
 int checkpoint_take(struct workspace *workspace, enum checkpoint_reason reason, struct error *err)

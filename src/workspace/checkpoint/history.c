@@ -5,7 +5,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/path.h"
 
-#define INDEX_FILE "index.json"
 #define MOVES_KEPT_MAX ((size_t)20)
 #define CHECKPOINTS_MAX ((size_t)100)
 #define STORED_BYTES_MAX ((int64_t)(2048 * MIB))
@@ -45,13 +44,13 @@ int history_load(struct snapshot_store *store, struct history *out_history, stru
 {
     struct arena *arena = store->workspace->arena;
     AUTO_JSON json_t *index = NULL;
-    int r = stored_load(store->fd, INDEX_FILE, &index);
+    int r = stored_load(store->fd, HISTORY_FILE, &index);
     if (r == -EBADMSG) {
         notify(store->workspace->notifier,
-               "%s/%s/" INDEX_FILE " is damaged, so the checkpoints start anew",
+               "%s/%s/" HISTORY_FILE " is damaged, so the checkpoints start anew",
                store->workspace->path, store->folder);
     } else if (r < 0 && r != -ENOENT) {
-        return stored_error(r, path_join(arena, store->workspace->path, store->folder), INDEX_FILE,
+        return stored_error(r, path_join(arena, store->workspace->path, store->folder), HISTORY_FILE,
                             err);
     }
     *out_history = (struct history){store,
@@ -99,7 +98,7 @@ int history_save(const struct history *history)
         (json_int_t)history->last_id, "run_ms", (json_int_t)history->run_ms, "pinned",
         (json_int_t)history->pinned, "bytes", (json_int_t)history->bytes + written, "unswept_bytes",
         (json_int_t)history->unswept_bytes + written, "checkpoints", checkpoints);
-    return stored_save(history->store->fd, INDEX_FILE, index, false);
+    return stored_save(history->store->fd, HISTORY_FILE, index, false);
 }
 
 struct checkpoint *history_find(const struct history *history, int64_t id)

@@ -4,6 +4,8 @@
 #include "proto/workspace_checkpoints.h"
 #include "workspace/checkpoint/snapshot.h"
 
+#define HISTORY_FILE "index.json"
+
 struct history {
     struct snapshot_store *store;
     struct checkpoint_list list;

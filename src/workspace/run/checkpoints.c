@@ -79,7 +79,8 @@ static int64_t stamp_records(const struct workspace_run *run)
 {
     const struct workspace *workspace = run->workspace;
     uint64_t sum = stamp_file(workspace, "manifest") +
-                   stamp_file(workspace, CHECKPOINTS_OF_COPY "/" SNAPSHOT_LATEST);
+                   stamp_file(workspace, CHECKPOINTS_OF_COPY "/" SNAPSHOT_LATEST) +
+                   stamp_file(workspace, CHECKPOINTS_OF_COPY "/" HISTORY_FILE);
     list_each (repository, run->review->manifest.repositories) {
         const char *folder = private_repo_folder(workspace->arena, repository->prefix, false);
         sum += stamp_file(workspace, path_join(workspace->arena, folder, "record.json"));
