@@ -1,0 +1,4 @@
+sources += {'lib/message': files(
+  'json_scan.c',
+  'message.c',
+)}
