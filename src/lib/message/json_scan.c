@@ -10,6 +10,7 @@
 struct json_scanner {
     struct reader in;
     unsigned depth;
+    bool ignores_keys;
     struct buf hashes; /* of the keys of every open object */
     struct buf key;
     const char *problem;
@@ -199,6 +200,10 @@ static bool scan_member(struct json_scanner *scanner)
     if (!read_after_space(in, '"')) {
         return false;
     }
+    struct span value;
+    if (scanner->ignores_keys) {
+        return read_text(in, NULL) && read_after_space(in, ':') && scan_value(scanner, &value);
+    }
     struct span key = read_plain(in);
     if (!read_mark(in, '"')) {
         buf_truncate(&scanner->key, 0);
@@ -213,7 +218,6 @@ static bool scan_member(struct json_scanner *scanner)
     }
     uint64_t hash = map_hash(key);
     buf_add(&scanner->hashes, BYTES_OF(hash));
-    struct span value;
     return read_after_space(in, ':') && scan_value(scanner, &value) &&
            (!picks || pick(scanner, key, value));
 }
@@ -257,7 +261,7 @@ static bool scan_container(struct json_scanner *scanner, char closer)
         }
     } while (read_after_space(&scanner->in, ','));
     scanner->depth--;
-    if (closer == '}' && !pop_distinct(&scanner->hashes, kept)) {
+    if (scanner->hashes.len > kept && !pop_distinct(&scanner->hashes, kept)) {
         return fail(scanner, "a JSON object repeats a key");
     }
     return read_mark(&scanner->in, closer);
@@ -314,15 +318,46 @@ struct span json_scan_trim(struct span text)
     return in.rest;
 }
 
-bool json_scan_item(struct reader *in, struct span *out_value)
+static bool skip_value(struct reader *in, struct span *out_value)
 {
-    AUTO(scanner_clear) struct json_scanner scanner = {.in = *in};
-    if (!(read_after_space(&scanner.in, '[') || read_mark(&scanner.in, ',')) ||
-        !scan_value(&scanner, out_value)) {
+    struct json_scanner scanner = {*in, .ignores_keys = true};
+    if (!scan_value(&scanner, out_value)) {
         return false;
     }
     *in = scanner.in;
     return true;
+}
+
+bool json_scan_item(struct reader *in, struct span *out_value)
+{
+    return (read_after_space(in, '[') || read_mark(in, ',')) && skip_value(in, out_value);
+}
+
+struct span json_scan_get(struct span object, const char *name)
+{
+    AUTO_BUF struct buf text = {0};
+    struct reader in = reader_of(object);
+    struct span found = span_of("");
+    struct span key;
+    struct span value;
+    for (char mark = '{'; read_after_space(&in, mark) && skip_value(&in, &key) &&
+                          read_after_space(&in, ':') && skip_value(&in, &value);
+         mark = ',') {
+        buf_truncate(&text, 0);
+        found = json_scan_string(key, &text) && span_is(buf_span(&text), name) ? value : found;
+    }
+    return found;
+}
+
+static bool is_between_scalars(uint8_t c)
+{
+    return is_white_space(c) || (c && strchr(",:[]{}", c));
+}
+
+bool json_scan_scalar(struct reader *in, struct span *out_value)
+{
+    read_while(in, is_between_scalars);
+    return skip_value(in, out_value);
 }
 
 bool json_scan_string(struct span value, struct buf *out)

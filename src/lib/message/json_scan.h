@@ -16,10 +16,14 @@ MUST_CHECK const char *json_scan(struct span text);
 MUST_CHECK const char *json_scan_object(struct span text, const char *const *names,
                                         struct span *out_values, size_t *out_others);
 
-/* The rest take text that has been checked. */
+/* The rest do not look for repeated keys, and stop at what is not JSON. */
 /* Without the white space around it. */
 struct span json_scan_trim(struct span text);
 /* Starts with `in` on an array, and gives its items in turn. */
 MUST_CHECK bool json_scan_item(struct reader *in, struct span *out_value);
+/* The last value under `name`, as JavaScript would take it. */
+struct span json_scan_get(struct span object, const char *name);
+/* The next string, number or literal at any depth, keys included. */
+MUST_CHECK bool json_scan_scalar(struct reader *in, struct span *out_value);
 /* Adds the decoded string, which may hold a NUL. Fails on any other value, and on half a pair. */
 MUST_CHECK bool json_scan_string(struct span value, struct buf *out);

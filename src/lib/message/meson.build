@@ -1,4 +1,5 @@
 sources += {'lib/message': files(
   'json_scan.c',
+  'mcp.c',
   'message.c',
 )}
