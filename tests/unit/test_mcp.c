@@ -25,7 +25,7 @@ TEST(test_mcp_messages_that_pass)
 {
     static const struct {
         const char *text;
-        enum mcp_kind kind;
+        enum mcp_category kind;
         const char *tool;
     } cases[] = {
         {CALL("'name':'search_1.x-Y'"), MCP_TOOL_CALL, "search_1.x-Y"},

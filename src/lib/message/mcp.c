@@ -28,7 +28,7 @@ enum {
 /* All that a client sends, in any revision. A task is begun only by a call that was judged. */
 static const struct mcp_method {
     const char *method;
-    enum mcp_kind kind;
+    enum mcp_category kind;
     const char *name_key; /* of the parameter that Mcp-Name mirrors */
 } methods[] = {
     {"tools/call", MCP_TOOL_CALL, "name"},
@@ -46,6 +46,9 @@ static const struct mcp_method {
     {"resources/read", MCP_PROTOCOL, "uri"},
     {"resources/subscribe", MCP_PROTOCOL, "uri"},
     {"resources/unsubscribe", MCP_PROTOCOL, "uri"},
+    {"resources/directory/read", MCP_PROTOCOL, "uri"},
+    {"skills/list", MCP_PROTOCOL, NULL},
+    {"skills/get", MCP_PROTOCOL, "uri"},
     {"tasks/list", MCP_PROTOCOL, NULL},
     {"tasks/get", MCP_PROTOCOL, "taskId"},
     {"tasks/result", MCP_PROTOCOL, "taskId"},

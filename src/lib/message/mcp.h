@@ -16,7 +16,7 @@
 #define MCP_HEADER_MISMATCH (-32020)
 #define MCP_DENIED 403
 
-enum mcp_kind {
+enum mcp_category {
     MCP_REFUSED,   /* unknown, malformed, or open to two readings: `problem` and `code` say which */
     MCP_TOOL_CALL, /* passes if `tool` does */
     MCP_TOOL_LIST, /* passes, and its answer is filtered */
@@ -32,7 +32,7 @@ struct mcp_request {
 
 /* The spans are JSON values in the message's text, or empty. */
 struct mcp_message {
-    enum mcp_kind kind;
+    enum mcp_category kind;
     const char *problem; /* a constant: a clause, such as "it is a batch" */
     int code;
     struct mcp_request request;
