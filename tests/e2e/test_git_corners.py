@@ -216,3 +216,30 @@ def test_given_edit_that_the_agent_commits_reaches_the_files_of_another_branch(w
     world.host(f"{COMMIT} outer; git switch -q feat")
     apply(world)
     assert world.host("git status --short; tail -1 src/lines.txt") == "outer\n"
+
+
+def test_file_that_the_person_has_deleted_makes_way_for_a_rebase_in_conflict(world):
+    world.host("rm a.txt")
+    world.run(f"{INNER}; git commit -qm inner src")
+    world.host(f"echo b > a.txt; {CLASH}; {COMMIT} outer; rm a.txt")
+    assert "src/lines.txt: it is unmerged" in sync(world, status=1)
+    assert world.inside("git checkout -q --theirs src; git add src; GIT_EDITOR=: git rebase --continue >&2;"
+                        "git status --short; git stash list") == ""
+    sync(world)
+    assert world.inside("git status --short") == " D a.txt\n"
+
+
+def test_sync_cut_short_before_the_baseline_keeps_a_commit_of_saved_edits(world):
+    process = world.start(f"{INNER}; echo ready; read; {COMMIT} inner")
+    apply(world, "--branch", "review")
+    world.finish(process)
+    world.host(f"echo n > new; {COMMIT} outer")
+    manifest = world.sandbox() / "manifest"
+    before = manifest.read_bytes()
+    sync(world)
+    manifest.unlink()
+    manifest.write_bytes(before)
+    (world.sandbox() / "syncing").touch()
+    sync(world)
+    assert world.inside("git status --short; head -1 src/lines.txt; git log -2 --format=%s") == (
+        "inner\ninner\nouter\n")

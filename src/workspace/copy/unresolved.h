@@ -4,10 +4,6 @@
 #include "proto/workspace.h"
 #include "workspace/store/manifest.h"
 
-/* In the sandbox's folder, from a sync's first change to its last. Syncing again finishes the job.
- */
-#define SYNC_MARK "syncing"
-
 /* The host's side of a file that takes no markers lies beside it, under this ending. */
 #define UNRESOLVED_SUFFIX "~host"
 

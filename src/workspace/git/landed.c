@@ -68,9 +68,11 @@ struct landed_list landed_from_json(struct arena *arena, const json_t *array)
 struct strings landed_saved_paths(const struct private_repo *repo, const struct landed_list *list)
 {
     struct strings paths = {0};
+    /* A sync that was cut short may have moved `head_id` on, and not yet the baseline. */
+    bool is_unsure = exists_beneath(repo->workspace->fd, SYNC_MARK);
     list_each (landed, *list) {
         list_each (branch, landed->branches) {
-            if (str_equal(branch->given, repo->head_id)) {
+            if (is_unsure || str_equal(branch->given, repo->head_id)) {
                 strings_extend(repo->workspace->arena, &paths, landed->saved.items);
             }
         }

@@ -7,6 +7,10 @@
 
 #include <stdatomic.h>
 
+/* In the sandbox's folder, from a sync's first change to its last. Syncing again finishes the job.
+ */
+#define SYNC_MARK "syncing"
+
 /* Tells that a file has not been touched, without reading it. Zero matches nothing. */
 struct stamp {
     int64_t changed_ns; /* ctime, which no program can set */

@@ -476,7 +476,9 @@ int files_plan_clearing(struct file_plan *plan, const struct rebase *rebase, str
     struct commit_files checkout = {.repo = repo};
     struct tree_changes coming;
     struct tree_changes own;
+    struct strings sparse;
     if (checkout_compare_checked(&checkout, rebase->fork, rebase->onto, &coming, err) < 0 ||
+        rebase_list_sparse(repo, &coming, &sparse, err) < 0 ||
         checkout_compare(repo, rebase->fork, rebase->before.head.id, &own, err) < 0) {
         return error_code(err);
     }
@@ -493,8 +495,7 @@ int files_plan_clearing(struct file_plan *plan, const struct rebase *rebase, str
         AUTO_CONTENT struct content committed = {0};
         /* The person had deleted it, unless it is hidden or a sparse checkout leaves it out. */
         bool may_return =
-            !globs_match(&repo->workspace->hide, path) &&
-            (!coming.items[i].after.mode || exists_beneath(repo->workspace->project.fd, path));
+            !globs_match(&repo->workspace->hide, path) && !strings_contain_sorted(&sparse, name);
         if ((entry ? entry->facts.included : !may_return) || S_ISDIR(given.mode) ||
             tree_changes_find(&own, name) ||
             !is_as_given(manifest, &(struct found){path, .entry = entry}) ||

@@ -340,29 +340,44 @@ static int prepare_index(struct rebase *rebase, struct error *err)
                       : checkout_compare(repo, head, rebase->result.id, &rebase->moved, err);
 }
 
-/* A new file that the host's sparse checkout leaves out would look deleted inside. */
-static int keep_sparse(const struct rebase *rebase, struct error *err)
+int rebase_list_sparse(const struct private_repo *repo, const struct tree_changes *changes,
+                       struct strings *out_names, struct error *err)
 {
-    const struct private_repo *repo = &rebase->update.repo;
     struct workspace *workspace = repo->workspace;
     struct git host = git_of_host(workspace, &repo->repository);
     bool lacks_any = false;
-    list_each (change, rebase->moved) {
+    list_each (change, *changes) {
         const char *path = path_join(workspace->arena, repo->repository.prefix, change->after.path);
-        lacks_any |= !change->before.mode && !exists_beneath(workspace->project.fd, path);
+        lacks_any |= change->after.mode && !exists_beneath(workspace->project.fd, path);
     }
     AUTO_BUF struct buf listing = {0};
-    AUTO_BUF struct buf paths = {0};
     if (lacks_any && git_run(&host, WORDS("ls-files", "-t", "-z"),
                              (struct git_io){.output = &listing}, err) < 0) {
         return error_code(err);
     }
+    *out_names = (struct strings){0};
     struct reader in = reader_of(buf_span(&listing));
     for (const char *line; read_string(&in, &line);) {
         const struct tree_change *change =
-            str_starts(line, "S ") ? tree_changes_find(&rebase->moved, &line[2]) : NULL;
-        if (change && !change->before.mode) {
-            buf_add_string(&paths, change->after.path);
+            str_starts(line, "S ") ? tree_changes_find(changes, &line[2]) : NULL;
+        strings_extend(workspace->arena, out_names, WORDS(change ? change->after.path : NULL));
+    }
+    strings_sort(out_names);
+    return 0;
+}
+
+/* A new file that the host's sparse checkout leaves out would look deleted inside. */
+static int keep_sparse(const struct rebase *rebase, struct error *err)
+{
+    const struct private_repo *repo = &rebase->update.repo;
+    struct strings names;
+    AUTO_BUF struct buf paths = {0};
+    if (rebase_list_sparse(repo, &rebase->moved, &names, err) < 0) {
+        return error_code(err);
+    }
+    list_each (name, names) {
+        if (!tree_changes_find(&rebase->moved, *name)->before.mode) {
+            buf_add_string(&paths, *name);
         }
     }
     struct confined_git job = {.script = "GIT_INDEX_FILE=$GIT_DIR/" NEXT_INDEX

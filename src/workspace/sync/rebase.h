@@ -32,6 +32,10 @@ struct rebase {
 
 /* After update_fetch. Changes no ref, and no file that the sandbox uses. */
 MUST_CHECK int rebase_plan(struct rebase *rebase, struct error *err);
+/* Sorted: the paths among `changes` that the host's sparse checkout leaves out. */
+MUST_CHECK int rebase_list_sparse(const struct private_repo *repo,
+                                  const struct tree_changes *changes, struct strings *out_names,
+                                  struct error *err);
 /* For REBASE_ASIDE, once the files are in place: moves the index and the refs, and saves the
  * record. */
 MUST_CHECK int rebase_finish(struct rebase *rebase, struct error *err);
