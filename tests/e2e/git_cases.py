@@ -166,7 +166,7 @@ class Case:
             "reset": f"git reset -q --{chance.choice(['soft', 'mixed', 'hard'])} HEAD~",
             "pop": repository.has_stash() and "git stash pop -q || git reset -q --hard",
             "tag": f"git tag {chance.choice(['', f'-m {word} '])}t-{word}",
-            "gc": "git gc -q",
+            "gc": "git -c gc.reflogExpire=never -c gc.reflogExpireUnreachable=never gc -q",  # dates are fixed
             "hidden edit": self.feature == "hidden file" and
             f"echo {word} >> private; git commit -qm {word} private",
             "in submodule": self.feature == "submodule" and

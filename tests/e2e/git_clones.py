@@ -40,10 +40,11 @@ class Clone(Repository):
         self.given = self.head()  # the host's HEAD at the latest start or sync that moved the clone
         host.write(folder, self.base)
 
-    def fetch(self, only_remote=False):
+    def fetch(self, only_remote=False, is_sync=False):
         """With the history, the host's branches are there too, and move while they are as they were given.
 
-        A sandbox that stays as it is gets only `host/*`, as from `git fetch`.
+        A sandbox that stays as it is gets only `host/*`, as from `git fetch`. A branch that was
+        applied moves at the start of a run, and a sync leaves it.
         """
         tips, own = self.host.refs("refs/heads/"), self.refs("refs/heads/")
         lines = [f"delete refs/remotes/host/{name}" for name in tips
@@ -51,7 +52,8 @@ class Clone(Repository):
         self.heads.append(self.host.head())
         for name in tips if self.has_history else [self.host.branch()]:
             given = self.offered.setdefault(name, [])
-            is_untouched = (own[name] in given + self.landed_in(tips[name]) if name in own else
+            applied = [] if is_sync and name != self.host.branch() else self.landed_in(tips[name])
+            is_untouched = (own[name] in given + applied if name in own else
                             self.has_history and name not in self.had)
             if not only_remote and (name in self.had or name not in own or name == self.host.branch()):
                 self.had.add(name)
@@ -81,13 +83,13 @@ class Clone(Repository):
         if self.branch() == self.start and self.agreed.get(self.start) == self.given and (
                 not self.contains("HEAD", self.given)):
             return False  # as in a shallow clone, an amended tip has no parent
-        rebased = {tip for tip, (_, new) in self.landed.items() if new != tip}
+        rebased = {commit for tip, (_, new) in self.landed.items() for commit in self.commits(tip, new)}
         base = self.shell.attempt(f"git -C {self.folder} merge-base HEAD {other}")[1].strip()
         # A tip that was given earlier cannot have got `base` as a parent.
         earlier = self.heads[:self.heads.index(base)] if base in self.heads else []
         return bool(base) and self.sees(base) and not (
             {*rebased, *earlier} & {*self.commits(f"HEAD...{other}")}) and (
-            not is_rebase or self.contains("HEAD", other) or
+            not is_rebase or self.contains("HEAD", other) and not self.commits("--merges HEAD", other) or
             self.commits("HEAD", other) == self.commits("HEAD", other, *sum(self.offered.values(), [])))
 
     def moved_host_branches(self):
@@ -217,6 +219,8 @@ class Clone(Repository):
                     if not other_target or tip == head:
                         raise
                     target, new = None, tip
+                if other_target and name == current and not target:
+                    raise Refusal(f"the work cannot go to {other_target}")
                 sent[name] = tip, target, new
                 if saves_edits and name == current:
                     outcomes.add("edits saved")
@@ -492,7 +496,7 @@ class Clone(Repository):
                 self.agreed[host.branch()] = onto
             self.resolving = "resolve ."
             raise
-        self.fetch()
+        self.fetch(is_sync=True)
         staged = self.git("write-tree")
         try:
             index = host.merge(head, staged, new_head)
@@ -507,6 +511,9 @@ class Clone(Repository):
             (merged, paths), conflict = found.tree_and_paths(), found
             if not found.kinds() <= {"content", "add/add", "modify/delete", "distinct types"}:
                 raise NoTwin("sync with a file against a folder", 1)
+            renamed = host.renamed(base, files) | host.renamed(base, work)
+            if "add/add" in found.kinds() and renamed & {*paths}:
+                raise NoTwin("sync with a rename onto a new file", 1)
             self.unmerged = sorted({path.partition("~")[0] for path in paths})
             self.resolving = "; ".join(f"rm -f {path} {path}~*; printf resolved-{path} > {path};"
                                        f"git reset -q -- {path}" for path in self.unmerged)
@@ -515,7 +522,7 @@ class Clone(Repository):
             self.switch()
         self.move_head(new_head, index)
         if switches:
-            self.fetch()
+            self.fetch(is_sync=True)
         self.base = files
         if conflict:
             outcomes.add("sync marked edits")

@@ -58,7 +58,7 @@ def deleted_and_edited(outcome):
 
 
 class Refusal(Exception):
-    """A sync that is to change nothing."""
+    """A sync or an apply that is to change nothing."""
 
 
 class NoTwin(Exception):
@@ -186,6 +186,10 @@ class Host(Repository):
 
     def added(self, old, new):
         return {path for path, line in self.changes(new, old).items() if line.startswith("0")}
+
+    def renamed(self, old, new):
+        """The new names."""
+        return set(self.git(f"diff-tree -r -M --name-only --diff-filter=R {old} {new}").split())
 
     def merge_around(self, base, ours, theirs, untracked):
         def with_untracked(tree):

@@ -106,7 +106,7 @@ class Trial:
 
     def ringfort(self, words):
         status, said = self.real.type(f"ringfort {words}")
-        agree("a failure", status in (0, 1), True, said)
+        agree("a failure", status in (0, 1) or "name another branch" in said, True, said)
         return status, said
 
     def compare_inside(self, name, when, said=""):
@@ -192,6 +192,8 @@ class Trial:
         try:
             self.twin.apply(name, step.words.removeprefix("--branch "), Seen(status, self.real.home / "proj"),
                             self.reached)
+        except Refusal as cause:
+            return agree("the refusal of an apply", (bool(status), str(cause) in said), (True, True), said)
         except NoTwin:
             self.applied += [(words, before)] * (after != before)
             self.again(step)

@@ -16,6 +16,7 @@ DIFFERENCES = {
     "a history of its own": "The agent has amended the very first commit. It is kept on a spare branch.",
     "sync of an amended first commit": "Without the history, only the amendment is rebased.",
     "sync with a file against a folder": "It exits 1. Git moves the file aside, and ringfort leaves it out.",
+    "sync with a rename onto a new file": "It exits 1. If the old name was edited, ringfort keeps that too.",
     "sync in conflict, with a submodule": "It exits 1, and a second sync may be needed for the other.",
     "sync with staged edits in conflict": "Git refuses. sync keeps the index as it was in a ref.",
 }
