@@ -32,6 +32,8 @@ void record_encode(const struct record *record, struct buf *out)
     add_text(out, record->address);
     buf_add_u8(out, record->judged ? (uint8_t)record->cause : CAUSE_ALLOWED);
     buf_add_be32(out, record->ticket);
+    buf_add_u8(out, (uint8_t)record->message);
+    add_text(out, record->operation);
 }
 
 static bool read_text(struct reader *in, const char **out_text)
@@ -51,18 +53,21 @@ bool record_decode(struct reader *in, struct record *out_record)
     uint8_t action;
     uint8_t kind;
     uint8_t cause;
+    uint8_t message;
     if (!read_u8(&r, &action) || action > RECORD_ALLOW || !read_u8(&r, &kind) ||
         kind >= RECORD_KIND_COUNT || !read_be32(&r, &record.rule) || !read_be16(&r, &record.port) ||
         !read_text(&r, &record.host) || !read_text(&r, &record.method) ||
         !read_text(&r, &record.path) || !read_text(&r, &record.reason) ||
         !read_text(&r, &record.program) || !read_text(&r, &record.address) ||
-        !read_u8(&r, &cause) || cause > CAUSE_ALLOWED || !read_be32(&r, &record.ticket)) {
+        !read_u8(&r, &cause) || cause > CAUSE_ALLOWED || !read_be32(&r, &record.ticket) ||
+        !read_u8(&r, &message) || message >= MESSAGE_KINDS || !read_text(&r, &record.operation)) {
         return false;
     }
     record.action = action;
     record.kind = kind;
     record.judged = cause != CAUSE_ALLOWED;
     record.cause = cause;
+    record.message = message;
     *in = r;
     *out_record = record;
     return true;

@@ -133,7 +133,7 @@ enum record_kind {
 /* Longer text is cut. */
 #define RECORD_TEXT_MAX 2048
 
-#define RECORD_BYTES_MAX (6 * (size_t)RECORD_TEXT_MAX + 32)
+#define RECORD_BYTES_MAX (7 * (size_t)RECORD_TEXT_MAX + 32)
 
 /* One decision. What does not apply is zero, or NULL. */
 struct record {
@@ -148,8 +148,10 @@ struct record {
     const char *program; /* at a managed gateway, the calling machine */
     bool judged;         /* the policy refused it, for `cause` */
     enum cause cause;
-    const char *address; /* the private one that a rule would have to list */
-    uint32_t ticket;     /* the call is held, and so is not refused yet */
+    const char *address;       /* the private one that a rule would have to list */
+    uint32_t ticket;           /* the call is held, and so is not refused yet */
+    enum message_kind message; /* as which the request was read */
+    const char *operation;     /* the names that judge_message gave */
 };
 
 void record_encode(const struct record *record, struct buf *out);

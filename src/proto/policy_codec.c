@@ -16,7 +16,9 @@ static const struct schema file_rule_schema = SCHEMA(
 
 #define T struct route
 static const struct schema route_schema =
-    SCHEMA(T, TEXT_FIELD(T, method), TEXT_FIELD(T, path), TEXT_FIELD(T, pattern));
+    SCHEMA(T, TEXT_FIELD(T, method), TEXT_FIELD(T, path), TEXT_FIELD(T, pattern),
+           NUMBER_FIELD(T, message, MESSAGE_PUSH), OPTIONAL_TEXT_FIELD(T, operation),
+           OPTIONAL_TEXT_FIELD(T, discovery), STRINGS_FIELD(T, aliases));
 #undef T
 
 #define T struct host_rule

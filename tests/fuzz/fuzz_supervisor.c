@@ -5,8 +5,8 @@
 #include "proto/question.h"
 #include "supervisor/monitor/monitor.h"
 
-#define RECORD "\1\3\0\0\0\0\1\xbbhost\0GET\0/\"\xff\n\0why\0/bin/sh\0\0\11\0\0\0\0"
-#define HELD_RECORD "\0\3\xff\xff\xff\xff\0\x50host\0PUT\0/\0why\0\00010.0.0.1\0\2\0\0\0\7"
+#define RECORD "\1\3\0\0\0\0\1\xbbhost\0GET\0/\"\xff\n\0why\0/bin/sh\0\0\15\0\0\0\0\1query.a\0"
+#define HELD_RECORD "\0\3\xff\xff\xff\xff\0\x50host\0PUT\0/\0why\0\00010.0.0.1\0\2\0\0\0\7\0\0"
 #define ADDRESS "\0\0\0\0\0\0\0\0\0\0\xff\xff\xc6\x12\0\1"
 #define QUERY "\2" ADDRESS ADDRESS "\x80\0\1\xbb"
 #define QUESTION "\3\0\0why\0\1host\0\1\xbb\1PUT /\0\0/bin/sh\0\0"

@@ -25,7 +25,8 @@ static unsigned allowed_by(const struct rig *rig, const struct peer *host, const
                            struct span path)
 {
     const char *caller[] = {rig->git_has_called ? "/usr/bin/git" : "/bin/sh", NULL};
-    struct access_request request = {{host->host.text, host->port}, method, path, {caller, 1, 2}};
+    struct access_request request = {
+        {host->host.text, host->port}, method, path, .caller = {caller, 1, 2}};
     unsigned sets = 0;
     for (unsigned i = 0; i < RIG_RULE_SETS; i++) {
         struct decision decision =

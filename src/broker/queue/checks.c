@@ -14,7 +14,7 @@ int request_check_approval(const struct request *request, const struct policy *p
                 judge_request(policy, &(struct access_request){{rule->host, rule->ports.items[0]},
                                                                route->method,
                                                                span_of(route->path),
-                                                               rule->programs});
+                                                               .caller = rule->programs});
         }
     }
     if (decision.cause == CAUSE_DENIED_HOST || decision.cause == CAUSE_DENIED_ROUTE) {

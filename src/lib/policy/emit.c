@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/policy/commands.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/route.h"
 #include "lib/policy/terminal.h"
 
 #include <inttypes.h>
@@ -15,9 +16,10 @@
 
 static json_t *routes_to_json(const struct routes *routes)
 {
+    AUTO_ARENA struct arena arena = {0};
     json_t *array = json_array();
     list_each (route, *routes) {
-        json_array_append_new(array, json_sprintf("%s %s", route->method, route->path));
+        json_array_append_new(array, json_text(route_text(&arena, route)));
     }
     return array;
 }

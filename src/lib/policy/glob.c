@@ -20,7 +20,7 @@ static bool next_segment(struct segment_reader *segments, struct span *out_segme
     return true;
 }
 
-static bool segment_matches(struct span pattern, struct span segment)
+bool glob_matches_word(struct span pattern, struct span segment)
 {
     struct reader pieces = reader_of(pattern);
     struct reader text = reader_of(segment);
@@ -61,7 +61,7 @@ static bool matches(const char *pattern, struct span path, bool path_is_glob)
             given_at_star = given;
             continue;
         } else if (next_segment(&given, &have) && !(path_is_glob && span_is(have, "**")) &&
-                   segment_matches(want, have)) {
+                   glob_matches_word(want, have)) {
             continue;
         }
         if (!next_segment(&given_at_star, &have)) {
@@ -92,4 +92,12 @@ bool glob_is_valid(const char *pattern)
         }
     }
     return true;
+}
+
+void glob_add_lower(struct buf *out, struct span text)
+{
+    struct reader in = reader_of(text);
+    for (uint8_t c; read_u8(&in, &c);) {
+        buf_add_u8(out, c >= 'A' && c <= 'Z' ? c | 0x20 : c);
+    }
 }

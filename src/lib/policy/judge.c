@@ -4,6 +4,7 @@
 
 #include "lib/policy/glob.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/route.h"
 #include "lib/policy/urlpath.h"
 
 const char *cause_words(enum cause cause)
@@ -12,9 +13,14 @@ const char *cause_words(enum cause cause)
         [CAUSE_UNLISTED_HOST] = "no rule lists this host",
         [CAUSE_UNLISTED_PORT] = "no rule lists this port",
         [CAUSE_UNLISTED_ROUTE] = "no rule allows this method and path",
+        [CAUSE_UNLISTED_OPERATION] = "no rule allows this operation",
         [CAUSE_UNLISTED_PROGRAM] = "no rule for this host names the calling program",
         [CAUSE_DENIED_HOST] = "the host is in deny_hosts",
         [CAUSE_DENIED_ROUTE] = "a deny rule matches this method and path",
+        [CAUSE_DENIED_OPERATION] = "a deny rule matches this operation",
+        [CAUSE_UNREAD_MESSAGE] = "a deny rule names operations on this path, and this request "
+                                 "cannot be read as that kind of message",
+        [CAUSE_DELETED_REF] = "a PUSH rule never allows deleting a ref",
         [CAUSE_AMBIGUOUS_PATH] = "the path hides a . or .. segment",
         [CAUSE_PRIVATE_ADDRESS] = "the name resolves to a private address that no rule lists",
         [CAUSE_FORBIDDEN_ADDRESS] =
@@ -22,6 +28,11 @@ const char *cause_words(enum cause cause)
         [CAUSE_ALLOWED] = "allowed by the policy",
     };
     return words[cause];
+}
+
+bool cause_is_denial(enum cause cause)
+{
+    return cause >= CAUSE_DENIED_HOST && cause <= CAUSE_UNREAD_MESSAGE;
 }
 
 static struct decision deny(enum cause cause, size_t rule)
@@ -161,22 +172,47 @@ struct decision judge_tunnel(const struct policy *policy, struct endpoint endpoi
     return decision;
 }
 
-static bool routes_match(const struct routes *routes, const char *method, struct span path)
+static bool routes_allow(const struct routes *routes, const struct route_question *question,
+                         struct span path)
 {
     list_each (route, *routes) {
-        if ((str_equal(route->method, "*") || str_equal(route->method, method)) &&
-            glob_matches(route->pattern, path)) {
+        const char *pattern = route_allows(route, question);
+        if (pattern && glob_matches(pattern, path)) {
             return true;
         }
     }
     return false;
 }
 
-/* To the server, a WebSocket's opening is a GET, so what denies the GET denies that too. */
-static bool rule_denies(const struct host_rule *rule, const char *method, struct span path)
+static bool aliases_match(const struct route *route, struct span path)
 {
-    return routes_match(&rule->deny, method, path) ||
-           (str_equal(method, METHOD_WEBSOCKET) && routes_match(&rule->deny, "GET", path));
+    AUTO_BUF struct buf lower = {0};
+    glob_add_lower(&lower, path);
+    list_each (alias, route->aliases) {
+        if (glob_matches(*alias, buf_span(&lower))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* CAUSE_ALLOWED if no line does. */
+static enum cause rule_denies(const struct host_rule *rule, const struct route_question *question,
+                              struct span path)
+{
+    static const enum cause causes[] = {
+        [DENIES_ROUTE] = CAUSE_DENIED_ROUTE,
+        [DENIES_OPERATION] = CAUSE_DENIED_OPERATION,
+        [DENIES_UNREAD] = CAUSE_UNREAD_MESSAGE,
+    };
+    list_each (route, rule->deny) {
+        enum route_denial denial = route_denies(route, question);
+        if (denial == DENIES_ROUTE ? glob_matches(route->pattern, path)
+                                   : denial && aliases_match(route, path)) {
+            return causes[denial];
+        }
+    }
+    return CAUSE_ALLOWED;
 }
 
 typedef struct decision reading_judge(const void *rules, const struct access_request *request,
@@ -186,18 +222,20 @@ static struct decision judge_by_hosts(const void *rules, const struct access_req
                                       struct span path)
 {
     const struct policy *policy = rules;
+    struct route_question question = {request->method, request->message, request->operation};
     struct decision decision = deny(CAUSE_UNLISTED_ROUTE, NO_RULE);
     for (size_t i = 0; i < policy->hosts.len; i++) {
         const struct host_rule *rule = &policy->hosts.items[i];
         if (!rule_matches(rule, request->endpoint)) {
             continue;
         }
-        if (rule_denies(rule, request->method, path)) {
-            return deny(CAUSE_DENIED_ROUTE, i);
+        enum cause denial = rule_denies(rule, &question, path);
+        if (denial != CAUSE_ALLOWED) {
+            return deny(denial, i);
         }
         if (decision.verdict != VERDICT_ALLOW && rule_admits(rule, &request->caller) &&
             (access_allows(rule->access, request->method) ||
-             routes_match(&rule->allow, request->method, path))) {
+             routes_allow(&rule->allow, &question, path))) {
             decision = allow(i);
         }
     }
@@ -207,8 +245,9 @@ static struct decision judge_by_hosts(const void *rules, const struct access_req
 static struct decision judge_by_paths(const void *routes, const struct access_request *request,
                                       struct span path)
 {
-    return routes_match(routes, request->method, path) ? allow(0)
-                                                       : deny(CAUSE_UNLISTED_ROUTE, NO_RULE);
+    return routes_allow(routes, &(struct route_question){.method = request->method}, path)
+               ? allow(0)
+               : deny(CAUSE_UNLISTED_ROUTE, NO_RULE);
 }
 
 static struct decision judge_readings(reading_judge *judge, const void *rules,
@@ -224,7 +263,7 @@ static struct decision judge_readings(reading_judge *judge, const void *rules,
             return deny(CAUSE_AMBIGUOUS_PATH, NO_RULE);
         }
         struct decision decision = judge(rules, request, buf_span(&path));
-        if (decision.cause == CAUSE_DENIED_ROUTE) {
+        if (cause_is_denial(decision.cause)) {
             return decision;
         }
         refusal = decision.verdict == VERDICT_ALLOW ? refusal : decision;
@@ -240,7 +279,73 @@ struct decision judge_request(const struct policy *policy, const struct access_r
     if (decision.verdict != VERDICT_ALLOW) {
         return decision;
     }
-    return judge_readings(judge_by_hosts, policy, request);
+    decision = judge_readings(judge_by_hosts, policy, request);
+    if (decision.cause == CAUSE_UNLISTED_ROUTE && request->operation) {
+        decision.cause = operation_deletes(request->message, request->operation)
+                             ? CAUSE_DELETED_REF
+                             : CAUSE_UNLISTED_OPERATION;
+    }
+    return decision;
+}
+
+enum message_kind judge_message_kind(const struct policy *policy,
+                                     const struct access_request *request)
+{
+    const enum message_kind kinds[] = {request->message, MESSAGE_PUSH, MESSAGE_MCP,
+                                       MESSAGE_GRAPHQL};
+    struct access_request read = *request;
+    enum message_kind undenied = MESSAGE_NONE;
+    size_t undenied_count = 0;
+    read.operation = NULL;
+    for (size_t i = request->message ? 0 : 1; i < ARRAY_LEN(kinds); i++) {
+        if (i > 0 && kinds[i] == request->message) {
+            continue;
+        }
+        read.message = kinds[i];
+        struct decision decision = judge_request(policy, &read);
+        if (decision.verdict == VERDICT_ALLOW) {
+            return kinds[i];
+        }
+        if (decision.cause == CAUSE_UNLISTED_ROUTE) {
+            undenied = kinds[i];
+            undenied_count++;
+        }
+    }
+    /* With just a deny line on the path, reading it tells which allow lines are missing. */
+    return undenied_count == 1 ? undenied : MESSAGE_NONE;
+}
+
+/* Of two decisions, the one that is harder to lift speaks for a message. */
+static int severity(struct decision decision)
+{
+    return decision.verdict == VERDICT_ALLOW            ? 0
+           : decision.cause == CAUSE_UNLISTED_OPERATION ? 1
+           : decision.cause == CAUSE_DELETED_REF        ? 2
+                                                        : 3;
+}
+
+struct decision judge_message(const struct policy *policy, const struct access_request *request,
+                              const struct strings *operations, struct buf *out_names)
+{
+    struct access_request one = *request;
+    one.operation = NULL;
+    buf_truncate(out_names, 0);
+    if (operations->len == 0) {
+        return judge_request(policy, &one);
+    }
+    struct decision worst = {0};
+    for (size_t i = 0; i < operations->len; i++) {
+        one.operation = operations->items[i];
+        struct decision decision = judge_request(policy, &one);
+        if (i == 0 || severity(decision) > severity(worst)) {
+            worst = decision;
+            buf_truncate(out_names, 0);
+        }
+        if (severity(decision) == severity(worst)) {
+            operation_list_add(out_names, one.operation);
+        }
+    }
+    return worst;
 }
 
 bool key_has_endpoint(const struct key_binding *key, struct endpoint endpoint)

@@ -10,6 +10,7 @@ sources += {'lib/policy': files(
   'limits.c',
   'lookups.c',
   'node.c',
+  'operation.c',
   'parse.c',
   'parse_commands.c',
   'parse_gateway.c',
@@ -18,6 +19,7 @@ sources += {'lib/policy': files(
   'parse_limits.c',
   'parse_network.c',
   'policy.c',
+  'route.c',
   'terminal.c',
   'urlpath.c',
 )}

@@ -1,7 +1,7 @@
 /* Shared by the parse*.c files. */
 #pragma once
 
-#include "lib/policy/policy.h"
+#include "lib/policy/route.h"
 
 NOT_NULL const char *node_origin(struct arena *arena, const struct node *node);
 /* Puts the node's place before the failure that `err` holds. */
@@ -11,8 +11,6 @@ MUST_CHECK int check_variable_name(const struct node *node, struct error *err);
 /* A pattern or an address, in its canonical form. */
 MUST_CHECK int parse_host(struct arena *arena, struct span text, const char **out_host,
                           struct error *err);
-/* "METHOD /path". Returns NULL, or what is wrong with it. */
-MUST_CHECK const char *parse_route(struct arena *arena, const char *text, struct route *out_route);
 
 /* A map of a policy's keys, and the one under `commands`. */
 MUST_CHECK int policy_read_layer(struct policy *layer, const struct node *map,

@@ -4,9 +4,7 @@
 #include "lib/base/path.h"
 #include "lib/policy/glob.h"
 #include "lib/policy/hostname.h"
-#include "lib/policy/urlpath.h"
 
-#include <ctype.h>
 #include <limits.h>
 
 struct rule_parser {
@@ -102,41 +100,6 @@ static int read_access(void *target, const struct node *value, struct error *err
     return choice;
 }
 
-static bool is_method_byte(uint8_t c)
-{
-    return c < 0x80 && (isalpha(c) || c == '-' || c == '_');
-}
-
-const char *parse_route(struct arena *arena, const char *text, struct route *out_route)
-{
-    struct reader in = reader_of(span_trim(span_of(text)));
-    struct span method;
-    if (!read_until(&in, ' ', &method) || method.len > METHOD_MAX ||
-        !(span_is(method, "*") || span_all(method, is_method_byte))) {
-        return "it is not a method, a space and a path";
-    }
-    if (span_contains(in.rest, span_of("?"))) {
-        return "the query is no part of the match";
-    }
-    AUTO_BUF struct buf path = {0};
-    AUTO_BUF struct buf pattern = {0};
-    const char *problem = urlpath_canonicalise(span_trim(in.rest), &path);
-    if (problem) {
-        return problem;
-    }
-    if (strstr(buf_string(&path), "%2A") || !glob_is_valid(buf_string(&path)) ||
-        !urlpath_read(buf_span(&path), 0, &pattern)) {
-        return "** must be a whole segment, and * cannot be escaped";
-    }
-    char *capitals = arena_strndup(arena, method.data, method.len);
-    for (char *c = capitals; *c; c++) {
-        *c = (char)toupper((uint8_t)*c);
-    }
-    *out_route = (struct route){capitals, arena_strdup(arena, buf_string(&path)),
-                                arena_strdup(arena, buf_string(&pattern))};
-    return NULL;
-}
-
 static int read_route(void *target, const struct node *value, struct error *err)
 {
     struct rule_parser *parser = target;
@@ -148,7 +111,9 @@ static int read_route(void *target, const struct node *value, struct error *err)
     const char *problem = parse_route(parser->arena, text, &route);
     if (problem) {
         best_effort(node_error(value, err, "cannot use \"%s\": %s", text, problem));
-        return error_remedy(err, "write it like \"POST /v1/search\" or \"* /admin/**\"");
+        return error_remedy(err, "write it like \"POST /v1/search\" or \"* /admin/**\", or like "
+                                 "\"GRAPHQL /graphql query.*\", \"MCP /mcp search_*\" or "
+                                 "\"PUSH /me/app.git refs/heads/agent/**\"");
     }
     list_add(parser->arena, *parser->routes, route);
     return 0;

@@ -89,6 +89,9 @@ static int read_path(void *target, const struct node *value, struct error *err)
     struct route route;
     const char *problem = parse_route(
         parser->arena, text[0] == '/' ? arena_printf(parser->arena, "* %s", text) : text, &route);
+    if (!problem && route.message) {
+        problem = "a key goes by method and path; the host's rule says which operations pass";
+    }
     if (problem) {
         best_effort(node_error(value, err, "cannot use \"%s\": %s", text, problem));
         return error_remedy(err, "write it like \"/repos/**\" or \"POST /v1/search\"");

@@ -71,10 +71,26 @@ struct file_rule {
     const char *origin;
 };
 
+/* What a request is read as, where a rule names the operations in it. */
+enum message_kind {
+    MESSAGE_NONE,
+    MESSAGE_GRAPHQL,
+    MESSAGE_MCP,
+    MESSAGE_PUSH,
+};
+
+#define MESSAGE_KINDS (MESSAGE_PUSH + 1)
+
+/* See route.h. The patterns are as urlpath_read gives paths. */
 struct route {
-    const char *method;  /* or "*" */
+    const char *method;  /* or "*", or the word for `message` */
     const char *path;    /* canonical */
-    const char *pattern; /* as urlpath_read gives it */
+    const char *pattern; /* for a message, where it is posted */
+    enum message_kind message;
+    /* The rest is for a message's line alone. */
+    const char *operation;  /* a glob; see operation.h */
+    const char *discovery;  /* the pattern of the GET that opens a push */
+    struct strings aliases; /* what a deny line covers; in lower case, and matched in any */
 };
 
 struct routes {
@@ -118,6 +134,9 @@ struct key_binding {
     struct strings command; /* prints the key; empty if it comes from elsewhere */
     int64_t lifetime_ms;    /* of what the command printed; zero is the whole run */
     const char *origin;
+    bool signs;          /* the gateway signs with it (AWS SigV4), and puts it nowhere */
+    const char *service; /* these two narrow that, and may be NULL */
+    const char *region;
 };
 
 /* A set of host rules that is still to be looked up by name. */
@@ -182,6 +201,7 @@ struct policy {
     enum policy_switch hangup_detaches;
     const char *agents_origin; /* NULL unless this is a boundary that admits just `agents` */
     struct strings agents;
+    LIST_OF(struct mcp_entry) mcp;   /* see mcp_entry.h */
     struct policy *commands;         /* see commands.h; may be NULL */
     const struct policy *agent_side; /* in a complete `commands`, the policy beside it */
 };

@@ -118,8 +118,9 @@ static bool allows(const struct policy *policy, const struct refused_call *call,
     if (rule->addresses.len > 0) {
         decision = judge_address(policy, endpoint, rule->addresses.items[0].base);
     } else if (rule->allow.len > 0) {
-        decision = judge_request(
-            policy, &(struct access_request){endpoint, call->method, span_of(call->path), caller});
+        decision =
+            judge_request(policy, &(struct access_request){endpoint, call->method,
+                                                           span_of(call->path), .caller = caller});
     } else if (rule->access == ACCESS_TCP) {
         decision = judge_tunnel(policy, endpoint, &caller);
     } else {

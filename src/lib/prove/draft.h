@@ -15,6 +15,8 @@ struct refused_call {
     const char *program;
     const char *reason;
     bool opaque; /* its bytes are known not to be HTTP */
+    enum message_kind message;
+    const char *operation; /* the names that judge_message gave */
 };
 
 /* Fails if no added rule would help: the call is malformed, a denial covers it, or `policy` allows

@@ -122,7 +122,7 @@ static bool try_methods(struct request_proof *trial, const struct caller *caller
         }
         if (answer == PATHS_FOUND) {
             struct access_request request = {trial->cell->endpoint, *method, span_of(path),
-                                             caller->programs};
+                                             .caller = caller->programs};
             return prover_refute(prover,
                                  (struct counterexample){EXCESS_REQUEST, .request = request});
         }

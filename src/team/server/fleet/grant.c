@@ -102,7 +102,7 @@ static bool is_barred(const struct requested_rule *grant, const struct policy *p
     struct policy denials = rules_near(&arena, policy, grant, grant->for_commands, true);
     /* A bare connection is of no use, so it must not count as something that the rule adds. */
     struct host_rule connection = {grant->rule.host, .ports = grant->rule.ports};
-    list_add(&arena, connection.allow, {"NO-REQUEST", "/", "/"});
+    list_add(&arena, connection.allow, {"NO-REQUEST", "/", .pattern = "/"});
     list_add(&arena, denials.hosts, connection);
     return denials.deny_hosts.len > 0 ||
            (rule_grants(&grant->rule) && draft_is_needless(&denials, &grant->rule, GRANT_BUDGET));
