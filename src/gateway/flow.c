@@ -14,7 +14,7 @@ void flow_clear(struct body_flow *flow)
 
 bool flow_has_room(const struct body_flow *flow)
 {
-    return flow->data.len < flow->loop->queue_bytes / 2;
+    return flow->data.len < MAX(flow->loop->queue_bytes / 2, flow->wanted);
 }
 
 static void add_piece(struct body_flow *flow, struct buf *piece, bool last)
@@ -25,13 +25,17 @@ static void add_piece(struct body_flow *flow, struct buf *piece, bool last)
     if (flow->secrets) {
         mask_piece(&flow->mask, flow->secrets, piece, last);
     }
-    buf_move(&flow->data, piece);
+    if (flow->filter && !flow->filter(flow->filter_owner, piece, last)) {
+        flow->failed = flow->dropped = true;
+    } else {
+        buf_move(&flow->data, piece);
+    }
     task_wake(flow->consumer);
 }
 
 void flow_add(struct body_flow *flow, struct span bytes)
 {
-    if (flow->secrets || flow->dropped) {
+    if (flow->secrets || flow->filter || flow->dropped) {
         AUTO_BUF struct buf piece = {0};
         buf_add(&piece, bytes);
         add_piece(flow, &piece, false);
@@ -44,8 +48,8 @@ void flow_add(struct body_flow *flow, struct span bytes)
 void flow_end(struct body_flow *flow)
 {
     AUTO_BUF struct buf nothing = {0};
-    flow->ended = true;
     add_piece(flow, &nothing, true);
+    flow->ended = !flow->failed;
     if (flow->secrets) {
         mask_text(flow->secrets, &flow->trailers);
     }

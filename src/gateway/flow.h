@@ -16,6 +16,13 @@ struct body_flow {
 
     size_t window_extra; /* what HTTP/2 has let its producer send beyond a first window */
 
+    size_t wanted; /* while it is gathered, there is room for this much though none is taken */
+
+    /* Rewrites each piece, after masking. Once it has failed, the flow never ends. May be NULL. */
+    bool (*filter)(void *owner, struct buf *piece, bool last);
+    void *filter_owner;
+    bool failed;
+
     const struct strings *secrets; /* forms to mask, or NULL */
     struct mask mask;
 

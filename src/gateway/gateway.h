@@ -72,6 +72,8 @@ struct gateway {
     LIST_HEAD(, stream) streams;
     size_t stream_count;
     uint64_t streams_begun;
+    LIST_HEAD(, stream) gatherers; /* those that hold or await memory for a long body */
+    size_t filtered_bytes;         /* that the filters of answers hold back */
     LIST_HEAD(, upstream) upstreams;
     size_t idle_count;
 

@@ -415,7 +415,8 @@ void http2_free(struct http2 *http2)
 static void release_window(struct leg *leg)
 {
     struct http2 *http2 = leg->http2;
-    size_t released = leg->unreleased - MIN(leg->unreleased, leg->in->data.len);
+    size_t untaken = leg->in->data.len < leg->in->wanted ? 0 : leg->in->data.len;
+    size_t released = leg->unreleased - MIN(leg->unreleased, untaken);
     if (released == 0 || leg->in->ended) {
         return;
     }

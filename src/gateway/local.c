@@ -49,29 +49,20 @@ static void ask(struct stream *stream, struct span body)
     report_send(GATEWAY_QUESTION, buf_span(&text));
 }
 
-/* The body gathers where a request's fields would be kept, since those go nowhere. */
-static void gather(void *owner)
+static void on_arrival(struct stream *stream)
 {
-    struct stream *stream = owner;
-    struct buf *body = &stream->request.fields;
-    bool whole = flow_write_body(&stream->upload, false, body);
-    if (body->len > QUESTION_BODY_MAX) {
+    if (gather_is_too_long(stream)) {
         refuse(stream, 413, "too_large");
-    } else if (whole) {
-        stream->upload.consumer = NULL;
-        ask(stream, buf_span(body));
+    } else if (stream->upload.ended) {
+        AUTO_BUF struct buf body = {0};
+        gather_release(stream);
+        buf_move(&body, &stream->upload.data);
+        ask(stream, buf_span(&body));
     }
 }
 
 void local_serve(struct stream *stream)
 {
-    struct reader lines = reader_of(buf_span(&stream->request.fields));
-    for (struct http_field field; http_read_field(&lines, &field);) {
-        stream->continued |= http_name_is(field.name, "expect");
-    }
-    buf_truncate(&stream->request.fields, 0);
     stream->state = STREAM_LOCAL;
-    stream->gatherer = (struct loop_task){&stream->gateway->loop, gather, .owner = stream};
-    stream->upload.consumer = &stream->gatherer;
-    task_wake(&stream->gatherer);
+    gather_start(stream, QUESTION_BODY_MAX, on_arrival);
 }

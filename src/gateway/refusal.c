@@ -93,6 +93,19 @@ struct gateway_refusal refusal_of_overload(void)
     };
 }
 
+struct gateway_refusal refusal_of_length(const char *what, size_t limit, struct buf *out_reason)
+{
+    buf_printf(out_reason, "%s is longer than %zu MiB, which is all that the gateway reads", what,
+               limit / MIB);
+    return (struct gateway_refusal){
+        .status = 413,
+        .error = "too_large",
+        .reason = buf_string(out_reason),
+        .next_step = "Send it in smaller parts.",
+        .decision.rule = NO_RULE,
+    };
+}
+
 void stream_record(struct stream *stream, const struct gateway_refusal *refusal)
 {
     if (!refusal && stream->recorded) {
@@ -127,6 +140,8 @@ void stream_record(struct stream *stream, const struct gateway_refusal *refusal)
                     .cause = denied ? refusal->decision.cause : CAUSE_ALLOWED,
                     .address = denied ? refusal->unlisted_address : NULL,
                     .ticket = stream->ticket.gateway ? stream->ticket.id : 0,
+                    .message = access.message,
+                    .operation = messages_operations(stream),
                 });
 }
 
@@ -141,6 +156,7 @@ const char *status_phrase(unsigned status)
         {400, "Bad Request"},
         {403, "Forbidden"},
         {404, "Not Found"},
+        {408, "Request Timeout"},
         {413, "Content Too Large"},
         {431, "Request Header Fields Too Large"},
         {501, "Not Implemented"},
@@ -165,15 +181,17 @@ static json_t *missing_rule(const struct gateway_refusal *refusal, const struct 
                                 access.method,
                                 access.method ? path : NULL,
                                 access.caller.len ? access.caller.items[0] : NULL,
-                                .reason = refusal->reason};
+                                .reason = refusal->reason,
+                                .message = access.message,
+                                .operation = messages_operations(stream)};
     struct host_rule rule;
     return refusal->names_missing_rule && draft_rule(&arena, &stream->gateway->policy, &call, &rule)
                ? json_text(draft_text(&arena, &rule))
                : json_null();
 }
 
-void refusal_add_json(const struct gateway_refusal *refusal, const struct stream *stream,
-                      struct buf *out)
+void refusal_write(const struct gateway_refusal *refusal, const struct stream *stream,
+                   struct message_reply *out_reply)
 {
     struct access_request access = request_access(stream);
     AUTO_FREE char *path = strndup(access.path.data, access.path.len);
@@ -184,6 +202,13 @@ void refusal_add_json(const struct gateway_refusal *refusal, const struct stream
                   "method", access.method ? access.method : stream->method, "path", json_text(path),
                   "missing_rule", missing_rule(refusal, stream, path), "next_step",
                   is_teams ? ASK_THE_TEAM : refusal->next_step);
-    json_add_to(out, json, 0);
-    buf_add_u8(out, '\n');
+    if (messages_operations(stream)) {
+        json_object_set_new(json, "operation", json_text(messages_operations(stream)));
+    }
+    if (!messages_refuse(stream, refusal, json, out_reply)) {
+        out_reply->status = refusal->status;
+        out_reply->content_type = "application/json";
+        json_add_to(&out_reply->body, json, 0);
+        buf_add_u8(&out_reply->body, '\n');
+    }
 }

@@ -15,6 +15,25 @@ void request_add_authority(const struct stream *stream, struct buf *out)
     authority_add(out, to->host.text, to->port == usual_port(to->secure) ? 0 : to->port);
 }
 
+bool request_remove_field(struct stream *stream, const char *name)
+{
+    struct buf *fields = &stream->request.fields;
+    struct span value;
+    if (message_find_field(buf_span(fields), name, &value) == 0) {
+        return false;
+    }
+    AUTO_BUF struct buf kept = {0};
+    struct reader lines = reader_of(buf_span(fields));
+    for (struct http_field field; http_read_field(&lines, &field);) {
+        if (!http_name_is(field.name, name)) {
+            http_add_field(&kept, field.name, field.value);
+        }
+    }
+    buf_truncate(fields, 0);
+    buf_move(fields, &kept);
+    return true;
+}
+
 /* Without a port in the text, the destination keeps its own. */
 static bool read_authority(struct span text, struct destination *to)
 {
@@ -175,6 +194,7 @@ struct access_request request_access(const struct stream *stream)
                                                      : stream->method,
         .path = buf_span(&stream->path),
         .caller = stream->client->caller,
+        .message = messages_kind(stream),
     };
 }
 
@@ -184,6 +204,9 @@ struct decision request_judge(const struct stream *stream)
     struct access_request access = request_access(stream);
     if (stream->kind == STREAM_TUNNEL) {
         return judge_tunnel(policy, access.endpoint, &access.caller);
+    }
+    if (access.message) {
+        return messages_judge(stream);
     }
     struct decision decision = judge_request(policy, &access);
     struct reader others = reader_of(buf_span(&stream->other_methods));

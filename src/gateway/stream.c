@@ -27,7 +27,7 @@ static struct stream *stream_new(const struct downstream *client)
 static void withdraw(struct stream *stream)
 {
     ticket_close(&stream->ticket);
-    task_cancel(&stream->gatherer);
+    gather_release(stream);
     pool_withdraw(stream);
     stream->state = STREAM_DONE;
 }
@@ -44,8 +44,13 @@ void stream_free(struct stream *stream)
         stream_record(stream, &refusal);
     } else if (stream->state == STREAM_FORWARDED) {
         stream_record(stream, NULL);
+    } else if (stream->state == STREAM_READING) {
+        struct gateway_refusal refusal =
+            refusal_of_malformed(400, "the request ended before its message could be judged");
+        stream_record(stream, &refusal);
     }
     withdraw(stream);
+    messages_free(stream);
     machine_auth_release(stream);
     LIST_REMOVE(stream, link);
     loop_share_memory(&stream->gateway->loop, --stream->gateway->stream_count);
@@ -66,20 +71,25 @@ void stream_finish(struct stream *stream)
     task_wake(stream->client->task);
 }
 
-void stream_answer(struct stream *stream, unsigned status, const char *error, struct span json)
+static void answer(struct stream *stream, unsigned status, const char *error, const char *type,
+                   struct span body)
 {
     stream_finish(stream);
     stream->status = status;
     stream->response.framing = FRAMING_LENGTH;
-    stream->response.length = json.len;
+    stream->response.length = body.len;
     buf_add_text(&stream->phrase, status_phrase(status));
-    buf_add_text(&stream->response.fields,
-                 "Content-Type: application/json\r\nCache-Control: no-store\r\n");
+    buf_printf(&stream->response.fields, "Content-Type: %s\r\nCache-Control: no-store\r\n", type);
     if (error) {
         http_add_field(&stream->response.fields, span_of(ERROR_FIELD), span_of(error));
     }
-    flow_add(&stream->download, stream_answer_has_body(stream) ? json : span_of(""));
+    flow_add(&stream->download, stream_answer_has_body(stream) ? body : span_of(""));
     flow_end(&stream->download);
+}
+
+void stream_answer(struct stream *stream, unsigned status, const char *error, struct span json)
+{
+    answer(stream, status, error, "application/json", json);
 }
 
 void stream_fail(struct stream *stream, struct gateway_refusal refusal)
@@ -97,9 +107,10 @@ void stream_fail(struct stream *stream, struct gateway_refusal refusal)
         refusal.next_step = "Ask the person who runs this sandbox to change its srt settings.";
         refusal.names_missing_rule = false;
     }
-    AUTO_BUF struct buf json = {0};
-    refusal_add_json(&refusal, stream, &json);
-    stream_answer(stream, refusal.status, refusal.error, buf_span(&json));
+    struct message_reply reply = {0};
+    refusal_write(&refusal, stream, &reply);
+    answer(stream, reply.status, refusal.error, reply.content_type, buf_span(&reply.body));
+    buf_clear(&reply.body);
 }
 
 bool decision_is_asked(const struct policy *policy, struct decision decision)
@@ -132,9 +143,27 @@ static bool hold(struct stream *stream, const struct gateway_refusal *refusal)
     return true;
 }
 
+static void forward(struct stream *stream)
+{
+    ticket_close(&stream->ticket);
+    stream->state = STREAM_FORWARDED;
+    struct gateway_refusal refusal;
+    if (credentials_apply(stream, &refusal)) {
+        pool_submit(stream);
+    } else {
+        stream_fail(stream, refusal);
+    }
+}
+
 void stream_judge(struct stream *stream)
 {
     struct decision decision = request_judge(stream);
+    if (decision.verdict != VERDICT_ALLOW && messages_intercept(stream)) {
+        return;
+    }
+    if (stream->state == STREAM_READING) {
+        gather_stop(stream);
+    }
     if (decision.verdict != VERDICT_ALLOW) {
         struct gateway_refusal refusal = refusal_of_decision(decision);
         if (stream->state == STREAM_FORWARDED ||
@@ -145,14 +174,7 @@ void stream_judge(struct stream *stream)
     }
     stream->rule = decision.rule;
     if (stream->state != STREAM_FORWARDED) {
-        ticket_close(&stream->ticket);
-        stream->state = STREAM_FORWARDED;
-        struct gateway_refusal refusal;
-        if (credentials_apply(stream, &refusal)) {
-            pool_submit(stream);
-        } else {
-            stream_fail(stream, refusal);
-        }
+        forward(stream);
     }
 }
 
@@ -201,7 +223,8 @@ void streams_judge_again(struct gateway *gateway)
 {
     for (struct stream *stream = LIST_FIRST(&gateway->streams); stream;
          stream = LIST_NEXT(stream, link)) {
-        if (stream->state == STREAM_HELD || stream->state == STREAM_FORWARDED) {
+        if (stream->state == STREAM_HELD || stream->state == STREAM_READING ||
+            stream->state == STREAM_FORWARDED) {
             stream_judge(stream);
         }
     }
@@ -237,6 +260,11 @@ bool stream_answer_has_body(const struct stream *stream)
            !str_equal(stream->method, "HEAD");
 }
 
+bool stream_answer_is_sized(const struct stream *stream)
+{
+    return stream->response.framing == FRAMING_LENGTH && !stream->download.filter;
+}
+
 static bool is_coded(const struct http_head *head, const char *field)
 {
     struct span coding = {0};
@@ -253,6 +281,9 @@ static const char *answer_problem(const struct stream *stream, const struct http
     if (stream->download.secrets &&
         (is_coded(head, "content-encoding") || is_coded(head, "grpc-encoding"))) {
         return "the host compressed its answer unasked, so the key could not be masked in it";
+    }
+    if (messages_filter_answer(stream) && is_coded(head, "content-encoding")) {
+        return "the host compressed its answer unasked, so it could not be read";
     }
     return NULL;
 }
@@ -303,6 +334,10 @@ void stream_take_answer(struct stream *stream, const struct http_head *head)
     stream->response.framing = head->status == STATUS_NO_CONTENT ? FRAMING_NONE : head->framing;
     stream->response.length = head->length;
     flow_commit(&stream->upload);
+    /* The answer may last for hours. A host that answers without reading keeps the body with us. */
+    if (stream->upload.data.len + stream->upstream->channel.out.len <= QUEUE_BYTES_MAX) {
+        gather_release(stream);
+    }
     buf_add(&stream->phrase, head->phrase);
     buf_room(&stream->response.fields, KIB / 2);
     for (size_t i = 0; i < head->field_count; i++) {
@@ -318,4 +353,5 @@ void stream_take_answer(struct stream *stream, const struct http_head *head)
         mask_text(stream->download.secrets, &stream->phrase);
         mask_text(stream->download.secrets, &stream->response.fields);
     }
+    messages_take_answer(stream);
 }

@@ -5,6 +5,7 @@
 
 #include "gateway/flow.h"
 #include "gateway/gateway.h"
+#include "lib/message/message.h"
 
 #define STATUS_CONTINUE 100
 #define STATUS_SWITCHING 101 /* from here on, both flows are raw bytes */
@@ -38,6 +39,7 @@ enum stream_state {
     STREAM_HELD,
     STREAM_AUTHENTICATING, /* at a managed gateway, while its token is checked */
     STREAM_LOCAL,          /* a question to policy.local */
+    STREAM_READING,        /* its message must arrive before it can be judged */
     STREAM_FORWARDED,
 };
 
@@ -46,6 +48,18 @@ struct stream_head {
     struct buf fields; /* lines, as http_add_field writes them */
     enum framing framing;
     uint64_t length;
+};
+
+/* See gather.c. */
+struct gathering {
+    void (*arrived)(struct stream *stream); /* NULL unless it is under way */
+    struct loop_task task;
+    size_t limit;
+    size_t reserved; /* of the memory that all streams share */
+    bool listed;     /* among the gateway's `gatherers` */
+    LIST_ENTRY(stream) link;
+    struct event *timer;
+    size_t timed_len; /* of the body, when the timer was last set */
 };
 
 struct stream {
@@ -83,9 +97,10 @@ struct stream {
     uint64_t serial; /* in the order of arrival */
     unsigned retries;
     struct ticket ticket;
-    struct loop_task gatherer;  /* of a question's body */
-    struct upstream_pool *pool; /* while it waits there for a connection */
-    struct upstream *upstream;  /* while it has one */
+    struct gathering gathering;
+    struct judged_message *message; /* NULL unless a rule names the operations on its route */
+    struct upstream_pool *pool;     /* while it waits there for a connection */
+    struct upstream *upstream;      /* while it has one */
     TAILQ_ENTRY(stream) waiting;
 };
 
@@ -112,6 +127,8 @@ void stream_free(struct stream *stream);
 bool stream_only_reads(const struct stream *stream);
 /* RFC 9112 section 6.3. */
 bool stream_answer_has_body(const struct stream *stream);
+/* Whether the client can be told `response.length`. */
+bool stream_answer_is_sized(const struct stream *stream);
 
 /* Sends it on its way, holds it or refuses it. */
 void stream_judge(struct stream *stream);
@@ -148,6 +165,38 @@ struct access_request request_access(const struct stream *stream);
 struct decision request_judge(const struct stream *stream);
 /* HOST[:PORT], as the host should hear it. */
 void request_add_authority(const struct stream *stream, struct buf *out);
+/* Returns whether there was such a field. */
+bool request_remove_field(struct stream *stream, const char *name);
+
+/* gather.c: keeps a request's body in `upload.data`, from where it can still be forwarded. */
+#define GATHER_BYTES_MAX (64 * MIB)
+/* Calls `arrived` in the next task, and then as bytes come, until the stream ends or gather_stop is
+ * called. The body is whole once `upload.ended`. Past `limit`, no more of it comes. */
+void gather_start(struct stream *stream, size_t limit, void (*arrived)(struct stream *stream));
+/* Whether the whole body is known to be longer than the limit. */
+bool gather_is_too_long(const struct stream *stream);
+/* A whole body without trailers then goes on with a Content-Length. */
+void gather_stop(struct stream *stream);
+/* Stops, and lets other streams have the body's memory. */
+void gather_release(struct stream *stream);
+
+/* messages.c: GRAPHQL, MCP and PUSH rules. */
+/* For a stream that request_judge refuses. Returns whether it has been taken over, to be refused or
+ * judged again once its message is read. */
+MUST_CHECK bool messages_intercept(struct stream *stream);
+/* As which its message has been read, if it has. */
+enum message_kind messages_kind(const struct stream *stream);
+/* For a stream whose message has been read. */
+struct decision messages_judge(const struct stream *stream);
+/* The operations that the last decision was about, or NULL. */
+const char *messages_operations(const struct stream *stream);
+/* Returns whether the protocol has a form of its own for the refusal. */
+MUST_CHECK bool messages_refuse(const struct stream *stream, const struct gateway_refusal *refusal,
+                                json_t *details, struct message_reply *out_reply);
+bool messages_filter_answer(const struct stream *stream);
+/* Once the answer's head is in the stream. */
+void messages_take_answer(struct stream *stream);
+void messages_free(struct stream *stream);
 
 /* refusal.c */
 struct gateway_refusal refusal_of_decision(struct decision decision);
@@ -156,8 +205,10 @@ struct gateway_refusal refusal_of_upstream(const char *reason);
 struct gateway_refusal refusal_of_client_certificate(void);
 struct gateway_refusal refusal_of_dial(const struct dial_reply *reply);
 struct gateway_refusal refusal_of_overload(void);
-void refusal_add_json(const struct gateway_refusal *refusal, const struct stream *stream,
-                      struct buf *out);
+/* `what` is the body, as a sentence would name it. */
+struct gateway_refusal refusal_of_length(const char *what, size_t limit, struct buf *out_reason);
+void refusal_write(const struct gateway_refusal *refusal, const struct stream *stream,
+                   struct message_reply *out_reply);
 /* With no refusal, logs the stream as allowed, once. */
 void stream_record(struct stream *stream, const struct gateway_refusal *refusal);
 NOT_NULL const char *status_phrase(unsigned status);

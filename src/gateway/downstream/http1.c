@@ -63,7 +63,7 @@ static void write_head(struct http1_downstream *http1, struct buf *out)
     const struct stream *stream = http1->stream;
     const struct stream_head *head = &stream->response;
     bool raw = stream->status == STATUS_SWITCHING;
-    bool unsized = !raw && stream_answer_has_body(stream) && head->framing != FRAMING_LENGTH;
+    bool unsized = !raw && stream_answer_has_body(stream) && !stream_answer_is_sized(stream);
     http1->chunked = unsized && !http1->old_client && !stream->ends_with_tls;
     if (raw || (unsized && !http1->chunked) || (http1->awaits_continue && is_uploading(http1))) {
         http1->keep = false;
@@ -80,7 +80,7 @@ static void write_head(struct http1_downstream *http1, struct buf *out)
         buf_add_text(out, "Upgrade: websocket\r\nConnection: Upgrade\r\n\r\n");
         return;
     }
-    if (http1->chunked || head->framing == FRAMING_LENGTH) {
+    if (http1->chunked || stream_answer_is_sized(stream)) {
         http_add_framing(out, http1->chunked ? FRAMING_CHUNKED : FRAMING_LENGTH, head->length);
     }
     if (!http1->keep || http1->old_client) {

@@ -54,7 +54,7 @@ static void tend(struct leg *leg)
         return;
     }
     http2_add_lines(&list, buf_span(&stream->response.fields));
-    if (stream->response.framing == FRAMING_LENGTH) {
+    if (stream_answer_is_sized(stream)) {
         buf_add_decimal(&length, stream->response.length);
         http2_add_field(&list, "content-length", buf_span(&length));
     }

@@ -10,8 +10,8 @@
 #define MESSAGE_OPERATIONS_MAX 10000
 #define MESSAGE_NAME_MAX 1024 /* bytes in an operation's name */
 
-/* The spans last for one call. The gateway has already refused an upgrade, a method override,
- * trailers and any Content-Encoding. */
+/* The spans last for one call. The gateway refuses a WebSocket, a method override, any
+ * Content-Encoding, and trailers after a whole body. */
 struct message_request {
     const char *method;
     struct span path;   /* canonical */
@@ -32,7 +32,7 @@ struct message_reading {
 struct message_refusal {
     unsigned status;       /* what plain HTTP would answer */
     const char *text;      /* one line for a person, with the cause and the next step */
-    const char *operation; /* the one that the policy refused, or NULL */
+    const char *operation; /* those that the policy refused, parted by spaces, or NULL */
     json_t *details;       /* the gateway's usual JSON refusal, borrowed */
     bool (*allows)(void *context, const char *operation); /* the verdict on any other */
     void *context;
@@ -61,7 +61,8 @@ struct message_format {
     /* `read` is called as bytes arrive, and what follows its verdict streams to the host. Otherwise
      * it is called once, with the whole body. */
     bool reads_start;
-    /* Returns 0, -EAGAIN for more of a body that is not whole, or -EBADMSG with `problem` set. */
+    /* Returns 0, -EAGAIN for more of a body that is not whole, -EBADMSG with `problem` set, or
+     * -ENOMSG if it is some other request on the same path, to be judged as such. */
     int (*read)(struct arena *arena, const struct message_request *request,
                 struct message_reading *reading);
     /* Writes the refusal in the protocol's own form, or returns false to leave it to plain HTTP.
