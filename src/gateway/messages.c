@@ -5,11 +5,13 @@
 
 #include "lib/base/json.h"
 #include "lib/message/graphql.h"
+#include "lib/message/mcp_http.h"
 
 #define FILTERED_BYTES_IN_ALL (4 * GATHER_BYTES_MAX)
 
 static const struct message_format *const formats[MESSAGE_KINDS] = {
     [MESSAGE_GRAPHQL] = &graphql_format,
+    [MESSAGE_MCP] = &mcp_format,
 };
 
 enum message_state {
@@ -63,13 +65,26 @@ const char *messages_operations(const struct stream *stream)
     return message && message->names.len > 0 ? buf_string(&message->names) : NULL;
 }
 
-static bool allows(void *context, const char *operation)
+static struct decision judge_operation(const struct stream *stream, const char *operation)
 {
-    const struct stream *stream = context;
     struct access_request access = request_access(stream);
     access.method = "POST"; /* also when the question arises in the answer to a GET */
     access.operation = operation;
-    return judge_request(&stream->gateway->policy, &access).verdict == VERDICT_ALLOW;
+    return judge_request(&stream->gateway->policy, &access);
+}
+
+static bool allows(void *context, const char *operation)
+{
+    return judge_operation(context, operation).verdict == VERDICT_ALLOW;
+}
+
+/* An agent cannot try what it does not see, and then the person would never be asked. */
+static bool shows(void *context, const char *operation)
+{
+    const struct stream *stream = context;
+    struct decision decision = judge_operation(stream, operation);
+    return decision.verdict == VERDICT_ALLOW ||
+           decision_is_asked(&stream->gateway->policy, decision);
 }
 
 static void refuse_unreadable(struct stream *stream, const char *problem)
@@ -256,7 +271,7 @@ void messages_take_answer(struct stream *stream)
             .reading = &stream->message->reading,
             .status = stream->status,
             .fields = buf_span(&stream->response.fields),
-            .allows = allows,
+            .shows = shows,
             .context = stream,
         };
         stream->download.filter = filter_piece;

@@ -32,6 +32,7 @@ TEST(test_mcp_messages_that_pass)
         {" { 'method' : 'tools\\/call' ,\r\n'params':{'name':'a\\/b'},'id':'x','jsonrpc':'2.0'}\n",
          MCP_TOOL_CALL, "a/b"},
         {CALL("'name':'t','requestState':'s','inputResponses':{}," STATELESS), MCP_TOOL_CALL, "t"},
+        {CALL("'name':'cr\\u00e9er 天气'"), MCP_TOOL_CALL, "créer 天气"},
         {ARGUMENTS("{'name':'other','http_proxy':1,'HTTP_PROXY':2}"), MCP_TOOL_CALL, "t"},
         {ARGUMENTS("{'n':[18446744073709551616,-0.1e+999,true,null]}"), MCP_TOOL_CALL, "t"},
         {ARGUMENTS("{'é':'half a pair: \\ud83d, \\u0000\\n\\'日本語'}"), MCP_TOOL_CALL, "t"},
@@ -104,6 +105,8 @@ TEST(test_mcp_messages_that_are_refused)
         {CALL("'name':'a '"), "tool's name"},
         {CALL("'name':'a\\u0000b'"), "tool's name"},
         {CALL("'name':'\\u0061'"), "tool's name"},
+        {CALL("'name':'a\\u00a0'"), "tool's name"},
+        {CALL("'name':'ｓend'"), "tool's name"},
         {CALL("'name':'ſend'"), "tool's name"},
     };
     AUTO_ARENA struct arena arena = {0};
@@ -162,7 +165,7 @@ TEST(test_mcp_lists_lose_denied_tools_and_nothing_else)
     static const char *const cases[][2] = {
         {LISTED("{'name':'no'},{'name':'a', 'max':1e999},{'name':'no2'},{'name':'b'}"),
          LISTED("{'name':'a', 'max':1e999},{'name':'b'}")},
-        {LISTED("{'name':'n\\u006f'},{'name':'a b'},{},3"), LISTED("")},
+        {LISTED("{'name':'n\\u006f'},{'name':' a'},{},3"), LISTED("")},
         {LISTED("{'name':'a','name':'no'}"), LISTED("")},
         {"[" PING("1") "," LISTED("{'name':'no'}") "]", "[" PING("1") "," LISTED("") "]"},
         {LISTED("{'name':'a','title':'no'} , {'name':'\\u0062'}"), ""},

@@ -3,6 +3,7 @@
 #include "lib/message/mcp.h"
 
 #include "lib/base/json.h"
+#include "lib/base/utf8.h"
 #include "lib/message/json_scan.h"
 
 #define VERSION_KEY "io.modelcontextprotocol/protocolVersion"
@@ -79,10 +80,18 @@ static bool is_id(struct span id)
             (span_to_u64(in.rest, SAFE_INTEGER_MAX, &number) && !span_is(id, "-0")));
 }
 
-/* Some encoders write a slash as `\/`, but none writes ASCII by its number. */
+/* Some encoders write a slash as `\/`, and all that is not ASCII by its number. None writes ASCII
+ * so, unless to get it past a reader. */
 static bool read_name(struct span value, struct buf *out)
 {
-    return !span_contains(value, span_of("\\u")) && json_scan_string(value, out);
+    struct reader in = reader_of(value);
+    for (struct span before; read_until_text(&in, span_of("\\u00"), &before);) {
+        uint8_t low;
+        if (read_hex_byte(&in, &low) && is_ascii_byte(low)) {
+            return false;
+        }
+    }
+    return json_scan_string(value, out);
 }
 
 static const struct mcp_method *find_method(struct span value)
@@ -97,10 +106,33 @@ static const struct mcp_method *find_method(struct span value)
     return NULL;
 }
 
-/* A server may trim or normalise any other name into one that a rule denies. */
+/* What a server cannot trim, normalise or change in case into an ASCII name that a rule denies. */
+static bool is_name_character(uint32_t point)
+{
+    static const uint32_t ranges[][2] = {
+        {' ', '~'},       {0xc0, 0xde},     {0xe0, 0x12f}, /* Latin, but for such as U+017F */
+        {0x134, 0x13e},   {0x141, 0x148},   {0x14a, 0x17e}, {0x386, 0x52f}, /* Greek and Cyrillic */
+        {0x3041, 0x30ff}, {0x4e00, 0x9fff}, /* Japanese and Chinese */
+        {0xac00, 0xd7a3},                   /* Korean */
+    };
+    for (size_t i = 0; i < ARRAY_LEN(ranges); i++) {
+        if (point >= ranges[i][0] && point <= ranges[i][1]) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The protocol only recommends that a name be a short word of ASCII. */
 static bool is_tool_name(struct span name)
 {
-    return name.len > 0 && name.len <= MCP_TOOL_MAX && span_all(name, is_visible);
+    struct reader in = reader_of(name);
+    for (uint32_t point; reader_left(&in) > 0;) {
+        if (!read_code_point(&in, &point) || !is_name_character(point)) {
+            return false;
+        }
+    }
+    return name.len > 0 && name.len <= MCP_TOOL_MAX && span_trim(name).len == name.len;
 }
 
 static bool read_tool(struct span value, char out_tool[MCP_TOOL_MAX + 1])
@@ -157,7 +189,8 @@ static bool read_request(struct mcp_message *message, const struct span *keys)
     }
     if (method->kind == MCP_TOOL_CALL && !read_tool(message->name, message->tool)) {
         return refuse(message, MCP_INVALID_PARAMS,
-                      "the tool's name is not 1 to 128 visible ASCII characters, with no escapes");
+                      "the tool's name is missing, is longer than 128 bytes, or has a character "
+                      "or an escape that a server could read in another way");
     }
     message->kind = method->kind;
     return true;

@@ -49,7 +49,7 @@ struct message_filter {
     const struct message_reading *reading;
     unsigned status;
     struct span fields; /* of the answer, which is not compressed */
-    bool (*allows)(void *context, const char *operation);
+    bool (*shows)(void *context, const char *operation); /* it is allowed, or would be asked for */
     void *context;
     struct buf held; /* the format's own, for what it cannot pass on yet; it must limit that */
     size_t scanned;  /* also its own */
