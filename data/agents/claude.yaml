@@ -5,10 +5,12 @@ install: npm install -g @anthropic-ai/claude-code
 tested: 2.1.358
 
 # These come before the user's arguments. Its own sandbox cannot nest, and a project's settings
-# could otherwise switch that on.
+# could otherwise switch that on, or have it try to sign in to a cloud from inside.
 args:
   - --settings
-  - '{"sandbox":{"enabled":false},"skipDangerousModePermissionPrompt":true}'
+  - >-
+    {"sandbox":{"enabled":false},"skipDangerousModePermissionPrompt":true,
+    "awsAuthRefresh":"","awsCredentialExport":"","gcpAuthRefresh":""}
 
 # CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC would also cost the account's models and fast mode.
 env:
@@ -28,8 +30,10 @@ pass: [ANTHROPIC_MODEL, ANTHROPIC_*_MODEL, ANTHROPIC_*_MODEL_*, ANTHROPIC_BETAS,
        DISABLE_INTERLEAVED_THINKING, DISABLE_PROMPT_CACHING*, ENABLE_PROMPT_CACHING*,
        FORCE_PROMPT_CACHING*, CLAUDE_CODE_*PROMPT_CACHE_TTL,
        CLAUDE_CODE_ATTRIBUTION_HEADER, CLAUDE_CODE_ENABLE_GATEWAY_MODEL_DISCOVERY, ENABLE_TOOL_SEARCH,
-       API_TIMEOUT_MS, BASH_*_TIMEOUT_MS, BASH_MAX_OUTPUT_LENGTH]
+       API_TIMEOUT_MS, BASH_*_TIMEOUT_MS, BASH_MAX_OUTPUT_LENGTH,
+       ANTHROPIC_BEDROCK_REGION_PREFIX, ANTHROPIC_BEDROCK_SERVICE_TIER]
 env_in: .claude/settings.json
+managed_in: /etc/claude-code/managed-settings.json
 
 headers:
   env: ANTHROPIC_CUSTOM_HEADERS
@@ -58,7 +62,7 @@ key:
   env: ANTHROPIC_API_KEY
   header: x-api-key
   # Stable, because the agent asks about each key that it has not seen before.
-  placeholder: sk-ant-ringfort-placeholder-not-a-real-key
+  placeholder: &placeholder sk-ant-ringfort-placeholder-not-a-real-key
 
 # In Claude Code's own order of preference.
 logins:
@@ -107,11 +111,139 @@ base_url:
   env: ANTHROPIC_BASE_URL
   sets: {CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"}
 
-# With one of these set, the user's key is meant for somewhere other than the endpoint.
-redirected_by: [CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_VERTEX, CLAUDE_CODE_USE_FOUNDRY]
+# In Claude Code's own order of preference, as are the keys of each. gcloud and az may print a cached
+# token that has only five minutes left.
+clouds:
+  - title: Amazon Bedrock
+    if: [CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_MANTLE]
+    values:
+      region: {from: [AWS_REGION, AWS_DEFAULT_REGION, "aws:region"], default: us-east-1,
+               more: ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION}
+      profile: {from: AWS_PROFILE, default: "", also: "_.@+=,:/ "}
+    pass: [CLAUDE_CODE_SKIP_BEDROCK_AUTH, CLAUDE_CODE_SKIP_MANTLE_AUTH, AWS_USE_FIPS_ENDPOINT]
+    sets: {AWS_REGION: "{region}"}
+    endpoints:
+      - if: CLAUDE_CODE_USE_BEDROCK
+        url: https://bedrock-runtime.{region}.amazonaws.com
+        moved_by: ANTHROPIC_BEDROCK_BASE_URL
+        service: bedrock
+        # An ARN has a slash in it.
+        allow: [POST /model/**/invoke, POST /model/**/invoke-with-response-stream,
+                POST /model/**/count-tokens]
+      - if: CLAUDE_CODE_USE_BEDROCK
+        unless: AWS_USE_FIPS_ENDPOINT
+        url: https://bedrock.{region}.amazonaws.com
+        moved_by: ANTHROPIC_BEDROCK_BASE_URL
+        service: bedrock
+        allow: [GET /inference-profiles/**]
+      - if: AWS_USE_FIPS_ENDPOINT
+        url: https://bedrock-fips.{region}.amazonaws.com
+        moved_by: ANTHROPIC_BEDROCK_BASE_URL
+        service: bedrock
+        allow: [GET /inference-profiles/**]
+      - if: CLAUDE_CODE_USE_MANTLE
+        url: https://bedrock-mantle.{region}.api.aws/anthropic
+        moved_by: ANTHROPIC_BEDROCK_MANTLE_BASE_URL
+        service: bedrock-mantle
+        allow: &messages [POST /v1/messages, POST /v1/messages/count_tokens]
+    keys:
+      - {env: AWS_BEARER_TOKEN_BEDROCK}
+      - {env: ANTHROPIC_AUTH_TOKEN,
+         if: &skip_aws [CLAUDE_CODE_SKIP_BEDROCK_AUTH, CLAUDE_CODE_SKIP_MANTLE_AUTH]}
+      - {env: ANTHROPIC_API_KEY, header: x-api-key, placeholder: *placeholder, if: *skip_aws}
+      - {env: AWS_ACCESS_KEY_ID, sign: aws, unless: *skip_aws, command_in: awsCredentialExport}
+      - {env: AWS_ACCESS_KEY_ID, sign: aws, unless: *skip_aws, if: AWS_PROFILE,
+         command: [aws, configure, export-credentials, --profile, "{profile}"]}
+      - {env: AWS_ACCESS_KEY_ID, sign: aws, unless: *skip_aws}
+    tool:
+      env: [AWS_PROFILE, AWS_CONFIG_FILE, AWS_SHARED_CREDENTIALS_FILE]
+      files: {.aws: "", .aws/config: AWS_CONFIG_FILE, .aws/credentials: AWS_SHARED_CREDENTIALS_FILE}
+      check: [aws, sts, get-caller-identity, --region, "{region}"]
+      refresh_in: awsAuthRefresh
+      # Settings that it reads inside may name the profile too.
+      home:
+        .aws/credentials: |
+          [{profile}]
+          aws_access_key_id = ringfort-placeholder-AWS_ACCESS_KEY_ID
+          aws_secret_access_key = ringfort-placeholder-AWS_SECRET_ACCESS_KEY
+  - title: Microsoft Foundry
+    if: CLAUDE_CODE_USE_FOUNDRY
+    values:
+      resource: {from: ANTHROPIC_FOUNDRY_RESOURCE}
+    pass: [ANTHROPIC_FOUNDRY_RESOURCE, CLAUDE_CODE_SKIP_FOUNDRY_AUTH]
+    endpoints:
+      - url: https://{resource}.services.ai.azure.com/anthropic
+        moved_by: ANTHROPIC_FOUNDRY_BASE_URL
+        allow: *messages
+    keys:
+      - {env: ANTHROPIC_FOUNDRY_AUTH_TOKEN}
+      - {env: ANTHROPIC_FOUNDRY_API_KEY, header: x-api-key}
+      - {env: ANTHROPIC_AUTH_TOKEN, if: CLAUDE_CODE_SKIP_FOUNDRY_AUTH}
+      - env: ANTHROPIC_FOUNDRY_AUTH_TOKEN
+        unless: CLAUDE_CODE_SKIP_FOUNDRY_AUTH
+        command: [az, account, get-access-token, --resource, "https://cognitiveservices.azure.com",
+                  --query, accessToken, --output, tsv]
+        lifetime: 4m
+    tool:
+      env: [AZURE_CONFIG_DIR]
+      files: {.azure: AZURE_CONFIG_DIR}
+      remedy: >-
+        with the Azure CLI installed, run `az login` outside the sandbox; or set
+        ANTHROPIC_FOUNDRY_API_KEY
+  - title: Google Vertex AI
+    if: CLAUDE_CODE_USE_VERTEX
+    values:
+      region: {from: CLOUD_ML_REGION, default: us-east5, more: VERTEX_REGION_CLAUDE_*}
+      project:
+        from: [ANTHROPIC_VERTEX_PROJECT_ID, "google:project_id", "google:quota_project_id",
+               GCLOUD_PROJECT, GOOGLE_CLOUD_PROJECT]
+        also: ".:"
+      billing project: {from: [GOOGLE_CLOUD_QUOTA_PROJECT, "google:quota_project_id"], default: "",
+                        also: ".:"}
+    pass: [CLAUDE_CODE_SKIP_VERTEX_AUTH]
+    sets: {CLOUD_ML_REGION: "{region}", ANTHROPIC_VERTEX_PROJECT_ID: "{project}"}
+    endpoints:
+      - url:
+          global: https://aiplatform.googleapis.com/v1
+          "??": https://aiplatform.{region}.rep.googleapis.com/v1
+          "*": https://{region}-aiplatform.googleapis.com/v1
+        moved_by: ANTHROPIC_VERTEX_BASE_URL
+        allow:
+          - POST /projects/{project}/locations/{region}/publishers/anthropic/models/*:rawPredict
+          - POST /projects/{project}/locations/{region}/publishers/anthropic/models/*:streamRawPredict
+    keys:
+      - {env: ANTHROPIC_AUTH_TOKEN, if: CLAUDE_CODE_SKIP_VERTEX_AUTH}
+      - {env: ANTHROPIC_API_KEY, header: x-api-key, placeholder: *placeholder,
+         if: CLAUDE_CODE_SKIP_VERTEX_AUTH}
+      - env: VERTEX_ACCESS_TOKEN
+        unless: CLAUDE_CODE_SKIP_VERTEX_AUTH
+        command: &gcloud [gcloud, auth, application-default, print-access-token]
+        lifetime: 4m
+    tool:
+      env: [GOOGLE_APPLICATION_CREDENTIALS, CLOUDSDK_CONFIG]
+      files:
+        .config/gcloud: CLOUDSDK_CONFIG
+        .config/gcloud/application_default_credentials.json: GOOGLE_APPLICATION_CREDENTIALS
+      # It then looks for no credential of Google's, and asks no metadata server.
+      sets: {CLAUDE_CODE_SKIP_VERTEX_AUTH: "1",
+             ANTHROPIC_AUTH_TOKEN: ringfort-placeholder-VERTEX_ACCESS_TOKEN}
+      header: "x-goog-user-project: {billing project}"
+      check: *gcloud
+      refresh_in: gcpAuthRefresh
+      remedy: >-
+        with the Google Cloud CLI installed, run `gcloud auth application-default login` outside the
+        sandbox
+
+# With one of these set, the key or login that --login names is meant for somewhere other than the
+# endpoint. The last two are not among `clouds`, so they stop every run.
+redirected_by: [CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_MANTLE, CLAUDE_CODE_USE_VERTEX,
+                CLAUDE_CODE_USE_FOUNDRY, CLAUDE_CODE_USE_ANTHROPIC_AWS,
+                CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD]
 redirected_in:
   .claude/settings.json: [env.ANTHROPIC_BASE_URL, env.CLAUDE_CODE_USE_BEDROCK,
-                          env.CLAUDE_CODE_USE_VERTEX, env.CLAUDE_CODE_USE_FOUNDRY]
+                          env.CLAUDE_CODE_USE_MANTLE, env.CLAUDE_CODE_USE_VERTEX,
+                          env.CLAUDE_CODE_USE_FOUNDRY, env.CLAUDE_CODE_USE_ANTHROPIC_AWS,
+                          env.CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD]
 
 # For --split. A project's settings could name another shell or switch hooks off, so the variables
 # and the hook are given in --settings, which outranks them.

@@ -145,6 +145,16 @@ base_url:
     - -c
     - model_providers.ringfort.supports_websockets=false
 
+# Azure, or any other provider that its settings describe.
+clouds:
+  - providers_in: .codex/config.toml
+    profiles_in: .codex/*.config.toml
+    allow: [POST /responses, WEBSOCKET /responses, POST /responses/compact, POST /alpha/search,
+            GET /models]
+    keep: [name, wire_api, request_max_retries, stream_max_retries, stream_idle_timeout_ms,
+           websocket_connect_timeout_ms, supports_websockets, supports_standalone_web_search]
+    args: [-c, features.api_key_model_discovery=true] # it then asks that provider
+
 redirected_in:
   .codex/config.toml:
     [openai_base_url, model_provider=openai, "profiles.{profile}.model_provider=openai"]
@@ -174,13 +184,14 @@ copy: [.codex/AGENTS.md, .codex/AGENTS.override.md, .codex/prompts, .codex/rules
        .codex/agents, .codex/hooks, .codex/themes, .agents/skills]
 
 preferences:
-  .codex/config.toml:
+  .codex/config.toml: &preferences
     [model, review_model, model_reasoning_effort, model_reasoning_summary, model_verbosity,
      plan_mode_reasoning_effort, service_tier, personality, approval_policy, hide_agent_reasoning,
      web_search, tools, model_context_window, model_auto_compact_token_limit, compact_prompt,
      features.image_generation, features.multi_agent, features.fast_mode, features.hooks,
      show_raw_agent_reasoning, file_opener, project_doc_max_bytes, project_doc_fallback_filenames,
      history, notice, tui, skills, plugins]
+  .codex/*.config.toml: *preferences
 
 with_files:
   .codex/config.toml: [hooks, notify, marketplaces]

@@ -38,14 +38,14 @@ static json_t *describe(const struct context *context, const struct agent *agent
     list_each (offer, alternatives) {
         strings_add(context->arena, &offered, offer->name);
     }
-    return json_pack("{ss so sb so so so ss sb so so so so so}", "name", agent->name, "title",
+    return json_pack("{ss so sb so so so ss sb so so so so so so}", "name", agent->name, "title",
                      json_text(agent->title), "installed", found.path != NULL, "path",
                      json_text(found.path), "version", json_text(found.version), "tested",
                      json_text(agent->tested), "key", agent->layer.keys.items[0].env, "has_key",
                      agent_has_key(context, agent), "install", json_text(agent->install), "file",
                      json_text(agent->file), "login", json_text(keyring_find_login(context, agent)),
                      "remembered", json_text(remembered ? remembered->name : NULL), "on_request",
-                     json_texts(&offered));
+                     json_texts(&offered), "cloud", json_text(cloud_find_title(context, agent)));
 }
 
 static void print_table(struct arena *arena, const struct page *page, const json_t *list)
@@ -56,7 +56,9 @@ static void print_table(struct arena *arena, const struct page *page, const json
         bool installed = json_is_true(json_object_get(row, "installed"));
         bool has_key = json_is_true(json_object_get(row, "has_key"));
         bool remembered = json_get_text(row, "remembered", NULL);
-        const char *login = has_key && !remembered ? NULL : json_get_text(row, "login", NULL);
+        const char *login = has_key && !remembered && !json_get_text(row, "cloud", NULL)
+                                ? NULL
+                                : json_get_text(row, "login", NULL);
         struct strings offered = json_get_names(arena, json_object_get(row, "on_request"));
         const char *lacking = offered.len == 0 ? " (not set)"
                                                : arena_printf(arena, " (not set), or --login %s",

@@ -1,16 +1,19 @@
 /* Puts the values of the user's own headers in their placeholders' places. Runs in the gateway, on
- * heads that the sandbox wrote. They go to the agent's endpoint alone, over verified TLS. */
+ * heads that the sandbox wrote. They go to the agent's endpoints alone, over verified TLS. */
 #include "gateway/stream.h"
 
 #define TOKEN_BYTES_MIN 20
 
-/* Returns the fields. */
-static struct reader read_endpoint(const struct gateway *gateway, struct endpoint *out_endpoint)
+/* Returns the fields. With `asked`, it returns none unless they are for that endpoint. */
+static struct reader read_fields(const struct gateway *gateway, const struct endpoint *asked)
 {
     struct reader in = reader_of(buf_span(&gateway->custom_headers));
-    return read_be16(&in, &out_endpoint->port) && read_string(&in, &out_endpoint->host)
-               ? in
-               : reader_of(span_of(""));
+    bool listed = !asked;
+    for (struct endpoint each;
+         read_be16(&in, &each.port) && each.port != 0 && read_string(&in, &each.host);) {
+        listed |= asked && asked->port == each.port && str_equal(asked->host, each.host);
+    }
+    return listed ? in : reader_of(span_of(""));
 }
 
 static bool find_value(struct reader fields, struct span name, struct span *out_value)
@@ -27,11 +30,9 @@ static bool find_value(struct reader fields, struct span name, struct span *out_
 
 void custom_headers_take(struct stream *stream, struct buf *out_fields)
 {
-    struct endpoint endpoint = {0};
-    struct reader known = read_endpoint(stream->gateway, &endpoint);
     struct endpoint asked = request_access(stream).endpoint;
-    if (reader_left(&known) == 0 || stream->kind == STREAM_TUNNEL || !stream->to.secure ||
-        asked.port != endpoint.port || !str_equal(asked.host, endpoint.host)) {
+    struct reader known = read_fields(stream->gateway, &asked);
+    if (reader_left(&known) == 0 || stream->kind == STREAM_TUNNEL || !stream->to.secure) {
         return;
     }
     AUTO_BUF struct buf kept = {0};
@@ -61,7 +62,7 @@ static bool looks_secret(struct span name, struct span word)
 
 void custom_headers_add_secrets(struct gateway *gateway)
 {
-    struct reader in = read_endpoint(gateway, &(struct endpoint){0});
+    struct reader in = read_fields(gateway, NULL);
     for (struct http_field field; http_read_field(&in, &field);) {
         struct reader words = reader_of(field.value);
         struct span last = {0}; /* what follows a scheme */

@@ -68,7 +68,7 @@ enum gateway_message {
     GATEWAY_ANSWER,  /* be32 ticket, be16 status, and a file with the text */
     GATEWAY_FINISH,  /* nothing; hand in the last records and exit */
     GATEWAY_TOKEN,   /* before the start: a file with the machine's, for the team's gateway */
-    GATEWAY_HEADERS, /* before the keys: a file with be16 port, a host as a string, and fields */
+    GATEWAY_HEADERS, /* before the keys: a file of be16 ports with hosts, a port 0, and fields */
     GATEWAY_QUERIED, /* u8 id, and the DNS's packet as it came; none if the query failed */
     /* To the supervisor. */
     GATEWAY_DIAL,           /* be32 id, be16 port, the host as a string */

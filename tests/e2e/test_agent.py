@@ -91,7 +91,7 @@ def test_missing_agent_says_how_to_install_it(world, api):
 
 def test_key_meant_for_another_endpoint_is_not_sent(world, api):
     fake_agent(world, "true")
-    world.ringfort("run", "claude", env={"CLAUDE_CODE_USE_BEDROCK": "1"}, status=125)
+    world.ringfort("run", "claude", env={"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1"}, status=125)
     world.ringfort("run", "claude", env={"ANTHROPIC_BASE_URL": "https://api.anthropic.com"})
 
 

@@ -43,8 +43,7 @@ static bool is_prefix_byte(uint8_t c)
     return c < 0x80 && (isalnum(c) || strchr("/-._~:@+=,%", c));
 }
 
-/* Returns NULL, or what is wrong with it. */
-static const char *split_place(struct arena *arena, const char *value, struct base_place *place)
+const char *base_url_split(struct arena *arena, const char *value, struct base_place *place)
 {
     struct url url;
     struct hostname name;
@@ -91,7 +90,8 @@ int base_url_parse(const struct agent *agent, const char *value, struct base_pla
                    struct error *err)
 {
     struct base_place place = {BASE_USUAL, .prefix = ""};
-    const char *problem = value && *value ? split_place(agent->layer.arena, value, &place) : NULL;
+    const char *problem =
+        value && *value ? base_url_split(agent->layer.arena, value, &place) : NULL;
     if (problem) {
         error_fill(err, -EINVAL, false, "%s %s", agent->base_url.env, problem);
         return error_remedy(err, "write it like https://gateway.example.com/team%s, or unset it",
@@ -105,14 +105,27 @@ int base_url_parse(const struct agent *agent, const char *value, struct base_pla
     return 0;
 }
 
+struct host_rule base_url_rule(struct arena *arena, const struct base_place *place,
+                               const char *origin)
+{
+    struct host_rule rule = {place->endpoint.host, .origin = origin};
+    list_add(arena, rule.ports, place->endpoint.port);
+    /* A company's gateway, or its private link to a cloud, is usually on its own network. */
+    if (!hostname_is_address(rule.host)) {
+        rule_add_ranges(
+            arena, &rule,
+            WORDS("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"));
+    }
+    return rule;
+}
+
 static int move_rule(const struct agent *agent, const struct base_place *place,
                      struct host_rule *out_rule, struct error *err)
 {
     struct arena *arena = agent->layer.arena;
     const struct host_rule *usual = &agent->layer.hosts.items[0];
     const char *path = agent->base_url.path;
-    struct host_rule rule = {place->endpoint.host, .origin = agent->base_url.env};
-    list_add(arena, rule.ports, place->endpoint.port);
+    struct host_rule rule = base_url_rule(arena, place, agent->base_url.env);
     list_each (route, usual->allow) {
         if (!str_starts(route->path, path) || route->path[strlen(path)] != '/') {
             continue;
@@ -126,12 +139,6 @@ static int move_rule(const struct agent *agent, const struct base_place *place,
             return error_set(err, -EINVAL, "cannot use the path of %s: %s", rule.origin, problem);
         }
         list_add(arena, rule.allow, moved);
-    }
-    /* A company's gateway is usually on its own network. */
-    if (!hostname_is_address(rule.host)) {
-        rule_add_ranges(
-            arena, &rule,
-            WORDS("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"));
     }
     *out_rule = rule;
     return 0;
@@ -189,7 +196,7 @@ bool base_url_leads_away(const struct agent *agent, const char *value)
 {
     struct base_place place = {0};
     return value && !words_contain(WORDS("", "0", "false"), value) &&
-           (split_place(agent->layer.arena, value, &place) || !is_endpoint(agent, &place));
+           (base_url_split(agent->layer.arena, value, &place) || !is_endpoint(agent, &place));
 }
 
 int base_url_refuse_redirect(const struct agent *agent, const char *name, const char *value,

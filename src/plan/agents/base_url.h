@@ -30,6 +30,11 @@ struct base_place {
 
 /* Reads `base_url` from the entry's root. */
 MUST_CHECK int base_url_read(struct agent *agent, const struct node *root, struct error *err);
+/* Returns NULL, or what is wrong with the URL, in words that follow its name. */
+const char *base_url_split(struct arena *arena, const char *value, struct base_place *place);
+/* A rule for its host that has no routes yet. */
+struct host_rule base_url_rule(struct arena *arena, const struct base_place *place,
+                               const char *origin);
 /* `value` is the variable's, or NULL. No failure shows it, since a URL can hold a password. */
 MUST_CHECK int base_url_parse(const struct agent *agent, const char *value,
                               struct base_place *out_place, struct error *err);

@@ -51,6 +51,9 @@ struct agent {
     LIST_OF(struct redirecting_file) redirected_in;
     struct base_url base_url;
     struct logins logins;
+    const struct node *clouds; /* a list for plan/clouds to read, or NULL */
+    const char *managed_in;    /* an administrator's file that outranks `env_in`, or NULL */
+    LIST_OF(struct base_place) cloud_places; /* the endpoints, once a run has chosen a cloud */
     const char *whole_account; /* what else its key can do, which no rule prevents; or NULL */
     struct strings rivals;     /* the variables of the credentials that a run did not choose */
     struct agent_split split;

@@ -106,6 +106,12 @@ static int read_env_in(void *agent, const struct node *value, struct error *err)
     return check_home_path(value, err);
 }
 
+static int read_managed_in(void *agent, const struct node *value, struct error *err)
+{
+    ((struct agent *)agent)->managed_in = value->text;
+    return *value->text == '/' ? 0 : node_error(value, err, "expected an absolute path");
+}
+
 typedef int pair_reader(struct agent *agent, const struct node *key, const struct node *value,
                         struct error *err);
 
@@ -305,6 +311,7 @@ static const struct field fields[] = {
     {"env", read_env},
     {"pass", read_pass},
     {"env_in", read_env_in},
+    {"managed_in", read_managed_in},
     {"version_variable", read_version_variable},
     {"headers", node_read_later},
     {"endpoint", node_read_later},
@@ -314,6 +321,7 @@ static const struct field fields[] = {
     {"redirected_in", node_read_later},
     {"base_url", node_read_later},
     {"logins", node_read_later},
+    {"clouds", node_read_later},
     {"hosts", read_hosts},
     {"split", agent_read_split},
     {"acp", agent_read_acp},
@@ -402,6 +410,12 @@ int catalog_read_entry(struct agent *agent, const struct node *root, struct erro
     }
     if (base_url_read(agent, root, err) < 0 || logins_read(agent, root, err) < 0) {
         return error_code(err);
+    }
+    if (!node_is_empty(node_get(root, "clouds")) && !login_key_is_foreign(root, "clouds")) {
+        agent->clouds = node_get(root, "clouds");
+        if (node_read_list(agent->clouds, node_read_later, NULL, err) < 0) {
+            return error_code(err);
+        }
     }
     if (node_has(root, "redirected_in") && !login_key_is_foreign(root, "redirected_in") &&
         read_pairs(node_get(root, "redirected_in"), read_redirecting_file, agent, err) < 0) {

@@ -10,4 +10,5 @@ struct custom_headers {
     const char *env;      /* NULL if the entry has none */
     bool commas;          /* else each has a line of its own */
     struct strings plain; /* names of headers that are no secret */
+    const char *line;     /* one more that is none, or NULL */
 };

@@ -25,6 +25,10 @@ const struct login *keyring_find_remembered(const struct context *context,
 
 const char *keyring_find_login(const struct context *context, const struct agent *agent)
 {
+    const char *cloud = cloud_find_title(context, agent);
+    if (cloud) {
+        return cloud;
+    }
     const struct login *remembered = keyring_find_remembered(context, agent);
     if (remembered) {
         return str_equal(remembered->name, LOGIN_KEY_NAME) ? NULL : remembered->title;

@@ -171,6 +171,11 @@ static int gather(const struct choice *choice, struct error *err)
     list_each (login, choice->order) {
         policy_add_key(&sought, login->layer.keys.items[0]);
     }
+    list_each (key, keyring->cloud.keys) {
+        struct key_binding bare = key->binding;
+        bare.command = (struct strings){0};
+        policy_add_key(&sought, bare);
+    }
     for (size_t i = 0; commands && i < commands->keys.len; i++) {
         const struct key_binding *key = &commands->keys.items[i];
         list_add(sought.arena, sought.keys, {key->env, key->placeholder, .origin = key->origin});
@@ -224,13 +229,38 @@ static int check_chosen(const struct choice *choice, const struct login *login, 
     return 0;
 }
 
+static int choose_cloud(const struct choice *choice, struct error *err)
+{
+    struct keyring *keyring = choice->keyring;
+    struct agent *agent = choice->agent;
+    if (cloud_keys_adopt(keyring, agent, err) < 0) {
+        return error_code(err);
+    }
+    list_each (login, choice->order) {
+        const char *env = login->layer.keys.items[0].env;
+        bool used = false;
+        list_each (key, agent->layer.keys) {
+            used |= str_equal(key->env, env);
+        }
+        strings_extend(agent->layer.arena, &agent->rivals, WORDS(used ? NULL : env));
+    }
+    return 0;
+}
+
 int keyring_choose(struct keyring *keyring, struct agent *agent, const char *wanted,
                    struct error *err)
 {
     struct arena *arena = keyring->context->arena;
     struct choice choice = {keyring, .agent = agent};
-    if (find_wanted(&choice, wanted, err) < 0 || gather(&choice, err) < 0 ||
-        destination_read(keyring, agent, choice.wanted, &choice.base, err) < 0) {
+    /* As outside, a cloud wins over every login, unless one is named for this run. */
+    if (find_wanted(&choice, wanted, err) < 0 || (!wanted && cloud_keys_find(keyring, err) < 0) ||
+        gather(&choice, err) < 0 || cloud_keys_check_env_files(keyring, err) < 0) {
+        return error_code(err);
+    }
+    if (keyring->cloud.title) {
+        return choose_cloud(&choice, err);
+    }
+    if (destination_read(keyring, agent, choice.wanted, &choice.base, err) < 0) {
         return error_code(err);
     }
     if (choice.remembered && login_is_on_request(choice.wanted) && choice.base.kind != BASE_USUAL) {

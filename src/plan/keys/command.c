@@ -20,6 +20,10 @@ int command_fetch(struct held_key *key, struct error *err)
             return host_login_explain(key, err);
         }
         error_prefix(err, "cannot get the key %s (%s)", binding->env, binding->origin);
+        if (key == key->keyring->tool_key && key->keyring->cloud.tool.remedy &&
+            err->code != -EPERM) {
+            return error_remedy(err, "%s", key->keyring->cloud.tool.remedy);
+        }
         return err->remedy[0] ? error_code(err)
                               : error_remedy(err, "try the command by hand; it must print the key "
                                                   "and nothing else");

@@ -97,12 +97,23 @@ static bool sort_header(struct sorting *sorting, struct span header)
     return true;
 }
 
-static bool is_inspected(const struct agent *agent)
+/* Adds the agent's endpoints that have TLS, as GATEWAY_HEADERS lists them. */
+static void add_endpoints(const struct agent *agent, struct buf *out)
 {
+    list_each (place, agent->cloud_places) {
+        if (place->kind == BASE_SECURE) {
+            buf_add_be16(out, place->endpoint.port);
+            buf_add_string(out, place->endpoint.host);
+        }
+    }
     const char *url = agent->base_url.env ? variables_get(&agent->env, agent->base_url.env) : NULL;
     struct base_place place;
     struct error ignored;
-    return base_url_parse(agent, url, &place, &ignored) == 0 && place.kind <= BASE_SECURE;
+    if (agent->cloud_places.len == 0 && base_url_parse(agent, url, &place, &ignored) == 0 &&
+        place.kind <= BASE_SECURE) {
+        buf_add_be16(out, agent->layer.hosts.items[0].ports.items[0]);
+        buf_add_string(out, agent->layer.hosts.items[0].host);
+    }
 }
 
 int custom_headers_hold(struct keyring *keyring, struct agent *agent, const struct policy *policy,
@@ -122,7 +133,7 @@ int custom_headers_hold(struct keyring *keyring, struct agent *agent, const stru
         scrub_mask(keyring, secret_span(&keyring->headers), &text);
     }
     secret_wipe(&keyring->headers);
-    if (text.len == 0) {
+    if (text.len == 0 && !agent->headers.line) {
         return 0;
     }
     if (text.len > HEADERS_BYTES_MAX) {
@@ -138,7 +149,13 @@ int custom_headers_hold(struct keyring *keyring, struct agent *agent, const stru
             return error_remedy(err, "write each header like \"X-Team: platform\"");
         }
     }
-    if (sorting.real.len > 0 && !is_inspected(agent)) {
+    if (agent->headers.line) {
+        buf_printf(&sorting.inside, "%s%s", sorting.inside.len > 0 ? "\n" : "",
+                   agent->headers.line);
+    }
+    AUTO_WIPED_BUF struct buf values = {0};
+    add_endpoints(agent, &values);
+    if (sorting.real.len > 0 && values.len == 0) {
         notify(keyring->context->alarm,
                "%s is left out: at that base URL ringfort cannot keep its values from the agent; "
                "if they are no secret, export it and list it under env.pass",
@@ -153,10 +170,7 @@ int custom_headers_hold(struct keyring *keyring, struct agent *agent, const stru
     if (sorting.real.len == 0) {
         return 0;
     }
-    const struct host_rule *endpoint = &agent->layer.hosts.items[0];
-    AUTO_WIPED_BUF struct buf values = {0};
-    buf_add_be16(&values, endpoint->ports.items[0]);
-    buf_add_string(&values, endpoint->host);
+    buf_add_be16(&values, 0);
     buf_add(&values, buf_span(&sorting.real));
     keyring->headers_fd = memory_file(buf_span(&values));
     return keyring->headers_fd < 0

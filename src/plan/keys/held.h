@@ -51,6 +51,13 @@ void env_files_clear(struct env_files *files);
 /* command.c: the first value. The supervisor renews it. */
 MUST_CHECK int command_fetch(struct held_key *key, struct error *err);
 
+/* cloud.c, in this order. The first comes before keyring_gather, which has to know the keys. */
+MUST_CHECK int cloud_keys_find(struct keyring *keyring, struct error *err);
+MUST_CHECK int cloud_keys_check_env_files(const struct keyring *keyring, struct error *err);
+MUST_CHECK int cloud_keys_adopt(struct keyring *keyring, struct agent *agent, struct error *err);
+/* If the login to the cloud has lapsed, runs the person's command to log in again. */
+void cloud_keys_refresh(const struct keyring *keyring);
+
 /* destination.c: after keyring_gather. `login` is the one that was asked for, or NULL. */
 MUST_CHECK int destination_read(const struct keyring *keyring, const struct agent *entry,
                                 const struct login *login, struct base_place *out_base,

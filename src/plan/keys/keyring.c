@@ -96,8 +96,8 @@ static int explain_missing(const struct held_key *key, struct error *err)
     const char *name = key->binding->env;
     bool is_models =
         agent && agent->layer.keys.len > 0 && str_equal(agent->layer.keys.items[0].env, name);
-    bool has_others =
-        is_models && !(agent->base_url.env && variables_get(&agent->env, agent->base_url.env));
+    bool has_others = is_models && !key->keyring->cloud.title &&
+                      !(agent->base_url.env && variables_get(&agent->env, agent->base_url.env));
     if (is_models) {
         error_fill(err, -ENOKEY, false, "%s needs a model key, and %s is not set", agent->title,
                    name);
@@ -182,6 +182,7 @@ int keyring_open(struct keyring *keyring, struct error *err)
         return error_code(err);
     }
     mcp_tokens_take(keyring);
+    cloud_keys_refresh(keyring);
     list_each (key, keyring->keys) {
         if (!(*key)->needed || policy_key_is_managed(keyring->policy, (*key)->binding->env)) {
             secret_wipe(&(*key)->value);
@@ -233,6 +234,7 @@ struct known_secrets keyring_seen_values(const struct keyring *keyring, struct a
 void keyring_clear(struct keyring *keyring)
 {
     secret_wipe(&keyring->headers);
+    cloud_clear(&keyring->cloud);
     if (keyring->headers_fd > 0) {
         fd_close(&keyring->headers_fd);
     }

@@ -4,6 +4,7 @@
 #include "lib/secret/secret.h"
 #include "lib/state/context.h"
 #include "plan/agents/catalog.h"
+#include "plan/clouds/cloud.h"
 #include "plan/personal/secrets.h"
 #include "proto/plan.h"
 
@@ -34,7 +35,9 @@ struct keyring {
     struct env_files *files; /* once they have been read */
     struct secret headers;   /* the value that our environment had for the custom headers */
     int headers_fd; /* their real values, in a file for the gateway; zero if there are none */
-    struct strings writable; /* `distrusted`, and the folder of the sandboxes themselves */
+    struct cloud cloud;
+    const struct held_key *tool_key; /* the one that the cloud's tool makes, or NULL */
+    struct strings writable;         /* `distrusted`, and the folder of the sandboxes themselves */
 };
 
 /* For an agent, before keyring_open and while `policy` still lacks the agent's rules: chooses its

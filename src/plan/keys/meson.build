@@ -1,6 +1,7 @@
 sources += {'plan/keys': files(
   'alternatives.c',
   'choice.c',
+  'cloud.c',
   'command.c',
   'custom_headers.c',
   'destination.c',

@@ -19,7 +19,13 @@ static int keep_from_model(struct policy *commands, const struct agent *agent, s
     /* The endpoint is a port of the host's, or else the first rule, and one more for each further
      * binding. */
     size_t endpoints = MIN(MAX(agent->layer.keys.len, 1), agent->layer.hosts.len);
-    for (size_t i = 0; agent->layer.host_ports.len == 0 && i < endpoints; i++) {
+    list_each (place, agent->cloud_places) {
+        if (place->kind != BASE_LOOPBACK) {
+            list_add(commands->arena, commands->deny_hosts, {place->endpoint.host, "--split"});
+        }
+    }
+    for (size_t i = 0; agent->layer.host_ports.len + agent->cloud_places.len == 0 && i < endpoints;
+         i++) {
         list_add(commands->arena, commands->deny_hosts,
                  {agent->layer.hosts.items[i].host, "--split"});
     }

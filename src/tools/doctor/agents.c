@@ -9,6 +9,9 @@
 #include "lib/base/process.h"
 #include "lib/base/tree.h"
 #include "plan/agents/installed.h"
+#include "plan/clouds/cloud.h"
+#include "plan/keys/helper.h"
+#include "plan/keys/vault.h"
 #include "tools/doctor/model.h"
 
 #include <poll.h>
@@ -59,6 +62,10 @@ static struct agent_process start_attempt(const struct context *context, const c
     if (trial->model.pid > 0) {
         strings_printf(arena, &env, "%s=http://127.0.0.1:%u%s", agent->base_url.env,
                        trial->model.port, agent->base_url.path);
+    } else if (agent->base_url.env) {
+        /* Else the made-up key would be refused, where the user's settings point elsewhere. */
+        strings_printf(arena, &env, "%s=https://%s%s", agent->base_url.env,
+                       agent->layer.hosts.items[0].host, agent->base_url.path);
     }
     strings_extend(arena, &env,
                    WORDS(arena_printf(arena, "XDG_CONFIG_HOME=%s", folder),
@@ -187,6 +194,45 @@ static struct doctor_finding finish_trial(struct arena *arena, struct agent_tria
                                    "", true};
 }
 
+/* The program that a run would need for the cloud's credential, or NULL. */
+static const char *needed_tool(const struct context *context, const struct cloud *cloud)
+{
+    list_each (key, cloud->keys) {
+        const char *env = key->binding.env;
+        const char *value = json_get_text(cloud->values, env, getenv(env));
+        if (key->binding.command.len > 0 || (value && *value) || vault_has(context, env)) {
+            return key->binding.command.len > 0 ? key->binding.command.items[0] : NULL;
+        }
+        if (key->binding.signs) {
+            return "aws";
+        }
+    }
+    return NULL;
+}
+
+/* It asks for no credential, and contacts nobody. */
+static void examine_cloud(const struct context *context, const struct agent *agent,
+                          struct doctor_findings *findings)
+{
+    struct arena *arena = context->arena;
+    AUTO_CLOUD struct cloud cloud = {0};
+    struct error err = {0};
+    struct helper_program found;
+    int r = cloud_read(&(struct cloud_search){context, .agent = agent}, &cloud, &err);
+    const char *tool = r == 0 ? needed_tool(context, &cloud) : NULL;
+    if (tool) {
+        r = helper_find(arena, WORDS(tool), context->places.home, &(struct strings){0}, &found,
+                        &err);
+    }
+    if (cloud.title) {
+        list_add(arena, *findings,
+                 {agent->name, r == 0,
+                  arena_printf(arena, "is set to use %s, %s %s", cloud.title, r == 0 ? "at" : "but",
+                               r == 0 ? cloud.endpoints.items[0].place.url : err.what),
+                  arena_strdup(arena, err.remedy), true});
+    }
+}
+
 void doctor_examine_agents(const struct context *context, struct doctor_findings *findings)
 {
     struct arena *arena = context->arena;
@@ -215,6 +261,7 @@ void doctor_examine_agents(const struct context *context, struct doctor_findings
     int64_t deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
     list_each (trial, trials) {
         list_add(arena, *findings, finish_trial(arena, trial, deadline_ms));
+        examine_cloud(context, &trial->agent, findings);
     }
     if (trials.len == 0) {
         list_add(arena, *findings,

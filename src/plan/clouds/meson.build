@@ -1,0 +1,7 @@
+sources += {'plan/clouds': files(
+  'cloud.c',
+  'logins.c',
+  'provider.c',
+  'switched.c',
+  'variables.c',
+)}

@@ -1,0 +1,419 @@
+"""Agents on Bedrock, Vertex, Foundry and Azure, from a person's usual settings. The servers are mocks under
+the clouds' names, and gcloud, az and aws are stand-ins."""
+import json
+import re
+import shlex
+
+import pytest
+from cloud_models import serve_clouds
+from model import DONE
+from test_agent import fake_agent
+from twin import Command, Difference, Internet, Twin
+from twin_agents import add_to_path
+from twin_differences import DIFFERENCES, NOISE, asks
+from world import RINGFORT, write
+
+TOKEN = "made-up-cloud-token-0123456789"
+REFRESH_TOKEN = "made-up-refresh-token"
+ARN = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/abc"
+BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"}
+BEARER = {**BEDROCK, "AWS_BEARER_TOKEN_BEDROCK": TOKEN}
+VERTEX = {"CLAUDE_CODE_USE_VERTEX": "1", "CLOUD_ML_REGION": "global", "ANTHROPIC_VERTEX_PROJECT_ID": "my-app"}
+FOUNDRY = {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_RESOURCE": "mine"}
+GOOGLE_LOGIN = ".config/gcloud/application_default_credentials.json"
+RUNTIME = "https://bedrock-runtime.eu-west-1.amazonaws.com"
+MODELS = "v1/projects/{}/locations/{}/publishers/anthropic/models/m:rawPredict"
+AZURE = """model_provider = "azure"
+[model_providers.azure]
+name = "Azure"
+base_url = "https://mine.openai.azure.com/openai/v1"
+query_params = {api-version = "2025-04-01-preview"}
+"""
+# All that a command inside can find.
+SEARCH = ("{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rah made-up ~/.[a-z]*; } 2>&1 | "
+          "grep -aoE 'made.up.(cloud|refresh|secret|token)[a-z-]*' | sort -u")
+CLOUD_DIFFERENCES = [
+    *DIFFERENCES,
+    Difference("Google's login", "gcloud makes the token, outside",
+               outside=[*asks("oauth2.googleapis.com/token"), r"^\w+ POST \S+:rawPredict"]),
+]
+# Codex lists the models in the background, and may not be done when a short run ends. A refusal still shows.
+LISTING_NOISE = (r"(?m)^(request|header) GET \S+/v1/models\?.*", "")
+
+
+def tool(world, name, script):
+    write(world.home / "tools" / name, f'#!/bin/sh\necho "$*" >>~/{name}.calls\n{script}\n', 0o755)
+    world.env["PATH"] = f"{world.home}/tools:{world.env['PATH']}"
+
+
+def calls(world, name):
+    path = world.home / f"{name}.calls"
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def settings(world, env, file=".claude/settings.json", **more):
+    return write(world.home / file, json.dumps({"env": env, **more}))
+
+
+@pytest.fixture
+def cloud(world, authority, tmp_path):
+    """The agents outside are told not to look for a metadata server."""
+    world.env.update(DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true",
+                     METADATA_SERVER_DETECTION="none",
+                     AZURE_TOKEN_CREDENTIALS="dev")
+    (world.home / ".aws/credentials").unlink()
+    write(world.home / GOOGLE_LOGIN, json.dumps({
+        "type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": REFRESH_TOKEN,
+        "quota_project_id": "billed"}))
+    tool(world, "gcloud", f"echo {TOKEN}")
+    answer = json.dumps({"accessToken": TOKEN, "expires_on": 4102444800, "expiresOn": "2100-01-01 00:00:00"})
+    tool(world, "az", f"case $* in *tsv) echo {TOKEN};; *) echo '{answer}';; esac")
+    with Internet(authority, tmp_path) as internet:
+        twin = Twin(world, internet)
+        twin.patterns["/token"] = lambda handler: handler.reply(
+            json.dumps({"access_token": TOKEN, "expires_in": 3600}).encode())
+        twin.serve_more = serve_clouds
+        yield twin
+
+
+def send(cloud, requests, *flags, header="Authorization: Bearer $AWS_BEARER_TOKEN_BEDROCK", name="claude",
+         **options):
+    """Has a stand-in agent POST to each URL. Returns which were answered, and what the run said."""
+    fake_agent(cloud.world, "".join(f'curl -sfo /dev/null -d x -H "{header}" {shlex.quote(url)} && '
+                                    "echo yes || echo no\n" for url in requests), name)
+    done = cloud.call([RINGFORT, "run", *flags, name], **options)
+    return [word == "yes" for word in done.stdout.split()], done.stderr
+
+
+def refusal(cloud, *flags, name="claude", **options):
+    said = send(cloud, [], *flags, name=name, status=125, **options)[1]
+    assert TOKEN not in said
+    return said
+
+
+def sent(cloud, header="authorization"):
+    return [seen["headers"].get(header) for seen in cloud.server.seen]
+
+
+def compare(cloud, words, steps, expected):
+    add_to_path(cloud.world, words[0])
+    cloud.run([Command(words, steps)])
+    assert [fact for fact in ("^status 0: 0$", f"^output 0: {DONE}", "^result 0.*ran-42", *expected)
+            if not cloud.on_both_sides(fact)] == [], [
+        fact for facts in cloud.facts.values() for fact in facts if fact.startswith("output")]
+    unexplained = cloud.unexplained(CLOUD_DIFFERENCES, [*NOISE, LISTING_NOISE])
+    assert not unexplained, "\n".join(line[:300] for line in unexplained[:40])
+
+
+CLAUDE_CASES = {
+    "bearer": ({**BEARER, "ANTHROPIC_MODEL": ARN, "ANTHROPIC_BEDROCK_SERVICE_TIER": "flex",
+                "ANTHROPIC_CUSTOM_HEADERS": "X-Amzn-Bedrock-GuardrailIdentifier: strict"},
+               [f"profile%2Fabc/invoke-with-response-stream authorization: Bearer {TOKEN}",
+                "^request GET bedrock.eu-west-1.amazonaws.com/inference-profiles/arn",
+                "guardrailidentifier: strict", "service-tier: flex"]),
+    "mantle": ({"CLAUDE_CODE_USE_MANTLE": "true", "AWS_BEARER_TOKEN_BEDROCK": TOKEN},
+               [rf"bedrock-mantle.us-east-1.api.aws/anthropic/v1/messages\S* authorization: Bearer {TOKEN}"]),
+    "vertex": ({**VERTEX, "ANTHROPIC_MODEL": "claude-sonnet-4-6", "VERTEX_REGION_CLAUDE_4_6_SONNET": "eu",
+                "ANTHROPIC_CUSTOM_HEADERS": "X-Team: platform"},
+               [rf"aiplatform.eu.rep.googleapis.com/v1/projects/my-app/\S+ authorization: Bearer {TOKEN}",
+                "streamRawPredict x-goog-user-project: billed", "streamRawPredict x-team: platform"]),
+    "foundry": ({**FOUNDRY, "ANTHROPIC_FOUNDRY_API_KEY": TOKEN},
+                [f"mine.services.ai.azure.com.* x-api-key: {TOKEN}"]),
+    "entra": (FOUNDRY, [f"mine.services.ai.azure.com.* authorization: Bearer {TOKEN}"]),
+    "gateway": ({**BEDROCK, "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1", "ANTHROPIC_AUTH_TOKEN": TOKEN,
+                 "ANTHROPIC_BEDROCK_BASE_URL": "https://llm.example.com/bedrock"},
+                [rf"llm.example.com/bedrock/model/\S+ authorization: Bearer {TOKEN}"]),
+}
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("case", CLAUDE_CASES)
+def test_real_claude_does_the_same_as_outside(cloud, case):
+    env, expected = CLAUDE_CASES[case]
+    settings(cloud.world, env)
+    compare(cloud, ["claude", "--dangerously-skip-permissions", "-p", "go"], ["echo ran-$((6 * 7))"],
+            expected)
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("way, expected", [
+    ('env_key = "AZURE_OPENAI_API_KEY"\nhttp_headers = {X-Team = "our team"}',
+     [f"authorization: Bearer {TOKEN}", "x-team: our team"]),
+    ('env_http_headers = {api-key = "AZURE_OPENAI_API_KEY"}', [f" api-key: {TOKEN}"]),
+    ('auth = {command = "az", args = ["account", "get-access-token", "-o", "tsv"]}',
+     [f"authorization: Bearer {TOKEN}"])], ids=["env_key", "header", "command"])
+def test_real_codex_does_the_same_as_outside(cloud, way, expected):
+    write(cloud.world.home / ".codex/config.toml", AZURE + way)
+    cloud.world.env["AZURE_OPENAI_API_KEY"] = TOKEN
+    compare(cloud, ["codex", "exec", "--dangerously-bypass-approvals-and-sandbox", "go"],
+            ["echo ran-$((6 * 7))"],
+            [r"^request POST mine.openai.azure.com/openai/v1/responses\?api-version=2025-04-01-preview",
+             *expected])
+
+
+@pytest.mark.unsanitized
+def test_real_claude_falls_back_to_a_model_that_vertex_has(cloud):
+    settings(cloud.world, VERTEX)
+    add_to_path(cloud.world, "claude")
+
+    def serve(server, model):
+        serve_clouds(server, model)
+        answer = server.patterns["*[rR]awPredict"]
+        server.patterns["*[rR]awPredict"] = lambda handler: (
+            answer(handler) if re.search("opus-4-8|sonnet|haiku", handler.path) else
+            handler.reply(b'{"error": {"code": 404, "status": "NOT_FOUND", "message": "no such model"}}',
+                          404))
+    cloud.serve_more = serve
+    cloud.run([Command(["claude", "-p", "go"])])
+    assert cloud.on_both_sides(f"^output 0: {DONE}") and cloud.on_both_sides("opus-4-8:streamRawPredict")
+
+
+def test_bedrock_key_goes_only_with_model_calls_in_its_regions(cloud):
+    cloud.world.env.update(BEARER, ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION="us-west-2")
+    allowed = [f"{RUNTIME}/model/m/invoke", f"{RUNTIME}/model/{ARN.replace('/', '%2F')}/count-tokens",
+               "https://bedrock-runtime.us-west-2.amazonaws.com/model/m/invoke"]
+    others = [f"{RUNTIME}/async-invoke", "https://bedrock.eu-west-1.amazonaws.com/inference-profiles",
+              "https://bedrock-runtime.us-east-1.amazonaws.com/model/m/invoke",
+              "https://api.anthropic.com/v1/messages"]
+    answered, said = send(cloud, allowed + others)
+    assert answered == [True] * 3 + [False] * 4 and sent(cloud) == [f"Bearer {TOKEN}"] * 3
+    assert f"the model is at {RUNTIME} (Amazon Bedrock), and gets AWS_BEARER_TOKEN_BEDROCK" in said
+    assert {"/async-invoke", "/inference-profiles", "/v1/messages"} <= {
+        line.get("path") for line in cloud.world.log("--deny")}
+
+
+def test_google_token_goes_only_to_claude_in_its_project(cloud):
+    cloud.world.env.update(VERTEX, VERTEX_REGION_CLAUDE_HAIKU_4_5="europe-west1")
+    at = "https://aiplatform.googleapis.com/"
+    allowed = [at + MODELS.format("my-app", "global"),
+               "https://europe-west1-aiplatform.googleapis.com/" + MODELS.format("my-app", "europe-west1")]
+    others = [at + MODELS.format("other", "global"), at + "v1/projects/my-app/locations/global/customJobs",
+              "https://storage.googleapis.com/upload"]
+    bearer = "Authorization: Bearer $ANTHROPIC_AUTH_TOKEN"
+    assert send(cloud, allowed + others, header=bearer)[0] == [True] * 2 + [False] * 3
+    opened = cloud.world.policy(hosts=[{"host": "*.googleapis.com", "access": "full"}])
+    assert send(cloud, others, *opened, header=bearer)[0] == [True] * 3
+    assert [TOKEN in str(value) for value in sent(cloud)] == [True] * 2 + [False] * 3
+    assert calls(cloud.world, "gcloud") == ["auth application-default print-access-token"] * 2
+
+
+@pytest.mark.parametrize("name, env, config", [
+    ("claude", {**BEARER, "AWS_SECRET_ACCESS_KEY": "made-up-secret"}, ""), ("claude", VERTEX, ""),
+    ("claude", FOUNDRY, ""),
+    ("codex", {}, AZURE.replace('preview"', f'preview", subscription-key = "{TOKEN}-a"')
+     + f'experimental_bearer_token = "{TOKEN}"\nhttp_headers = {{X-Who = "{TOKEN}-b"}}')],
+    ids=["bedrock", "vertex", "foundry", "azure"])
+def test_no_credential_is_inside(cloud, name, env, config):
+    world = cloud.world
+    settings(world, env)
+    write(world.home / ".codex/config.toml", config)
+    write(world.home / ".azure/msal_token_cache.json", REFRESH_TOKEN)
+    fake_agent(world, f"MINE=made-up-token-of-my-own; export MINE; {SEARCH}", name)
+    assert cloud.call([RINGFORT, "run", name]).stdout == "made-up-token-of-my-own\n"
+    assert TOKEN not in cloud.call([RINGFORT, "run", "--dry-run", name]).stdout
+    world.call(["grep", "-rF", TOKEN, world.state], status=1)
+
+
+def test_login_of_the_clouds_tool_is_hidden_under_a_grant_and_is_not_the_projects(cloud):
+    world = cloud.world
+    account = write(world.root / "keys/account.json",
+                    json.dumps({"project_id": "its-own", "key": REFRESH_TOKEN}))
+    write(world.root / "keys/notes", "shown\n")
+    settings(world, {"CLAUDE_CODE_USE_VERTEX": "1", "GOOGLE_APPLICATION_CREDENTIALS": str(account)})
+    tool(world, "gcloud", f'test "$GOOGLE_APPLICATION_CREDENTIALS" = {account} && echo {TOKEN}')
+    fake_agent(world, f"cat {account.parent}/* {world.home / GOOGLE_LOGIN}; "
+                      "echo $ANTHROPIC_VERTEX_PROJECT_ID $CLOUD_ML_REGION $GOOGLE_APPLICATION_CREDENTIALS")
+    done = cloud.call([RINGFORT, "run", "--read", account.parent, "--read", world.home / ".config/gcloud",
+                       "claude"])
+    assert done.stdout == "shown\nits-own us-east5\n"
+    settings(world,
+             {**VERTEX, "GOOGLE_APPLICATION_CREDENTIALS": str(write(world.project / "build/a.json", "{}"))})
+    assert "a.json is in a folder that a sandbox can write" in refusal(cloud)
+    assert len(calls(world, "gcloud")) == 1
+
+
+def test_region_comes_from_where_the_agent_would_take_it(cloud):
+    world = cloud.world
+    world.env.update(CLAUDE_CODE_USE_BEDROCK="1", AWS_BEARER_TOKEN_BEDROCK=TOKEN)
+    fake_agent(world, "echo $AWS_REGION $AWS_PROFILE")
+
+    def region(**env):
+        return cloud.call([RINGFORT, "run", "claude"], env=env).stdout.strip()
+    assert region() == "us-east-1"
+    write(world.home / ".aws/config", "[default]\nregion=eu-west-2\ns3 =\n  region = no\n"
+                                      "[profile dev]\r\n# region = no\r\nregion = ap-south-1 # far\r\n")
+    assert [region(), region(AWS_PROFILE="dev"),
+            region(AWS_PROFILE="dev", AWS_DEFAULT_REGION="ca-central-1")] == [
+        "eu-west-2", "ap-south-1", "ca-central-1"]
+    settings(world, {"AWS_REGION": "sa-east-1"})
+    assert region(AWS_REGION="eu-west-1") == "sa-east-1"
+    write(cloud.etc / "claude-code/managed-settings.json",
+          json.dumps({"env": {"AWS_REGION": "us-gov-west-1"}}))
+    assert region() == "us-gov-west-1"
+
+
+@pytest.mark.parametrize("env, words", [
+    ({**BEARER, "AWS_REGION": "evil.example/"}, "AWS_REGION is not the name of a region"),
+    ({**VERTEX, "VERTEX_REGION_CLAUDE_5_OPUS": "*"},
+     "VERTEX_REGION_CLAUDE_5_OPUS is not the name of a region"),
+    ({**VERTEX, "ANTHROPIC_VERTEX_PROJECT_ID": ".."}, "is not the name of a project"),
+    ({"CLAUDE_CODE_USE_VERTEX": "1", "CLOUDSDK_CONFIG": "/nowhere"}, "export ANTHROPIC_VERTEX_PROJECT_ID"),
+    ({"CLAUDE_CODE_USE_FOUNDRY": "1"}, "export ANTHROPIC_FOUNDRY_RESOURCE"),
+    ({**BEARER, "ANTHROPIC_BEDROCK_BASE_URL": f"https://me:{TOKEN}@llm.example.com"}, "holds a user name"),
+    ({**BEARER, "ANTHROPIC_BEDROCK_BASE_URL": f"https://llm.example.com/{TOKEN}"}, "holds the key"),
+    ({"CLAUDE_CODE_USE_ANTHROPIC_AWS": "1", "ANTHROPIC_API_KEY": TOKEN},
+     "cannot send Claude Code's key that way")])
+def test_bad_settings_are_named(cloud, env, words):
+    assert words in refusal(cloud, env=env)
+
+
+@pytest.mark.parametrize("env, name, way_out", [
+    (VERTEX, "gcloud", "gcloud auth application-default login"), (FOUNDRY, "az", "az login")])
+def test_missing_tool_and_lapsed_login(cloud, env, name, way_out):
+    world = cloud.world
+    world.env.update(env)
+    tool(world, name, "echo 'ERROR: the login has expired' >&2; exit 1")
+    said = refusal(cloud)
+    assert "the login has expired" in said and way_out in said
+    send(cloud, [], "--dry-run")
+    assert len(calls(world, name)) == 1
+    (world.home / "tools" / name).unlink()
+    said = world.ringfort("run", "claude", env={"PATH": f"{world.home}/tools"}, status=125).stderr
+    assert f"there is no {name} on PATH" in said and "CLI installed" in said
+
+
+def test_refresh_command_runs_on_the_host_and_only_the_persons(cloud):
+    world = cloud.world
+    tool(world, "gcloud", f"test -e ~/logged-in && echo {TOKEN}")
+    write(world.project / ".claude/settings.json", json.dumps({"gcpAuthRefresh": "touch ~/logged-in"}))
+    settings(world, VERTEX)
+    assert "application-default login" in refusal(cloud)
+    settings(world, VERTEX, gcpAuthRefresh='sh "$HOME"/proj/login.sh')
+    assert "login.sh is in a folder that a sandbox can write" in refusal(cloud)
+    settings(world, VERTEX, gcpAuthRefresh="echo open this address; echo >>~/logged-in")
+    send(cloud, [], "--dry-run")
+    assert not (world.home / "logged-in").exists()
+    answered, said = send(cloud, [])
+    assert answered == [] and "open this address" in said
+    assert "open this address" not in send(cloud, [])[1] and (world.home / "logged-in").read_text() == "\n"
+
+
+@pytest.mark.parametrize("name, value", [
+    ("ANTHROPIC_BEDROCK_BASE_URL", "https://llm.example.com"), ("AWS_REGION", "us-west-2"),
+    ("AWS_PROFILE", "prod"),
+    ("CLAUDE_CODE_SKIP_BEDROCK_AUTH", "1")])
+def test_project_cannot_choose_where_a_credential_goes(cloud, name, value):
+    world = cloud.world
+    settings(world, BEARER)
+    planted = write(world.project / ".env", f"{name}={value}\n")
+    assert f"--env-file sets {name}" in refusal(cloud, "--env-file", planted)
+    settings(world, {name: value, "AWS_DEFAULT_REGION": "unused", "OTHER": "x"},
+             "proj/.claude/settings.local.json")
+    assert f"the project's .claude/settings.local.json sets {name}, but" in refusal(cloud)
+    send(cloud, [], "--env-file", planted, env={name: value})
+
+
+def test_settings_that_a_sandbox_can_write_choose_no_cloud(cloud):
+    world = cloud.world
+    world.env.update(ANTHROPIC_API_KEY=TOKEN, AZURE_KEY=TOKEN)
+    settings(world, {"CLAUDE_CODE_USE_VERTEX": "0", "AWS_REGION": "us-west-2"}, "proj/.claude/settings.json")
+    assert "the model is at" not in send(cloud, [])[1]
+    settings(world, VERTEX, "proj/.claude/settings.json")
+    assert "sets CLAUDE_CODE_USE_VERTEX, but" in refusal(cloud)
+    (world.project / ".claude/settings.json").unlink()
+    for name, file, text in (("claude", "settings.json", json.dumps({"env": FOUNDRY})),
+                             ("codex", "config.toml", AZURE + 'env_key = "AZURE_KEY"')):
+        write(world.home / f".{name}" / file, text)
+        assert "the model is at" in send(cloud, [], name=name)[1]
+        (world.home / f".{name}" / file).unlink()
+        (world.home / f".{name}" / file).symlink_to(write(world.project / file, text))
+        assert "a sandbox can write" in refusal(cloud, name=name)
+    assert calls(world, "gcloud") == []
+
+
+def test_gateway_without_a_key_or_without_tls(cloud):
+    cloud.world.env.update(FOUNDRY, CLAUDE_CODE_SKIP_FOUNDRY_AUTH="1", ANTHROPIC_FOUNDRY_RESOURCE="",
+                           ANTHROPIC_FOUNDRY_BASE_URL="https://llm.example.com/a/")
+    answered, said = send(cloud,
+                          ["https://llm.example.com/a/v1/messages", "https://llm.example.com/v1/messages"])
+    assert answered == [True, False] and "and gets no key" in said
+    said = send(cloud, [], env={"CLAUDE_CODE_SKIP_FOUNDRY_AUTH": "",
+                                "ANTHROPIC_FOUNDRY_BASE_URL": "http://llm.example.com"})[1]
+    assert "no key is sent without TLS" in said and calls(cloud.world, "az") == []
+
+
+def test_key_from_the_store_an_env_file_or_a_command_of_the_policy(cloud):
+    world = cloud.world
+    world.env.update(BEDROCK)
+    call = [f"{RUNTIME}/model/m/invoke"]
+    world.ringfort("key", "set", "--file", "AWS_BEARER_TOKEN_BEDROCK", input="stored")
+    send(cloud, call)
+    send(cloud, call, "--env-file", write(world.root / "env", "AWS_BEARER_TOKEN_BEDROCK=in-a-file"))
+    write(world.home / ".config/ringfort/policy.yaml", json.dumps({"version": 1, "keys": [
+        {"env": "VERTEX_ACCESS_TOKEN", "hosts": [], "command": ["echo", "printed"]}]}))
+    send(cloud, ["https://aiplatform.googleapis.com/" + MODELS.format("my-app", "global")],
+         header="Authorization: Bearer $ANTHROPIC_AUTH_TOKEN", env={**VERTEX, "CLAUDE_CODE_USE_BEDROCK": "0"})
+    assert sent(cloud) == ["Bearer stored", "Bearer in-a-file", "Bearer printed"] and calls(world,
+                                                                                            "gcloud") == []
+
+
+def test_provider_that_a_profile_or_an_option_names(cloud):
+    world = cloud.world
+    write(world.home / ".codex/config.toml", AZURE.partition("\n")[2] + 'env_key = "AZURE_KEY"')
+    write(world.home / ".codex/work.config.toml", 'model_provider = "azure"\nmodel = "my-deployment"')
+    fake_agent(world, "cat ~/.codex/work.config.toml", "codex")
+    assert "OPENAI_API_KEY is not set" in cloud.call([RINGFORT, "run", "codex"], status=125).stderr
+    assert "AZURE_KEY is not set" in cloud.call([RINGFORT, "run", "codex", "-p", "work"], status=125).stderr
+    for words in (["--profile=work"], ["exec", "-c", 'model_provider="azure"']):
+        done = cloud.call([RINGFORT, "run", "codex", *words], env={"AZURE_KEY": TOKEN})
+        assert "(your provider azure), and gets AZURE_KEY" in done.stderr and "my-deployment" in done.stdout
+
+
+def test_boundary_has_to_list_the_cloud(cloud):
+    world = cloud.world
+    world.env.update(FOUNDRY)
+    boundary = {"version": 1}
+    assert "exceeds the boundary" in refusal(cloud, "--boundary",
+                                             write(world.root / "b.yaml", json.dumps(boundary)))
+    assert calls(world, "az") == []
+    host = "mine.services.ai.azure.com"
+    boundary.update(keys=[{"env": "ANTHROPIC_FOUNDRY_AUTH_TOKEN", "hosts": [host]}], hosts=[
+        {"host": host, "allow": ["POST /anthropic/**"],
+         "addresses": ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"]}])
+    send(cloud, [], "--boundary", write(world.root / "b.yaml", json.dumps(boundary)))
+
+
+def test_split_keeps_commands_from_every_endpoint(cloud):
+    cloud.world.env.update(VERTEX, VERTEX_REGION_CLAUDE_HAIKU_4_5="eu")
+    curl = "curl -sfo /dev/null -d x https://aiplatform.eu.rep.googleapis.com/" + MODELS.format("my-app",
+                                                                                                "eu")
+    script = f"{curl} && echo yes || echo no; echo token=$ANTHROPIC_AUTH_TOKEN"
+    fake_agent(cloud.world, f"{script}; $CLAUDE_CODE_SHELL -c '{script}'")
+    opened = cloud.world.policy(commands={"hosts": [{"host": "**.googleapis.com", "access": "full"}]})
+    assert cloud.call([RINGFORT, "run", "--split", *opened, "claude"]).stdout.split() == [
+        "yes", "token=ringfort-placeholder-VERTEX_ACCESS_TOKEN", "no", "token="]
+
+
+def test_cloud_is_listed_and_gives_way_to_no_remembered_login(cloud):
+    world = cloud.world
+    settings(world, BEARER)
+    world.env["ANTHROPIC_API_KEY"] = TOKEN
+    world.ringfort("login", "set", "claude", "host")
+    assert "Amazon Bedrock" in send(cloud, [])[1]
+    assert "points Claude Code away from api.anthropic.com" in refusal(cloud, "--login", "key")
+    world.ringfort("login", "forget", "claude")
+    assert re.search("claude .*Amazon Bedrock", world.ringfort("agents").stdout)
+
+
+@pytest.mark.unsanitized
+def test_doctor_tries_the_real_claude_and_names_its_cloud(cloud):
+    world = cloud.world
+    add_to_path(world, "claude")
+    settings(world, VERTEX)
+    said = world.ringfort("doctor", status=None).stdout
+    assert "starts and runs a command" in said and "Google Vertex AI, at https://aiplatform" in said
+    assert calls(world, "gcloud") == []
+    fake_agent(world, "true", "codex")
+    write(world.home / ".codex/config.toml", AZURE + 'auth = {command = "no-such-tool"}')
+    world.env["PATH"] = world.env["PATH"].replace("claude-code", "none")
+    assert "azure, but there is no no-such-tool on PATH" in world.ringfort("doctor", status=None).stdout
