@@ -4,6 +4,7 @@
 
 #include "cli/reply.h"
 #include "lib/base/path.h"
+#include "lib/policy/aws_hosts.h"
 #include "lib/policy/emit.h"
 #include "lib/policy/hostname.h"
 #include "lib/policy/urlpath.h"
@@ -121,11 +122,17 @@ static struct explanation explain_key(struct arena *arena, const struct policy *
     if (!question->secure) {
         return (struct explanation){.reason = "a key is sent only over TLS"};
     }
+    const char *problem = "the key is not bound to this request";
     list_each (key, policy->keys) {
         bool placed = (!question->header ||
                        (key->header && strcasecmp(key->header, question->header) == 0)) &&
                       (!question->query || (key->query && str_equal(key->query, question->query)));
-        if (placed && str_equal(key->env, question->key) && key_covers(key, &question->request)) {
+        if (!placed || !str_equal(key->env, question->key) ||
+            !key_covers(key, &question->request)) {
+            continue;
+        }
+        struct aws_scope scope;
+        if (!key->signs) {
             return (struct explanation){true,
                                         arena_printf(arena,
                                                      "the key goes with this request, in %s %s",
@@ -133,8 +140,16 @@ static struct explanation explain_key(struct arena *arena, const struct policy *
                                                      key->header ? key->header : key->query),
                                         .origin = key->origin};
         }
+        problem =
+            aws_find_scope(question->request.endpoint.host, key->service, key->region, &scope);
+        if (!problem) {
+            return (struct explanation){true,
+                                        arena_printf(arena, "the request is signed for %s in %s",
+                                                     scope.service, scope.region),
+                                        .origin = key->origin};
+        }
     }
-    return (struct explanation){.reason = "the key is not bound to this request"};
+    return (struct explanation){.reason = problem};
 }
 
 static struct decision decide(const struct policy *policy, const struct network_question *question)

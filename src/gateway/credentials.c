@@ -1,5 +1,5 @@
-/* Keys. Runs in the gateway, on heads that the sandbox wrote. This is the only place where a real
- * key is put into anything.
+/* Keys. Runs in the gateway, on heads that the sandbox wrote. This and signing.c are the only
+ * places where a real key is put into anything.
  *
  * On a host that has a key, the only credential that leaves is that key, on the routes that it is
  * bound to. So an agent cannot send the project to an account of its own there.
@@ -8,6 +8,8 @@
  * replaces by this same code. */
 #include "gateway/stream.h"
 
+#include "gateway/signing.h"
+#include "lib/aws/request.h"
 #include "lib/base/base64.h"
 #include "lib/base/percent.h"
 #include "lib/policy/origins.h"
@@ -27,9 +29,25 @@ struct bound_keys {
     size_t len;
 };
 
+static void add_forms(struct gateway *gateway, struct span value)
+{
+    struct arena *arena = &gateway->secrets_arena;
+    struct aws_credentials aws = {.id = value};
+    if (aws_credentials_unpack(value, &aws)) {
+        mask_add_forms(arena, &gateway->secrets, aws.secret);
+        mask_add_forms(arena, &gateway->secrets, aws.token);
+        /* S3's SignatureDoesNotMatch has the request once more, as CanonicalRequestBytes. */
+        mask_add_hex_form(arena, &gateway->secrets, aws.token);
+    }
+    mask_add_forms(arena, &gateway->secrets, aws.id);
+}
+
+/* AWS credentials are kept apart, so that no binding can put them in a placeholder's place. */
 void credentials_set(struct gateway *gateway, size_t index, struct span value)
 {
-    struct key *key = &gateway->keys[index];
+    bool signs = gateway->policy.keys.items[index].signs ||
+                 aws_credentials_unpack(value, &(struct aws_credentials){0});
+    struct key *key = signs ? &gateway->aws : &gateway->keys[index];
     if (span_equal(value, buf_span(&key->value))) {
         return;
     }
@@ -39,10 +57,10 @@ void credentials_set(struct gateway *gateway, size_t index, struct span value)
     arena_clear(&gateway->secrets_arena);
     gateway->secrets = (struct strings){0};
     custom_headers_add_secrets(gateway);
-    for (size_t i = 0; i < gateway->policy.keys.len; i++) {
-        key = &gateway->keys[i];
-        mask_add_forms(&gateway->secrets_arena, &gateway->secrets, buf_span(&key->value));
-        mask_add_forms(&gateway->secrets_arena, &gateway->secrets, buf_span(&key->previous));
+    for (size_t i = 0; i <= gateway->policy.keys.len; i++) {
+        key = i < gateway->policy.keys.len ? &gateway->keys[i] : &gateway->aws;
+        add_forms(gateway, buf_span(&key->value));
+        add_forms(gateway, buf_span(&key->previous));
     }
 }
 
@@ -52,6 +70,8 @@ void credentials_clear(struct gateway *gateway)
         buf_clear(&gateway->keys[i].value);
         buf_clear(&gateway->keys[i].previous);
     }
+    buf_clear(&gateway->aws.value);
+    buf_clear(&gateway->aws.previous);
     buf_wipe(&gateway->custom_headers);
     arena_clear(&gateway->secrets_arena);
 }
@@ -101,6 +121,9 @@ static bool names_key(const struct bound_key *key, struct span text)
 static bool fill_value(const struct bound_key *key, struct span value, struct buf *out)
 {
     struct reader rest = reader_of(value);
+    if (key->binding->signs) { /* it has a value only on its way to the team's gateway */
+        return aws_replace_id(value, key->binding->placeholder, key->value, out);
+    }
     if (!names_key(key, value)) {
         struct span scheme = read_while(&rest, is_scheme_byte);
         if (!read_literal(&rest, " ")) {
@@ -210,9 +233,9 @@ static void ask_for_plain_answers(struct buf *fields)
     buf_move(fields, &kept);
 }
 
-static bool covers_every_method(const struct key_binding *binding, const struct stream *stream)
+bool credentials_cover(const struct key_binding *binding, const struct stream *stream,
+                       struct access_request access)
 {
-    struct access_request access = request_access(stream);
     struct reader others = reader_of(buf_span(&stream->other_methods));
     bool covered = key_covers(binding, &access);
     while (covered && read_string(&others, &access.method)) {
@@ -235,7 +258,7 @@ static void bind_keys(const struct stream *stream, bool relayed, struct arena *a
         }
         bool elsewhere = !gateway->managed && policy_key_is_managed(&gateway->policy, binding->env);
         bool goes =
-            elsewhere == relayed && stream->to.secure && covers_every_method(binding, stream);
+            elsewhere == relayed && stream->to.secure && credentials_cover(binding, stream, access);
         struct span value = !goes     ? span_of("")
                             : relayed ? span_of(usual_placeholder(arena, binding->env))
                                       : buf_span(&gateway->keys[i].value);
@@ -289,7 +312,8 @@ static struct gateway_refusal refusal_of_keyless(const struct stream *stream,
                                                  const struct bound_keys *keys)
 {
     for (size_t i = 0; i < keys->len; i++) {
-        if (keys->items[i].value.len == 0 && covers_every_method(keys->items[i].binding, stream)) {
+        if (keys->items[i].value.len == 0 && !keys->items[i].binding->signs &&
+            credentials_cover(keys->items[i].binding, stream, request_access(stream))) {
             return (struct gateway_refusal){
                 .status = 503,
                 .error = "key_missing",
@@ -318,7 +342,7 @@ static bool apply_keys(struct stream *stream, struct gateway_refusal *out_refusa
         }
     }
     bind_keys(stream, false, &arena, &keys);
-    if ((keys.len > 0 && rewrite(stream, &keys, true)) || !gateway->managed) {
+    if ((keys.len > 0 && rewrite(stream, &keys, true)) || stream->signing || !gateway->managed) {
         return true;
     }
     *out_refusal = refusal_of_keyless(stream, &keys);
@@ -330,7 +354,7 @@ bool credentials_apply(struct stream *stream, struct gateway_refusal *out_refusa
     /* Set aside, since one may have a credential's name. */
     AUTO_BUF struct buf custom = {0};
     custom_headers_take(stream, &custom);
-    bool goes_on = apply_keys(stream, out_refusal);
+    bool goes_on = signing_admit(stream, out_refusal) && apply_keys(stream, out_refusal);
     buf_add(&stream->request.fields, buf_span(&custom));
     return goes_on;
 }

@@ -48,6 +48,7 @@ struct gateway {
     struct policy policy;
     bool names_programs;
     struct key keys[POLICY_KEYS_MAX];
+    struct key aws;            /* for all the bindings that sign */
     struct buf custom_headers; /* as in the file of GATEWAY_HEADERS */
     struct arena secrets_arena;
     struct strings secrets; /* every key's forms, for masking */

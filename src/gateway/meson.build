@@ -17,6 +17,7 @@ sources += {'gateway': files(
   'reports.c',
   'request.c',
   'roots.c',
+  'signing.c',
   'sites.c',
   'stream.c',
   'tickets.c',

@@ -1,6 +1,7 @@
 /* The gateway's own answers, and the log record of each stream. Runs in the gateway. */
 #include "gateway/stream.h"
 
+#include "gateway/signing.h"
 #include "lib/prove/draft.h"
 
 #define ASK_FOR_IT                                                                      \
@@ -205,7 +206,8 @@ void refusal_write(const struct gateway_refusal *refusal, const struct stream *s
     if (messages_operations(stream)) {
         json_object_set_new(json, "operation", json_text(messages_operations(stream)));
     }
-    if (!messages_refuse(stream, refusal, json, out_reply)) {
+    if (!messages_refuse(stream, refusal, json, out_reply) &&
+        !signing_refuse(stream, refusal, json, out_reply)) {
         out_reply->status = refusal->status;
         out_reply->content_type = "application/json";
         json_add_to(&out_reply->body, json, 0);

@@ -112,6 +112,10 @@ static bool read_target(struct stream *stream, const struct http_head *head,
         };
         return false;
     }
+    if (!span_equal(path, buf_span(&stream->path))) {
+        AUTO_BUF struct buf read = {0};
+        stream->had_dot_segments = !urlpath_read(path, 0, &read);
+    }
     buf_add(&stream->query, rest.rest);
     return true;
 }

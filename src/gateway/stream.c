@@ -1,6 +1,7 @@
 /* A stream's life, from its verdict to its end. Runs in the gateway. */
 #include "gateway/stream.h"
 
+#include "gateway/signing.h"
 #include "gateway/upstream.h"
 
 #define RETRIES_MAX 4
@@ -51,6 +52,7 @@ void stream_free(struct stream *stream)
     }
     withdraw(stream);
     messages_free(stream);
+    signing_free(stream);
     machine_auth_release(stream);
     LIST_REMOVE(stream, link);
     loop_share_memory(&stream->gateway->loop, --stream->gateway->stream_count);
@@ -148,10 +150,12 @@ static void forward(struct stream *stream)
     ticket_close(&stream->ticket);
     stream->state = STREAM_FORWARDED;
     struct gateway_refusal refusal;
-    if (credentials_apply(stream, &refusal)) {
-        pool_submit(stream);
-    } else {
+    if (!credentials_apply(stream, &refusal)) {
         stream_fail(stream, refusal);
+    } else if (signing_needs_body(stream)) {
+        signing_gather(stream);
+    } else {
+        pool_submit(stream);
     }
 }
 
@@ -278,7 +282,7 @@ static const char *answer_problem(const struct stream *stream, const struct http
         (stream->kind != STREAM_WEBSOCKET || !http_lists(head, "upgrade", span_of("websocket")))) {
         return "the host switched protocols unasked";
     }
-    if (stream->download.secrets &&
+    if (stream->download.secrets && !signing_answer_is_object(stream, head->status) &&
         (is_coded(head, "content-encoding") || is_coded(head, "grpc-encoding"))) {
         return "the host compressed its answer unasked, so the key could not be masked in it";
     }

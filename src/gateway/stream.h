@@ -74,6 +74,7 @@ struct stream {
     struct buf path;             /* canonical */
     struct buf query;            /* with its '?' */
     struct buf other_methods;    /* strings: what the server may act on instead */
+    bool had_dot_segments;       /* in the path as the client wrote it */
     struct stream_head request;
     bool takes_trailers;
     struct body_flow upload;
@@ -99,6 +100,7 @@ struct stream {
     struct ticket ticket;
     struct gathering gathering;
     struct judged_message *message; /* NULL unless a rule names the operations on its route */
+    struct signing *signing;        /* NULL unless the gateway signs it */
     struct upstream_pool *pool;     /* while it waits there for a connection */
     struct upstream *upstream;      /* while it has one */
     TAILQ_ENTRY(stream) waiting;
@@ -221,6 +223,9 @@ void custom_headers_add_secrets(struct gateway *gateway);
 /* credentials.c */
 void credentials_set(struct gateway *gateway, size_t index, struct span value);
 void credentials_clear(struct gateway *gateway);
+/* Whether the binding covers `access`, also with each method that the stream names in its place. */
+bool credentials_cover(const struct key_binding *binding, const struct stream *stream,
+                       struct access_request access);
 /* Puts keys in their placeholders' places, and takes other credentials out. Fails if a managed key
  * is involved, and the request cannot go on. */
 MUST_CHECK bool credentials_apply(struct stream *stream, struct gateway_refusal *out_refusal);

@@ -1,6 +1,8 @@
 /* The life of an upstream connection. Runs in the gateway, which cannot open a socket itself. */
 #include "gateway/upstream.h"
 
+#include "gateway/signing.h"
+
 #include <netinet/tcp.h>
 
 #define IDLE_MAX 256
@@ -270,6 +272,7 @@ bool upstreams_take_dialled(struct gateway *gateway, struct message *message)
 void upstream_attach(struct upstream *upstream, struct stream *stream)
 {
     stream_record(stream, NULL);
+    signing_sign(stream);
     stream->upstream = upstream;
     stream->upload.consumer = stream->download.producer = &upstream->task;
     set_idle(upstream, false);

@@ -33,3 +33,26 @@ int key_read_output(const struct capture *capture, int64_t *out_login_wait_ms,
     *out_value = key_trim(in.rest);
     return key_check(*out_value, out_login_wait_ms ? "its token" : "the command's output", err);
 }
+
+int key_advise_on_aws(const struct strings *argv, const struct strings *env, struct error *err)
+{
+    const char *profile = "";
+    list_each (variable, *env) {
+        profile = str_starts(*variable, "AWS_PROFILE=") ? &strchr(*variable, '=')[1] : profile;
+    }
+    list_each (word, *argv) {
+        profile = str_equal(*word, "--profile") && word[1] ? word[1] : profile;
+    }
+    const char *option = *profile ? " --profile " : "";
+    if (strstr(err->what, " SSO ") || strstr(err->what, " from sso")) {
+        return error_remedy(err, "your SSO login has lapsed: run `aws sso login%s%s`", option,
+                            profile);
+    }
+    if (argv->len > 2 && str_equal(argv->items[2], "export-credentials")) {
+        return error_remedy(err,
+                            "try `aws configure export-credentials%s%s`, which needs version "
+                            "2.9 or later",
+                            option, profile);
+    }
+    return error_remedy(err, "try the command by hand; it must print a credential_process's JSON");
+}

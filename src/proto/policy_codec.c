@@ -43,7 +43,8 @@ static const struct schema key_binding_schema =
     SCHEMA(T, TEXT_FIELD(T, env), TEXT_FIELD(T, placeholder), OPTIONAL_TEXT_FIELD(T, header),
            OPTIONAL_TEXT_FIELD(T, query), LIST_FIELD(T, hosts, endpoint_schema),
            BOOL_FIELD(T, names_paths), LIST_FIELD(T, paths, route_schema),
-           STRINGS_FIELD(T, command), BYTES_FIELD(T, lifetime_ms), OPTIONAL_TEXT_FIELD(T, origin));
+           STRINGS_FIELD(T, command), BYTES_FIELD(T, lifetime_ms), OPTIONAL_TEXT_FIELD(T, origin),
+           BOOL_FIELD(T, signs), OPTIONAL_TEXT_FIELD(T, service), OPTIONAL_TEXT_FIELD(T, region));
 #undef T
 
 #define T struct preset_use

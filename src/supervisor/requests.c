@@ -89,10 +89,7 @@ static void mask(struct api_request *request)
     AUTO_ARENA struct arena arena = {0};
     AUTO_BUF struct buf masked = {0};
     struct span text = request->in.masking.text;
-    struct key_masks keys = {0};
-    list_each (key, request->supervisor->keys.all) {
-        list_add(&arena, keys, {key->plan->env, key->plan->placeholder, secret_span(&key->value)});
-    }
+    struct key_masks keys = keys_masks(&request->supervisor->keys, &arena);
     if (key_masks_apply(&keys, text, &masked)) {
         explicit_bzero((char *)text.data, text.len);
         explicit_bzero(request->message->bytes, sizeof request->message->bytes);

@@ -18,6 +18,7 @@ NAMES = ["origin.test", "other.test", "*.wild.test", "b.a.wild.test", "loopback.
          "*.golang.org", "repo.maven.apache.org", "packages.test", "api.openai.com", "api.x.ai",
          "*.googleapis.com", "chatgpt.com", "*.chatgpt.com", "*.openai.com", "*.x.ai", "*.grok.com",
          "*.opencode.ai", "openrouter.ai", "releases.astral.sh", "services.gradle.org",
+         "*.eu-north-1.amazonaws.com", "*.s3.eu-north-1.amazonaws.com", "*.sso.eu-north-1.amazonaws.com",
          "repo.yarnpkg.com", "huggingface.co", "*.xethub.hf.co"]
 
 

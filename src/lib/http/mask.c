@@ -44,6 +44,18 @@ void mask_add_forms(struct arena *arena, struct strings *forms, struct span key)
     }
 }
 
+void mask_add_hex_form(struct arena *arena, struct strings *forms, struct span key)
+{
+    AUTO_BUF struct buf form = {0};
+    struct reader in = reader_of(key);
+    for (uint8_t c; read_u8(&in, &c);) {
+        buf_printf(&form, "%s%02x", form.len > 0 ? " " : "", c);
+    }
+    if (key.len >= MASK_KEY_MIN) {
+        add_form(arena, forms, &form);
+    }
+}
+
 void mask_text(const struct strings *forms, struct buf *text)
 {
     list_each (form, *forms) {

@@ -12,6 +12,9 @@
  * in base64 at each of its three alignments. */
 void mask_add_forms(struct arena *arena, struct strings *forms, struct span key);
 
+/* Adds one more: its bytes in hexadecimal, with spaces between them. */
+void mask_add_hex_form(struct arena *arena, struct strings *forms, struct span key);
+
 /* For text that is whole. */
 void mask_text(const struct strings *forms, struct buf *text);
 

@@ -85,6 +85,11 @@ static json_t *key_to_json(const struct key_binding *key)
     json_t *object =
         json_pack("{ss so ss ss}", "env", key->env, "hosts", hosts, key->query ? "query" : "header",
                   key->query ? key->query : key->header, "placeholder", key->placeholder);
+    if (key->signs) {
+        json_object_del(object, "header");
+        json_object_update_new(object, json_pack("{ss ss* ss*}", "sign", "aws", "service",
+                                                 key->service, "region", key->region));
+    }
     if (key->names_paths) {
         json_object_set_new(object, "paths", routes_to_json(&key->paths));
     }

@@ -1,5 +1,6 @@
 sources += {'lib/policy': files(
   'address.c',
+  'aws_hosts.c',
   'commands.c',
   'document.c',
   'emit.c',

@@ -2,6 +2,7 @@
 #include "lib/policy/parse.h"
 
 #include "lib/base/text.h"
+#include "lib/policy/aws_hosts.h"
 #include "lib/policy/hostname.h"
 
 #define WORD_MAX 256
@@ -128,6 +129,93 @@ static int read_lifetime(void *target, const struct node *value, struct error *e
     return 0;
 }
 
+static int read_sign(void *target, const struct node *value, struct error *err)
+{
+    struct key_parser *parser = target;
+    parser->key.signs = true;
+    return str_equal(value->text, "aws") ? 0 : node_error(value, err, "\"sign\" takes only aws");
+}
+
+static int read_service(void *target, const struct node *value, struct error *err)
+{
+    struct key_parser *parser = target;
+    struct strings services = aws_services(parser->arena);
+    parser->key.service = value->text;
+    if (!strings_contain(&services, value->text)) {
+        best_effort(node_error(value, err, "ringfort does not sign for \"%s\"", value->text));
+        return error_remedy(err, "it signs only for services that hand out no credentials: %s",
+                            strings_join(parser->arena, &services, ", "));
+    }
+    return 0;
+}
+
+static int read_region(void *target, const struct node *value, struct error *err)
+{
+    struct key_parser *parser = target;
+    struct span name = span_of(value->text);
+    parser->key.region = value->text;
+    if (name.len == 0 || name.len > AWS_REGION_MAX || !span_all(name, is_portable_byte)) {
+        return node_error(value, err, "expected a region, such as us-east-1");
+    }
+    return 0;
+}
+
+static int read_profile(void *target, const struct node *value, struct error *err)
+{
+    struct key_parser *parser = target;
+    if (value->kind != NODE_SCALAR || !*value->text || *value->text == '-') {
+        return node_error(value, err, "expected the name of an AWS profile");
+    }
+    parser->key.command = aws_export_command(parser->arena, value->text);
+    return 0;
+}
+
+/* Under a wildcard in AWS's domains, the gateway judges each name as it comes. */
+static int check_signed_host(struct key_parser *parser, const char *host, const struct node *node,
+                             struct error *err)
+{
+    const struct key_binding *key = &parser->key;
+    const char *problem =
+        *host == '*' && aws_owns_host(host)
+            ? NULL
+            : aws_find_scope(host, key->service, key->region, &(struct aws_scope){0});
+    if (!problem) {
+        return 0;
+    }
+    struct strings services = aws_services(parser->arena);
+    best_effort(node_error(node, err, "cannot sign for %s: %s", host, problem));
+    return error_remedy(err, "the services that it signs for are %s",
+                        strings_join(parser->arena, &services, ", "));
+}
+
+static int check_signing(struct key_parser *parser, const struct node *node, struct error *err)
+{
+    struct key_binding *key = &parser->key;
+    bool has_profile = node_has(node, "profile");
+    if (!key->signs && (key->service || key->region || has_profile)) {
+        return node_error(node, err,
+                          "only a key with \"sign: aws\" has a service, a region or a profile");
+    }
+    if (!key->signs) {
+        return 0;
+    }
+    if (key->header || key->query || (key->env && !str_equal(key->env, AWS_ID_VARIABLE))) {
+        return node_error(node, err,
+                          "a key with \"sign: aws\" has no \"header\" or \"query\", and its "
+                          "\"env\" is " AWS_ID_VARIABLE);
+    }
+    if (has_profile && node_has(node, "command")) {
+        return node_error(node, err, "a key has a \"profile\" or a \"command\", not both");
+    }
+    key->env = AWS_ID_VARIABLE;
+    list_each (bound, key->hosts) {
+        if (check_signed_host(parser, bound->host, node, err) < 0) {
+            return error_code(err);
+        }
+    }
+    return 0;
+}
+
 int policy_read_key(void *target, const struct node *node, struct error *err)
 {
     static const struct field fields[] = {
@@ -135,13 +223,16 @@ int policy_read_key(void *target, const struct node *node, struct error *err)
         {"port", read_port},         {"paths", read_paths},
         {"header", read_header},     {"query", read_query},
         {"command", read_command},   {"placeholder", read_placeholder},
-        {"lifetime", read_lifetime}, {0},
+        {"lifetime", read_lifetime}, {"sign", read_sign},
+        {"service", read_service},   {"region", read_region},
+        {"profile", read_profile},   {0},
     };
     struct policy *policy = target;
     struct key_parser parser = {policy->arena, .port = HTTPS_PORT};
     struct key_binding *key = &parser.key;
     if (node_read_map(node, fields, &parser, err) < 0 ||
-        node_read_list(node_get(node, "hosts"), read_host, &parser, err) < 0) {
+        node_read_list(node_get(node, "hosts"), read_host, &parser, err) < 0 ||
+        check_signing(&parser, node, err) < 0) {
         return error_code(err);
     }
     if (!key->env || !node_has(node, "hosts")) {

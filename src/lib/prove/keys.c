@@ -16,6 +16,17 @@ static bool same_place(const struct key_binding *a, const struct key_binding *b)
                      : b->query && str_equal(a->query, b->query);
 }
 
+static bool is_within(const char *named, const char *outer)
+{
+    return !outer || (named && str_equal(named, outer));
+}
+
+static bool signs_within(const struct key_binding *key, const struct key_binding *outer)
+{
+    return key->signs == outer->signs && is_within(key->service, outer->service) &&
+           is_within(key->region, outer->region);
+}
+
 /* A binding that names no command leaves it open where the value comes from. */
 static bool is_peer(const struct key_binding *key, const struct key_binding *outer)
 {
@@ -24,7 +35,7 @@ static bool is_peer(const struct key_binding *key, const struct key_binding *out
            str_equal(key->command.items[same], outer->command.items[same])) {
         same++;
     }
-    return str_equal(key->env, outer->env) && same_place(key, outer) &&
+    return str_equal(key->env, outer->env) && same_place(key, outer) && signs_within(key, outer) &&
            (outer->command.len == 0 || same == MAX(key->command.len, outer->command.len));
 }
 

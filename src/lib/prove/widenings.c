@@ -250,6 +250,13 @@ static const char *key_words(struct arena *arena, const struct key_binding *key,
         authority_add(&hosts, bound->host, bound->port == HTTPS_PORT ? 0 : bound->port);
     }
     const char *use = "sent nowhere";
+    if (key->signs && key->hosts.len > 0) {
+        return arena_printf(
+            arena, "your AWS credentials, to sign %s to %s%s%s%s%s (inside, %s is set to \"%s\")",
+            key->names_paths ? routes_words(arena, &key->paths) : "any request", buf_string(&hosts),
+            key->service ? " for " : "", key->service ?: "", key->region ? " in " : "",
+            key->region ?: "", key->env, placeholder);
+    }
     if (key->hosts.len > 0 && (!key->names_paths || key->paths.len > 0)) {
         use = arena_printf(arena, "sent to %s in the %s %s, with %s", buf_string(&hosts),
                            key->header ? "header" : "query parameter",

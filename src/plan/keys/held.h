@@ -58,6 +58,13 @@ MUST_CHECK int cloud_keys_adopt(struct keyring *keyring, struct agent *agent, st
 /* If the login to the cloud has lapsed, runs the person's command to log in again. */
 void cloud_keys_refresh(const struct keyring *keyring);
 
+/* aws.c */
+/* If the policy signs, a binding to nothing for `env`, which holds a part of the credentials. */
+const struct key_binding *aws_companion(struct arena *arena, const struct policy *policy,
+                                        const char *env);
+/* If the policy signs, gives its key the whole credentials for a value. */
+MUST_CHECK int aws_complete(struct keyring *keyring, struct error *err);
+
 /* destination.c: after keyring_gather. `login` is the one that was asked for, or NULL. */
 MUST_CHECK int destination_read(const struct keyring *keyring, const struct agent *entry,
                                 const struct login *login, struct base_place *out_base,

@@ -2,6 +2,7 @@
  * the env files, our environment, the store. */
 #include "plan/keys/held.h"
 
+#include "lib/policy/aws_hosts.h"
 #include "lib/policy/origins.h"
 #include "plan/keys/vault.h"
 #include "plan/layers/answers.h"
@@ -32,6 +33,15 @@ void held_set_value(struct held_key *key, struct span text, const char *source)
     key->source = source;
 }
 
+/* Several bindings may name one AWS profile. */
+static bool commands_clash(struct arena *arena, const struct key_binding *a,
+                           const struct key_binding *b)
+{
+    return a->command.len > 0 && b->command.len > 0 &&
+           !(a->signs && str_equal(strings_join(arena, &a->command, "\n"),
+                                   strings_join(arena, &b->command, "\n")));
+}
+
 static int hold(struct keyring *keyring, const struct key_binding *binding, struct error *err)
 {
     struct held_key *key = held_find(keyring, span_of(binding->env));
@@ -48,7 +58,7 @@ static int hold(struct keyring *keyring, const struct key_binding *binding, stru
         key = arena_alloc(keyring->context->arena, sizeof *key);
         *key = (struct held_key){keyring, .binding = binding};
         list_add(keyring->context->arena, keyring->keys, key);
-    } else if (key->bound && binding->command.len > 0 && key->binding->command.len > 0) {
+    } else if (key->bound && commands_clash(keyring->context->arena, binding, key->binding)) {
         error_fill(err, -EINVAL, false, "the key %s has two commands, at %s and %s", binding->env,
                    key->binding->origin, binding->origin);
         return error_remedy(err, "keep one; it serves every binding of that variable");
@@ -71,6 +81,12 @@ static int hold_all(struct keyring *keyring, const struct policy *policy, struct
     }
     list_each (binding, policy->keys) {
         if (hold(keyring, binding, err) < 0) {
+            return error_code(err);
+        }
+    }
+    for (const char *const *env = WORDS(AWS_SECRET_VARIABLE, AWS_TOKEN_VARIABLE); *env; env++) {
+        const struct key_binding *companion = aws_companion(arena, policy, *env);
+        if (companion && hold(keyring, companion, err) < 0) {
             return error_code(err);
         }
     }
@@ -183,10 +199,13 @@ int keyring_open(struct keyring *keyring, struct error *err)
     }
     mcp_tokens_take(keyring);
     cloud_keys_refresh(keyring);
+    if (aws_complete(keyring, err) < 0) {
+        return error_code(err);
+    }
     list_each (key, keyring->keys) {
         if (!(*key)->needed || policy_key_is_managed(keyring->policy, (*key)->binding->env)) {
             secret_wipe(&(*key)->value);
-        } else if (complete(*key, err) < 0) {
+        } else if (!(*key)->binding->signs && complete(*key, err) < 0) {
             return error_code(err);
         }
     }
@@ -207,7 +226,7 @@ void keyring_add_to_plan(const struct keyring *keyring, struct plan *plan,
         if (key->value.len == 0) {
             continue;
         }
-        if (key->program.path && (key->binding->lifetime_ms || key->login)) {
+        if (key->program.path && (key->binding->lifetime_ms || key->login || key->binding->signs)) {
             planned.command = (struct host_program){key->program.path, key->program.argv,
                                                     helper_environment(arena, &key->program)};
             planned.lifetime_ms = key->binding->lifetime_ms;

@@ -1,5 +1,6 @@
 sources += {'plan/keys': files(
   'alternatives.c',
+  'aws.c',
   'choice.c',
   'cloud.c',
   'command.c',

@@ -206,8 +206,8 @@ static int read_stack(struct arena *arena, const struct places *places,
         }
         list_each (key, side->keys) {
             if (key->command.len > 0) {
-                error_fill(err, -EINVAL, false, "%s: a key's command is accepted only from %s",
-                           key->origin, user_file);
+                error_fill(err, -EINVAL, false, "%s: a key's %s is accepted only from %s",
+                           key->origin, key->signs ? "profile or command" : "command", user_file);
                 return error_remedy(err, "move that key there");
             }
         }

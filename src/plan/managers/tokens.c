@@ -33,7 +33,7 @@ const char *tokens_placeholder(const struct finder *finder, const char *text)
     request.path = span_of(arena_printf(finder->arena, "%.*s%spackage", SPAN_ARGS(url.rest),
                                         str_ends(text, "/") ? "" : "/"));
     list_each (key, finder->policy->keys) {
-        if (key->header && strcasecmp(key->header, "authorization") == 0 &&
+        if (key->header && !key->signs && strcasecmp(key->header, "authorization") == 0 &&
             key_has_endpoint(key, request.endpoint) && key_covers(key, &request)) {
             return key->placeholder;
         }

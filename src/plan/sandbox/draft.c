@@ -5,6 +5,7 @@
 #include "lib/base/builtin.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/policy/aws_hosts.h"
 #include "lib/policy/environment.h"
 #include "lib/proxy/proxies.h"
 #include "plan/mounts/grants.h"
@@ -125,6 +126,10 @@ static int set_environment(struct sandbox_draft *draft, UNUSED struct error *err
     /* Last, so that no rule can put the real key in its place. */
     list_each (key, in->policy->keys) {
         variables_set(arena, env, key->env, key->placeholder);
+        if (key->signs) {
+            variables_set(arena, env, AWS_SECRET_VARIABLE,
+                          usual_placeholder(arena, AWS_SECRET_VARIABLE));
+        }
     }
     draft->plan.env = variables_to_strings(arena, env);
     return 0;

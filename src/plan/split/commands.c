@@ -23,7 +23,7 @@ const struct policy *split_key_policy(const struct policy *policy, bool split)
         list_add(arena, both->keys,
                  split ? *key
                        : (struct key_binding){key->env, key->placeholder, key->header, key->query,
-                                              .origin = key->origin});
+                                              .origin = key->origin, .signs = key->signs});
     }
     return both;
 }

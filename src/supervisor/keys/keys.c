@@ -3,6 +3,8 @@
  * never holds up. The commands are the person's own. */
 #include "supervisor/keys/keys.h"
 
+#include "lib/aws/credentials.h"
+#include "lib/base/clock.h"
 #include "lib/base/path.h"
 #include "lib/io/events.h"
 #include "proto/key_command.h"
@@ -16,11 +18,36 @@
 /* A login may have changed before the watch on it began. */
 #define LOGIN_FIRST_LOOK_MS 1000
 
+/* Temporary credentials that state no expiry are asked for every five minutes. */
+#define AWS_UNSTATED_LIFETIME_MS 400000
+#define AWS_LIFETIME_MS_MIN 2000
+
+static bool is_aws(const struct run_key *key)
+{
+    return aws_credentials_unpack(secret_span(&key->value), &(struct aws_credentials){0});
+}
+
+/* From when the command started. Zero if the value holds for the whole run. */
+static int64_t lifetime_of(const struct run_key *key)
+{
+    int64_t given_ms = key->plan->login_file ? LOGIN_WAIT_MS_MAX : key->plan->lifetime_ms;
+    struct aws_credentials aws = {0};
+    if (!aws_credentials_unpack(secret_span(&key->value), &aws) || aws.expires_ms == 0) {
+        return given_ms == 0 && aws.token.len > 0 ? AWS_UNSTATED_LIFETIME_MS : given_ms;
+    }
+    int64_t stated_ms =
+        MAX(aws.expires_ms - clock_now_ms() + key_clock_ms() - key->asked_ms, AWS_LIFETIME_MS_MIN);
+    return given_ms ? MIN(given_ms, stated_ms) : stated_ms;
+}
+
 /* The last quarter of the lifetime is left for the command, and for trying again. */
 static void schedule(const struct run_key *key)
 {
     bool login = key->plan->login_file;
-    int64_t lifetime_ms = login ? LOGIN_WAIT_MS_MAX : key->plan->lifetime_ms;
+    int64_t lifetime_ms = lifetime_of(key);
+    if (lifetime_ms == 0) {
+        return;
+    }
     int64_t retry_ms = MIN(lifetime_ms / 32, RETRY_MS_MAX / 8)
                        << MIN(key->failures, RETRY_DOUBLINGS_MAX);
     int64_t wait_ms =
@@ -39,6 +66,20 @@ static void take_value(struct run_key *key, struct span value)
     }
 }
 
+static int take_output(struct run_key *key)
+{
+    AUTO_SECRET struct secret packed = {0};
+    struct span value;
+    int64_t *wait_ms = key->plan->login_file ? &key->login_wait_ms : NULL;
+    int r = is_aws(key) ? aws_credentials_parse(secret_span(&key->capture.output),
+                                                "the command's output", &packed, &key->failure)
+                        : key_read_output(&key->capture, wait_ms, &value, &key->failure);
+    if (r == 0) {
+        take_value(key, packed.len > 0 ? secret_span(&packed) : value);
+    }
+    return r;
+}
+
 static void end_attempt(struct run_key *key)
 {
     event_clear(&key->progress);
@@ -49,18 +90,17 @@ static void end_attempt(struct run_key *key)
 static void conclude(struct run_key *key, int result)
 {
     const struct notifier *alarm = key->keys->alarm;
-    struct span value;
-    if (result == 0 &&
-        key_read_output(&key->capture, key->plan->login_file ? &key->login_wait_ms : NULL, &value,
-                        &key->failure) == 0) {
-        take_value(key, value);
+    if (result == 0 && take_output(key) == 0) {
         if (key->failures > 0) {
             notify(alarm, "the key %s is renewed again", key->plan->env);
         }
         key->failures = 0;
     } else if (key->failures++ == 0) {
-        notify(alarm, "the key %s was not renewed, so the old value stays in use for now: %s",
-               key->plan->env, key->failure.what);
+        const struct host_program *command = &key->plan->command;
+        best_effort(is_aws(key) && key_advise_on_aws(&command->argv, &command->env, &key->failure));
+        notify(alarm, "the key %s was not renewed, so the old value stays in use for now: %s%s%s",
+               key->plan->env, key->failure.what, is_aws(key) ? "; " : "",
+               is_aws(key) ? key->failure.remedy : "");
     }
     end_attempt(key);
     schedule(key);
@@ -179,7 +219,11 @@ bool keys_take(struct run_keys *keys, struct message *message)
     uint32_t index;
     bool known = read_be32(&message->body, &index) && index < keys->all.len;
     if (known) {
-        take_value(&keys->all.items[index], message->body.rest);
+        struct run_key *key = &keys->all.items[index];
+        take_value(key, message->body.rest);
+        if (key->due && is_aws(key)) { /* they say themselves when they expire */
+            schedule(key);
+        }
     }
     explicit_bzero(message->bytes, sizeof message->bytes);
     return known;
@@ -193,6 +237,23 @@ struct span keys_value(const struct run_keys *keys, const char *env)
         }
     }
     return span_of("");
+}
+
+struct key_masks keys_masks(const struct run_keys *keys, struct arena *arena)
+{
+    struct key_masks masks = {0};
+    list_each (key, keys->all) {
+        struct aws_credentials aws = {.id = secret_span(&key->value)};
+        if (aws_credentials_unpack(secret_span(&key->value), &aws)) {
+            list_add(
+                arena, masks,
+                {AWS_SECRET_VARIABLE, usual_placeholder(arena, AWS_SECRET_VARIABLE), aws.secret});
+            list_add(arena, masks,
+                     {AWS_TOKEN_VARIABLE, usual_placeholder(arena, AWS_TOKEN_VARIABLE), aws.token});
+        }
+        list_add(arena, masks, {key->plan->env, key->plan->placeholder, aws.id});
+    }
+    return masks;
 }
 
 void keys_stop(struct run_keys *keys)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/secret/capture.h"
+#include "lib/secret/mask.h"
 #include "supervisor/spawner/spawner.h"
 
 struct run_key {
@@ -37,6 +38,8 @@ void keys_open(struct run_keys *keys, const struct plan *plan, struct arena *are
 MUST_CHECK bool keys_take(struct run_keys *keys, struct message *message);
 /* Empty if the plan has no such key. Valid until the event loop next turns. */
 struct span keys_value(const struct run_keys *keys, const char *env);
+/* Likewise valid: every value, to be looked for in a text. */
+struct key_masks keys_masks(const struct run_keys *keys, struct arena *arena);
 /* Ends the renewals, and tells of those that failed. */
 void keys_stop(struct run_keys *keys);
 void keys_wipe(struct run_keys *keys);

@@ -1,6 +1,7 @@
 /* Reads the keys. Runs in `ringfort team gateway`; the host's administrator wrote them. */
 #include "team/gateway/key_folder.h"
 
+#include "lib/aws/credentials.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/http/mask.h"
@@ -38,6 +39,20 @@ static int read_key(const char *path, struct secret *text, struct span *out_valu
     return 0;
 }
 
+/* The file holds what a credential_process prints, and `text` then holds the value. */
+static int read_aws(const char *path, struct secret *text, struct span *out_value,
+                    struct error *err)
+{
+    AUTO_SECRET struct secret json = secret_new(KEY_INPUT_MAX);
+    secret_wipe(text);
+    if (secret_add_file(&json, path, err) < 0 ||
+        aws_credentials_parse(secret_span(&json), path, text, err) < 0) {
+        return error_code(err);
+    }
+    *out_value = secret_span(text);
+    return 0;
+}
+
 static bool is_first_binding(const struct policy *policy, size_t index)
 {
     size_t first = 0;
@@ -55,7 +70,12 @@ bool key_folder_read(struct key_folder *folder, const struct policy *policy, siz
     const char *name = policy->keys.items[index].env;
     struct span value = span_of("");
     struct error err = {0};
-    bool missing = read_key(path_join(&arena, folder->path, name), &text, &value, &err) < 0;
+    bool signs = false;
+    list_each (key, policy->keys) {
+        signs |= key->signs && str_equal(key->env, name);
+    }
+    bool missing = (signs ? read_aws : read_key)(path_join(&arena, folder->path, name), &text,
+                                                 &value, &err) < 0;
     if (!missing && span_hash(value) != folder->versions[index] &&
         logins_refuse_subscription(name, value, &err) < 0) {
         missing = true;

@@ -27,8 +27,8 @@ static int check_side(const struct policy *side, const struct policy *elsewhere,
 {
     list_each (key, side->keys) {
         if (key->command.len > 0) {
-            error_fill(err, -EINVAL, false, "%s: a team's policy may not have a key's command",
-                       key->origin);
+            error_fill(err, -EINVAL, false, "%s: a team's policy may not have a key's %s",
+                       key->origin, key->signs ? "profile or command" : "command");
             return error_remedy(err, "it would run on every machine; leave it to each user's file");
         }
     }

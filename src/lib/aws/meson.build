@@ -1,0 +1,5 @@
+sources += {'lib/aws': files(
+  'credentials.c',
+  'request.c',
+  'sigv4.c',
+)}
