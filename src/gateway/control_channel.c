@@ -102,6 +102,7 @@ int control_channel_await_start(struct gateway *gateway, struct error *err)
         }
         if (!(message.type == GATEWAY_KEY && take_key(gateway, &message)) &&
             !(message.type == GATEWAY_HEADERS && take_headers(gateway, &message)) &&
+            !(message.type == GATEWAY_OWN_REFS && own_refs_take_file(gateway, &message)) &&
             !(message.type == GATEWAY_TOKEN && take_token(gateway, &message))) {
             return error_set(err, -EBADMSG, "the supervisor is of another version");
         }

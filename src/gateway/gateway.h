@@ -36,6 +36,12 @@ struct team_machines {
     size_t unknown_records; /* in this second */
 };
 
+struct own_refs {
+    struct arena arena;
+    struct map lines; /* as GATEWAY_MADE_REF has them */
+    size_t bytes;
+};
+
 struct gateway {
     bool managed; /* it serves a team's machines, not one sandbox */
     bool as_srt;  /* it refuses in the words that sandbox-runtime's callers look for */
@@ -60,6 +66,7 @@ struct gateway {
     SSL_CTX *relay_tls; /* toward the team's gateway; made at first need */
     char token[MACHINE_TOKEN_MAX + 1];
     struct team_machines machines;
+    struct own_refs own_refs;
 
     LIST_OF(struct site *) sites;
     struct map sites_by_name;
@@ -164,6 +171,9 @@ void caller_lookups_give_up(struct gateway *gateway);
 void machine_auth_tick(struct gateway *gateway);
 /* Once there are no streams. */
 void machine_auth_forget_all(struct gateway *gateway);
+
+/* own_refs.c */
+MUST_CHECK bool own_refs_take_file(struct gateway *gateway, struct message *message);
 
 /* confine.c */
 MUST_CHECK int gateway_confine(struct error *err);

@@ -137,6 +137,7 @@ static int serve(const char *mode, const char *system_bundle, struct error *err)
     credentials_clear(&gateway);
     loop_clear(&gateway.loop);
     buf_clear(&gateway.records);
+    arena_clear(&gateway.own_refs.arena);
     arena_clear(&gateway.rules_arena);
     arena_clear(&gateway.arena);
     return 0;

@@ -13,6 +13,7 @@ sources += {'gateway': files(
   'machine_auth.c',
   'messages.c',
   'nssdb.c',
+  'own_refs.c',
   'refusal.c',
   'reports.c',
   'request.c',

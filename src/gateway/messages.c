@@ -6,12 +6,14 @@
 #include "lib/base/json.h"
 #include "lib/message/graphql.h"
 #include "lib/message/mcp_http.h"
+#include "lib/message/push.h"
 
 #define FILTERED_BYTES_IN_ALL (4 * GATHER_BYTES_MAX)
 
 static const struct message_format *const formats[MESSAGE_KINDS] = {
     [MESSAGE_GRAPHQL] = &graphql_format,
     [MESSAGE_MCP] = &mcp_format,
+    [MESSAGE_PUSH] = &push_format,
 };
 
 enum message_state {
@@ -27,6 +29,7 @@ struct judged_message {
     struct message_reading reading;
     bool refused;     /* by the last decision */
     struct buf names; /* that it was about */
+    bool answers_last;
     struct message_filter filter;
 };
 
@@ -136,6 +139,9 @@ static void on_arrival(struct stream *stream)
     int r = read_message(stream, format);
     if (r == 0 || r == -ENOMSG) {
         message->state = r == 0 ? MESSAGE_READ : MESSAGE_FOREIGN;
+        if (message->kind == MESSAGE_PUSH) {
+            own_refs_mark(stream, &message->arena, &message->reading.operations);
+        }
         if (messages_filter_answer(stream)) {
             request_remove_field(stream, "accept-encoding");
             buf_add_text(&stream->request.fields, "Accept-Encoding: identity\r\n");
@@ -222,7 +228,7 @@ bool messages_intercept(struct stream *stream)
 bool messages_refuse(const struct stream *stream, const struct gateway_refusal *refusal,
                      json_t *details, struct message_reply *out_reply)
 {
-    const struct judged_message *message = stream->message;
+    struct judged_message *message = stream->message;
     if (!message || message->state == MESSAGE_FOREIGN) {
         return false;
     }
@@ -236,7 +242,14 @@ bool messages_refuse(const struct stream *stream, const struct gateway_refusal *
                missing ? missing : "");
     struct message_refusal own = {refusal->status, buf_string(&text), operation, details,
                                   allows,          (void *)stream};
-    return formats[message->kind]->refuse(&message->reading, &own, out_reply);
+    bool written = formats[message->kind]->refuse(&message->reading, &own, out_reply);
+    message->answers_last = written && formats[message->kind]->reads_start;
+    return written;
+}
+
+bool messages_delay_answer(const struct stream *stream)
+{
+    return stream->message && stream->message->answers_last && !stream->upload.ended;
 }
 
 bool messages_filter_answer(const struct stream *stream)
@@ -272,6 +285,7 @@ void messages_take_answer(struct stream *stream)
             .status = stream->status,
             .fields = buf_span(&stream->response.fields),
             .shows = shows,
+            .made = own_refs_add,
             .context = stream,
         };
         stream->download.filter = filter_piece;

@@ -196,6 +196,8 @@ const char *messages_operations(const struct stream *stream);
 MUST_CHECK bool messages_refuse(const struct stream *stream, const struct gateway_refusal *refusal,
                                 json_t *details, struct message_reply *out_reply);
 bool messages_filter_answer(const struct stream *stream);
+/* Whether a refusal must wait for the request's end: git hangs on a 200 that comes before. */
+bool messages_delay_answer(const struct stream *stream);
 /* Once the answer's head is in the stream. */
 void messages_take_answer(struct stream *stream);
 void messages_free(struct stream *stream);
@@ -214,6 +216,12 @@ void refusal_write(const struct gateway_refusal *refusal, const struct stream *s
 /* With no refusal, logs the stream as allowed, once. */
 void stream_record(struct stream *stream, const struct gateway_refusal *refusal);
 NOT_NULL const char *status_phrase(unsigned status);
+
+/* own_refs.c: for a push. */
+/* Puts OPERATION_OWN before each ref that a sandbox has made in the stream's repository. */
+void own_refs_mark(const struct stream *stream, struct arena *arena, struct strings *operations);
+/* `context` is the stream. */
+void own_refs_add(void *context, const char *ref);
 
 /* custom_headers.c */
 /* Takes the fields that have a placeholder out of the request, and gives them with their values. */

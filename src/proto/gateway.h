@@ -29,6 +29,10 @@ enum gateway_fd {
 #define CA_BUNDLE_FILE "bundle.pem" /* the system's roots and ours */
 #define CA_HASHED_FOLDER "certs"    /* the system's hashed folder and ours */
 
+/* In the state folder. Once it is this long, no more refs become the sandboxes' own. */
+#define OWN_REFS_FILE "own-refs"
+#define OWN_REFS_BYTES_MAX (8 * MIB)
+
 /* The gateway has no more than this many dials unanswered. */
 #define DIALS_IN_FLIGHT_MAX 128
 
@@ -60,16 +64,17 @@ bool machine_token_is_valid(struct span token);
 
 enum gateway_message {
     /* To the gateway. */
-    GATEWAY_KEY = 1, /* be32 place among the rules' keys, the key as a string; again if renewed */
-    GATEWAY_START,   /* be32 first ticket, zero for a run's first gateway; all keys are sent */
-    GATEWAY_DIALLED, /* struct dial_reply, and a connected socket if that worked */
-    GATEWAY_CALLERS, /* for each query in turn: strings, and then an empty one */
-    GATEWAY_RULES,   /* a policy file, with the same keys as before */
-    GATEWAY_ANSWER,  /* be32 ticket, be16 status, and a file with the text */
-    GATEWAY_FINISH,  /* nothing; hand in the last records and exit */
-    GATEWAY_TOKEN,   /* before the start: a file with the machine's, for the team's gateway */
-    GATEWAY_HEADERS, /* before the keys: a file of be16 ports with hosts, a port 0, and fields */
-    GATEWAY_QUERIED, /* u8 id, and the DNS's packet as it came; none if the query failed */
+    GATEWAY_KEY = 1,  /* be32 place among the rules' keys, the key as a string; again if renewed */
+    GATEWAY_START,    /* be32 first ticket, zero for a run's first gateway; all keys are sent */
+    GATEWAY_DIALLED,  /* struct dial_reply, and a connected socket if that worked */
+    GATEWAY_CALLERS,  /* for each query in turn: strings, and then an empty one */
+    GATEWAY_RULES,    /* a policy file, with the same keys as before */
+    GATEWAY_ANSWER,   /* be32 ticket, be16 status, and a file with the text */
+    GATEWAY_FINISH,   /* nothing; hand in the last records and exit */
+    GATEWAY_TOKEN,    /* before the start: a file with the machine's, for the team's gateway */
+    GATEWAY_HEADERS,  /* before the keys: a file of be16 ports with hosts, a port 0, and fields */
+    GATEWAY_QUERIED,  /* u8 id, and the DNS's packet as it came; none if the query failed */
+    GATEWAY_OWN_REFS, /* before the start: a file with the lines of GATEWAY_MADE_REF so far */
     /* To the supervisor. */
     GATEWAY_DIAL,           /* be32 id, be16 port, the host as a string */
     GATEWAY_RECORDS,        /* any number of records, as record_encode writes them */
@@ -79,6 +84,7 @@ enum gateway_message {
     GATEWAY_LEFT,        /* be32 ticket, which needs no answer any more */
     GATEWAY_INTROSPECT,  /* be32 ticket, a token as a string: whose is it? Managed gateways only */
     GATEWAY_QUERY,       /* u8 id, be16 type of DNS record, the name as a string */
+    GATEWAY_MADE_REF,    /* a line: the repository in which a push has made a ref, and the ref */
     GATEWAY_MESSAGE_COUNT,
 };
 

@@ -87,6 +87,10 @@ static int open_files(struct supervisor *supervisor, struct error *err)
     for (size_t i = 1; i < plan->sandboxes.len; i++) {
         log_branch(&supervisor->sandboxes[i].log, trunk, plan->sandboxes.items[i].side);
     }
+    for (size_t i = 0; i < plan->sandboxes.len && !plan->managed; i++) {
+        supervisor->sandboxes[i].monitor.own_refs_fd =
+            own_refs_open(plan->state, &plan->sandboxes.items[i].policy);
+    }
     /* Jansson would otherwise look for /dev/urandom. */
     size_t seed = 0;
     best_effort(getrandom(&seed, sizeof seed, 0));
@@ -148,6 +152,7 @@ static int start_monitors(struct supervisor *supervisor, struct error *err)
                                             &sandbox->log,
                                             supervisor->ca_fd,
                                             i == 0 ? supervisor->headers_fd : -EBADF,
+                                            sandbox->monitor.own_refs_fd,
                                             .hooks = {give_key, .owner = sandbox}};
         events_connect_sandbox(sandbox);
         monitor_start(&sandbox->monitor, supervisor->events);

@@ -96,7 +96,7 @@ static void answer(struct http1_downstream *http1, struct channel *channel)
         buf_add_text(&channel->out, "HTTP/1.1 100 Continue\r\n\r\n");
         http1->awaits_continue = false;
     }
-    if (!stream->status || http1->head_sent) {
+    if (!stream->status || http1->head_sent || messages_delay_answer(stream)) {
         return;
     }
     if (!http1->bare) {

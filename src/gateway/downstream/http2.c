@@ -34,7 +34,7 @@ static void tend(struct leg *leg)
 {
     nghttp2_session *session = leg->http2->session;
     struct stream *stream = leg->stream;
-    if (leg->answered || !(stream->continued || stream->status)) {
+    if (leg->answered || !(stream->continued || stream->status) || messages_delay_answer(stream)) {
         return;
     }
     AUTO_BUF struct buf list = {0};

@@ -7,4 +7,5 @@ sources += {'lib/message': files(
   'mcp.c',
   'mcp_http.c',
   'message.c',
+  'push.c',
 )}

@@ -50,6 +50,7 @@ struct message_filter {
     unsigned status;
     struct span fields; /* of the answer, which is not compressed */
     bool (*shows)(void *context, const char *operation); /* it is allowed, or would be asked for */
+    void (*made)(void *context, const char *ref); /* the host has accepted a push's new ref */
     void *context;
     struct buf held; /* the format's own, for what it cannot pass on yet; it must limit that */
     size_t scanned;  /* also its own */

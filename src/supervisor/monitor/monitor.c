@@ -142,6 +142,9 @@ static void send_start(struct monitor *monitor)
     if (monitor->headers_fd > 0 && lseek(monitor->headers_fd, 0, SEEK_SET) == 0) {
         outbox_send(&monitor->outbox, GATEWAY_HEADERS, span_of(""), monitor->headers_fd);
     }
+    if (monitor->own_refs_fd > 0 && lseek(monitor->own_refs_fd, 0, SEEK_SET) == 0) {
+        outbox_send(&monitor->outbox, GATEWAY_OWN_REFS, span_of(""), monitor->own_refs_fd);
+    }
     send_token(monitor);
     for (size_t i = 0; i < monitor->first->keys.len; i++) {
         send_key(monitor, i);

@@ -35,6 +35,7 @@ struct monitor {
     struct log_writer *log;
     int identity_fd; /* for GATEWAY_FD_CA */
     int headers_fd;  /* for GATEWAY_HEADERS, if it is above zero */
+    int own_refs_fd; /* likewise for GATEWAY_OWN_REFS */
     struct monitor_hooks hooks;
 
     struct event_base *events;
@@ -89,6 +90,10 @@ MUST_CHECK int reports_rules_file(const struct monitor *monitor);
 /* inspect.c: answers the body of a GATEWAY_CALLER_QUERIES, which holds `count` of them. */
 void inspect_callers(struct monitor *monitor, struct span queries, size_t count);
 void inspect_close(struct monitor *monitor);
+
+/* own_refs.c. There is no file for a policy that allows no push. */
+MUST_CHECK int own_refs_open(const char *state, const struct policy *policy);
+MUST_CHECK bool own_refs_store(struct monitor *monitor, struct reader *body);
 
 /* chatter.c: whether this is the refusal of a call that a browser makes for itself. */
 bool record_is_chatter(const struct record *record);

@@ -250,6 +250,7 @@ bool reports_take(struct monitor *monitor, struct message *message)
         [GATEWAY_LEFT] = take_left,
         [GATEWAY_INTROSPECT] = take_token,
         [GATEWAY_QUERY] = take_query,
+        [GATEWAY_MADE_REF] = own_refs_store,
     };
     return message->type < GATEWAY_MESSAGE_COUNT && takers[message->type] &&
            takers[message->type](monitor, &message->body);
