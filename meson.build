@@ -57,7 +57,8 @@ foreach name : ['sandbox', 'no-setuid', 'no-unix-sockets', 'no-sockets', 'worksp
     command: [export_filters, host_machine.cpu_family(), name, '@OUTPUT@'],
   )]
 endforeach
-foreach name : ['defaults.yaml', 'guide.md', 'guide-also.md', 'presets.yaml', 'protected-paths.txt', 'snap.sh', 'toolchains.yaml',
+foreach name : ['defaults.yaml', 'guide.md', 'guide-also.md', 'guide-push.md', 'presets.yaml', 'protected-paths.txt',
+                'snap.sh', 'toolchains.yaml',
                 'agents/claude.yaml', 'agents/codex.yaml', 'agents/gemini.yaml', 'agents/grok.yaml',
                 'agents/opencode.yaml', 'agents/amp.yaml', 'agents/copilot.yaml', 'agents/pi.yaml',
                 'agents/qwen.yaml', 'trials.yaml', 'sshd.sh', 'wrapper.sh']

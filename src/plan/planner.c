@@ -9,6 +9,7 @@
 #include "plan/personal/personal.h"
 #include "plan/sandbox/git_https.h"
 #include "plan/setup/offers.h"
+#include "plan/setup/push.h"
 #include "plan/split/split.h"
 #include "workspace/client/preview.h"
 
@@ -130,6 +131,7 @@ int planner_find_keys(struct planner *planner, struct error *err)
         blame_answers(planner, &unanswered, err);
         return error_code(err);
     }
+    push_withhold_token(&planner->policy, context->notifier);
     planner->work.workspace.distrusted =
         grants_distrusted(&planner->policy, planner->sources.project);
     keyring->policy = split_key_policy(&planner->policy, planner->options.split);
@@ -209,6 +211,10 @@ int planner_compile(const struct planner *planner, struct plan *out_plan,
     if (draft_fill(&drafts[0], err) < 0 ||
         (planner->options.split && split_fill(&drafts[0], &drafts[1], err) < 0)) {
         return error_code(err);
+    }
+    const char *pushing = push_describe(arena, &planner->base.answers);
+    if (pushing) {
+        add_to_guide(arena, &drafts[0].plan, pushing);
     }
     if (planner->left_out) {
         add_to_guide(arena, &drafts[0].plan, planner->left_out);

@@ -343,7 +343,7 @@ def test_push_reaches_the_one_remote_and_the_token_stays_outside(world, forge, u
     assert "no token" not in world.run("git fetch -q origin").stderr
 
     world.host("git remote set-url origin git@github.com:me/other.git")
-    other = ("why", "POST", "https://github.com/me/other.git/git-receive-pack")
+    other = ("why", "POST", "https://github.com/me/other.git/git-upload-pack")
     world.ringfort(*other, status=1)
     assert "`ringfort setup`: push\n" in world.ringfort("run", "claude").stderr
     terms = [term for item, term in items(world, "--with", "push") if item == "push"]

@@ -1,9 +1,12 @@
-/* Tells git inside how to use what the policy allows over HTTPS: there is no ssh key inside, and a
- * token is a placeholder. Runs in the planner. These settings open nothing. */
+/* Tells git, gh and glab inside how to use what the policy allows over HTTPS: there is no ssh key
+ * inside, and a token is a placeholder. Runs in the planner. These settings open nothing. */
 #include "plan/sandbox/git_https.h"
 
+#include "lib/base/base64.h"
+#include "lib/base/path.h"
 #include "lib/policy/hostname.h"
 #include "lib/policy/judge.h"
+#include "plan/setup/push.h"
 #include "plan/setup/remote.h"
 
 /* Not GIT_CONFIG_COUNT, which breaks git where an agent drops variables that have KEY in their
@@ -45,23 +48,23 @@ static void rewrite_forge(const struct policy *policy, const struct host_rule *r
     }
 }
 
-/* For any other rule that lets the project's own remote be fetched. */
-static void rewrite_remote(const struct sandbox_draft *draft, struct strings *settings)
+/* For any other rule that lets the project's own remotes be fetched. */
+static void rewrite_remotes(const struct sandbox_draft *draft, struct strings *settings)
 {
     const struct policy *policy = draft->in.policy;
     struct arena *arena = policy->arena;
-    struct git_remote remote;
-    if (!remote_find(arena, &draft->in.work->workspace.project, &remote) || !remote.ssh_url ||
-        has_ssh(policy, remote.endpoint.host)) {
-        return;
-    }
-    struct access_request fetch = {remote.endpoint, "POST",
-                                   .path = span_of(arena_printf(arena, "%s" FETCH, remote.path))};
-    if (judge_request(policy, &fetch).verdict == VERDICT_ALLOW) {
-        add_setting(
-            arena, settings,
-            arena_printf(arena, "url.https://%s%s.insteadof", remote.authority, remote.path),
-            remote.ssh_url);
+    struct git_remotes remotes = remotes_find(arena, &draft->in.work->workspace.project);
+    list_each (remote, remotes) {
+        struct access_request fetch = {remote->endpoint, "POST",
+                                       .path =
+                                           span_of(arena_printf(arena, "%s" FETCH, remote->path))};
+        if (remote->ssh_url && !has_ssh(policy, remote->endpoint.host) &&
+            judge_request(policy, &fetch).verdict == VERDICT_ALLOW) {
+            add_setting(
+                arena, settings,
+                arena_printf(arena, "url.https://%s%s.insteadof", remote->authority, remote->path),
+                remote->ssh_url);
+        }
     }
 }
 
@@ -73,27 +76,93 @@ static const char *user_at(const char *host)
                                               : "oauth2";
 }
 
-/* For a key that is bound to the pushes of one repository. */
-static void offer_placeholder(struct arena *arena, const struct key_binding *key,
-                              const struct route *route, struct strings *settings)
+static const char *authority_of(struct arena *arena, const struct key_binding *key)
 {
-    if (!str_ends(route->path, PUSH) || strpbrk(route->path, "*'=") || key->hosts.len != 1 ||
-        strchr(key->hosts.items[0].host, '*')) {
-        return;
-    }
     const struct endpoint *to = key->hosts.items;
     AUTO_BUF struct buf authority = {0};
     authority_add(&authority, to->host, to->port == HTTPS_PORT ? 0 : to->port);
-    const char *repository = arena_printf(arena, "https://%s%.*s", buf_string(&authority),
-                                          (int)(strlen(route->path) - strlen(PUSH)), route->path);
+    return arena_strdup(arena, buf_string(&authority));
+}
+
+/* A forge may give git-lfs a password of its own for each object, which the gateway takes out. So
+ * git-lfs is made to send the placeholder beside it. */
+static void offer_to_lfs(struct arena *arena, const struct key_binding *key, const char *repository,
+                         struct strings *settings)
+{
+    AUTO_BUF struct buf field = {0};
+    buf_add_text(&field, "Authorization: Basic ");
+    base64_add(&field, span_of(arena_printf(arena, "%s:%s", user_at(key->hosts.items[0].host),
+                                            key->placeholder)));
+    for (const char *const *place = WORDS("info/lfs", "gitlab-lfs"); *place; place++) {
+        add_setting(arena, settings,
+                    arena_printf(arena, "http.%s%s/%s.extraheader", repository,
+                                 str_ends(repository, ".git") ? "" : ".git", *place),
+                    buf_string(&field));
+    }
+}
+
+/* For a key that is bound to the pushes or the fetches of one repository. */
+static void offer_placeholder(struct arena *arena, const struct key_binding *key,
+                              const struct route *route, struct strings *settings)
+{
+    if (!(str_ends(route->path, PUSH) || str_ends(route->path, FETCH)) ||
+        strpbrk(route->path, "*'=") || key->hosts.len != 1 ||
+        strchr(key->hosts.items[0].host, '*')) {
+        return;
+    }
+    const char *repository = arena_printf(arena, "https://%s%s", authority_of(arena, key),
+                                          path_parent(arena, route->path));
     /* git-lfs asks with the suffix. */
     for (const char *const *suffix = WORDS("", str_ends(repository, ".git") ? NULL : ".git");
          *suffix; suffix++) {
         const char *name = arena_printf(arena, "credential.%s%s.helper", repository, *suffix);
         add_setting(arena, settings, name, "");
         add_setting(arena, settings, name,
-                    arena_printf(arena, "!echo username=%s; echo password=%s; :", user_at(to->host),
-                                 key->placeholder));
+                    arena_printf(arena, "!echo username=%s; echo password=%s; :",
+                                 user_at(key->hosts.items[0].host), key->placeholder));
+    }
+    if (push_has_key(key)) {
+        offer_to_lfs(arena, key, repository, settings);
+    }
+}
+
+static bool has_variable(const struct sandbox_draft *draft, const char *name)
+{
+    return variables_get(&draft->env, name) != NULL;
+}
+
+/* A token that the person has bound or passed for the same client comes first. */
+static void sign_clients_in(struct sandbox_draft *draft, const struct key_binding *key,
+                            const struct route *route)
+{
+    static const struct {
+        const char *path; /* that the key goes to */
+        const char *token;
+        const char *other_token;
+        const char *host;
+        const char *more; /* glab then sends a Bearer, as any kind of token may be sent */
+    } clients[] = {
+        {"/graphql", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", NULL},
+        {"/api/graphql", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_HOST", NULL},
+        {"/api/v4/user", "GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "GITLAB_HOST",
+         "GLAB_IS_OAUTH2=true"},
+    };
+    struct arena *arena = draft->in.context->arena;
+    const struct agent *agent = draft->in.agent;
+    for (size_t i = 0; i < ARRAY_LEN(clients); i++) {
+        if (!str_equal(route->path, clients[i].path) || has_variable(draft, clients[i].token) ||
+            has_variable(draft, clients[i].other_token)) {
+            continue;
+        }
+        const char *authority = authority_of(arena, key);
+        variables_set(arena, &draft->env, clients[i].token, key->placeholder);
+        strings_printf(arena, &draft->plan.env, "%s=%s", clients[i].token, key->placeholder);
+        strings_extend(arena, &draft->plan.env, WORDS(clients[i].more));
+        if (!str_equal(authority, "api.github.com") && !has_variable(draft, clients[i].host) &&
+            !(agent && strings_contain(&agent->redirected_by, clients[i].host))) {
+            strings_printf(arena, &draft->plan.env, "%s=%s", clients[i].host,
+                           &authority[i == 0 ? strlen("api.") : 0]);
+        }
     }
 }
 
@@ -108,11 +177,14 @@ void git_https_configure(struct sandbox_draft *draft)
         may_post |= rule->allow.len > 0 || rule->access >= ACCESS_FULL;
     }
     if (may_post) {
-        rewrite_remote(draft, &settings);
+        rewrite_remotes(draft, &settings);
     }
     list_each (key, policy->keys) {
         list_each (route, key->paths) {
             offer_placeholder(arena, key, route, &settings);
+            if (push_has_key(key)) {
+                sign_clients_in(draft, key, route);
+            }
         }
     }
     if (settings.len == 0) {

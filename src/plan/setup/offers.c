@@ -11,7 +11,7 @@
 #include "plan/keys/keyring.h"
 #include "plan/keys/vault.h"
 #include "plan/personal/mcp.h"
-#include "plan/setup/remote.h"
+#include "plan/setup/push.h"
 #include "plan/setup/survey.h"
 #include "proto/key_command.h"
 #include "workspace/client/helper.h"
@@ -48,9 +48,11 @@ static const struct item_words {
      "These ignored files are copied in. The agent can read every secret in them, and so can its "
      "model's provider.",
      "the project's ignored .env files are not here"},
-    {ITEM_PUSH, "fetch from and push to ",
-     "The agent can create, overwrite and delete any branch or tag there that you can. Your token "
-     "stays on the host, and goes to this repository alone.",
+    {ITEM_PUSH, "push new branches to ",
+     "The agent can fetch, push branches of its own, which start your CI, open pull requests, and "
+     "read issues and checks. It cannot move other branches, tag, delete or merge. Your token "
+     "stays "
+     "on the host. GitHub's GraphQL API lets it read and comment wherever your token can.",
      "you cannot push to the project's remote"},
     {ITEM_MCP, "",
      "The agent can call every tool of this server as you. A token stays on the host, and the "
@@ -334,19 +336,11 @@ static void offer_login(struct offer_builder *builder, const struct agent *agent
 
 static void offer_push(struct offer_builder *builder)
 {
-    struct arena *arena = builder->arena;
-    struct git_remote remote;
-    if (builder->policy->git == GIT_NONE || !remote_find(arena, builder->project, &remote)) {
-        return;
+    struct setup_answer answer;
+    if (builder->policy->git != GIT_NONE &&
+        push_find_answer(builder->search->context, builder->project, &answer)) {
+        add_term(builder, answer, answer.term, false);
     }
-    const char *variable = remote_token_variable(arena, &remote);
-    const char *value = getenv(variable);
-    bool is_given = (value && *value) || vault_has(builder->search->context, variable);
-    struct strings command = is_given ? (struct strings){0} : remote_token_command(arena, &remote);
-    const char *term = arena_printf(arena, "%s%s", remote.authority, remote.path);
-    const char *policy =
-        policy_text(arena, remote_push_policy(arena, &remote, variable, command.items));
-    add_term(builder, (struct setup_answer){ITEM_PUSH, term, .policy = policy}, term, false);
 }
 
 static const char *server_policy(struct arena *arena, const struct policy *layer)
@@ -486,12 +480,12 @@ int offer_check(const struct offer_search *search, const struct offer *offer, st
     }
     list_each (answer, offer->answers) {
         struct policy layer = {.arena = search->context->arena};
-        if (answer_compile(answer, &layer, err) < 0) {
+        if (answer_compile(answer, &layer, err) < 0 ||
+            push_check_policy(&search->base->policy, &layer, err) < 0) {
             return error_code(err);
         }
         list_each (key, layer.keys) {
-            if (key->command.len > 0 && str_equal(offer->item, ITEM_PUSH) &&
-                try_command(search, key, err) < 0) {
+            if (key->command.len > 0 && push_has_key(key) && try_command(search, key, err) < 0) {
                 return error_code(err);
             }
         }

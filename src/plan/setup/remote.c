@@ -1,45 +1,46 @@
-/* Reads the address of the project's remote. Runs in the planner. The repository's settings came
+/* Reads the addresses of the project's remotes. Runs in the planner. The repository's settings came
  * with the project, so they are distrusted, and no git is run on them. */
 #include "plan/setup/remote.h"
 
 #include "lib/base/fs.h"
-#include "lib/base/json.h"
 #include "lib/base/path.h"
 #include "lib/policy/hostname.h"
 
-#include <ctype.h>
-
 #define CONFIG_BYTES_MAX (4 * MIB)
 #define URL_BYTES_MAX 200
+#define REMOTES_MAX 1000
 
-/* It starts in "/", so only the person's own settings choose a helper. Git sets GIT_DIR for its
- * hooks and aliases, which may run us. `gh` gives its enterprise token for any other host that it
- * is asked about. */
-#define ASK_GIT                                                                                    \
-    "unset GIT_DIR GIT_COMMON_DIR; echo \"url=$0\" | GIT_TERMINAL_PROMPT=0 git credential fill | " \
-    "sed -n s/^password=//p | grep ."
-#define ASK_GH " || gh auth token --hostname github.com"
+struct remote_settings {
+    struct variables urls; /* by the remote's name */
+    const char *push_default;
+};
 
-static const char *find_url(struct arena *arena, struct span config)
+static struct remote_settings read_settings(struct arena *arena, struct span config)
 {
-    struct variables remotes = {0};
-    const char *name = NULL;
+    struct remote_settings settings = {0};
+    const char *name = NULL; /* "" in the section that is about all remotes */
     struct reader lines = reader_of(config);
     for (struct span line, found; read_piece(&lines, '\n', &line);) {
         struct reader in = reader_of(span_trim(line));
         if (read_literal(&in, "[")) {
-            name = read_literal(&in, "remote \"") && read_until(&in, '"', &found)
+            name = read_literal(&in, "remote]") ? ""
+                   : read_literal(&in, "remote \"") && read_until(&in, '"', &found)
                        ? arena_strndup(arena, found.data, found.len)
                        : NULL;
-        } else if (name && read_until(&in, '=', &found) &&
-                   span_is_nocase(span_trim(found), "url") &&
-                   (remotes.len < 2 || str_equal(name, "origin")) &&
-                   !variables_get(&remotes, name)) {
-            found = span_trim(in.rest);
-            variables_set(arena, &remotes, name, arena_strndup(arena, found.data, found.len));
+            continue;
+        }
+        if (!name || !read_until(&in, '=', &found) ||
+            !span_is_nocase(span_trim(found), *name ? "url" : "pushdefault")) {
+            continue;
+        }
+        const char *value = arena_printf(arena, "%.*s", SPAN_ARGS(span_trim(in.rest)));
+        if (!*name) {
+            settings.push_default = value;
+        } else if (settings.urls.len < REMOTES_MAX && !variables_get(&settings.urls, name)) {
+            variables_set(arena, &settings.urls, name, value);
         }
     }
-    return remotes.len == 1 ? remotes.items[0].value : variables_get(&remotes, "origin");
+    return settings;
 }
 
 static bool is_path_byte(uint8_t c)
@@ -92,68 +93,31 @@ static bool parse_url(struct arena *arena, const char *url, struct git_remote *o
     return true;
 }
 
-bool remote_find(struct arena *arena, const struct project *project, struct git_remote *out_remote)
+struct git_remotes remotes_find(struct arena *arena, const struct project *project)
 {
+    struct git_remotes remotes = {0};
     struct repository repository;
     AUTO_BUF struct buf config = {0};
     if (repository_locate(arena, project, "", &repository) < 0 ||
         read_file(path_join(arena, repository.common_dir, "config"), CONFIG_BYTES_MAX, &config) <
             0) {
-        return false;
+        return remotes;
     }
-    const char *url = find_url(arena, buf_span(&config));
-    return url && parse_url(arena, url, out_remote);
-}
-
-static json_t *routes_of(struct arena *arena, const char *path)
-{
-    /* git-lfs adds the suffix where the address lacks it. */
-    const char *lfs =
-        arena_printf(arena, "%s%s/info/lfs", path, str_ends(path, ".git") ? "" : ".git");
-    struct strings routes = {0};
-    strings_printf(arena, &routes, "GET %s/info/refs", path);
-    strings_printf(arena, &routes, "POST %s/git-upload-pack", path);
-    strings_printf(arena, &routes, "POST %s/git-receive-pack", path);
-    strings_printf(arena, &routes, "POST %s/objects/batch", lfs);
-    strings_printf(arena, &routes, "POST %s/locks/verify", lfs);
-    return json_texts(&routes);
-}
-
-json_t *remote_push_policy(struct arena *arena, const struct git_remote *remote,
-                           const char *variable, const char *const *command)
-{
-    struct strings words = strings_of(arena, command);
-    /* A company's forge is usually on its own network. */
-    struct strings ranges =
-        strings_of(arena, words_contain(WORDS("github.com", "gitlab.com"), remote->endpoint.host)
-                              ? NULL
-                              : WORDS("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16",
-                                      "100.64.0.0/10", "fc00::/7"));
-    return json_pack("{s[{ss si so so*}] s[{ss s[s] so so*}]}", "hosts", "host",
-                     remote->endpoint.host, "port", remote->endpoint.port, "allow",
-                     routes_of(arena, remote->path), "addresses",
-                     ranges.len > 0 ? json_texts(&ranges) : NULL, "keys", "env", variable, "hosts",
-                     remote->authority, "paths", routes_of(arena, remote->path), "command",
-                     command ? json_texts(&words) : NULL);
-}
-
-const char *remote_token_variable(struct arena *arena, const struct git_remote *remote)
-{
-    AUTO_BUF struct buf name = {0};
-    for (const char *c = remote->authority; *c; c++) {
-        if (*c == '-' || *c == ':') {
-            buf_add_text(&name, *c == '-' ? "_d_" : "_p_");
-        } else {
-            buf_add_u8(&name, *c == '.' ? '_' : (uint8_t)toupper(*c));
-        }
+    struct remote_settings settings = read_settings(arena, buf_span(&config));
+    const struct variables *urls = &settings.urls;
+    const char *name = urls->len == 1          ? urls->items[0].name
+                       : settings.push_default ? settings.push_default
+                                               : "origin";
+    const char *url = variables_get(urls, name);
+    struct git_remote *own = &remotes.items[0];
+    struct git_remote *source = &remotes.items[1];
+    if (!url || !parse_url(arena, url, own)) {
+        return remotes;
     }
-    return arena_printf(arena, "GIT_TOKEN_%s", buf_string(&name));
-}
-
-struct strings remote_token_command(struct arena *arena, const struct git_remote *remote)
-{
-    return strings_of(arena,
-                      WORDS("sh", "-c",
-                            str_equal(remote->authority, "github.com") ? ASK_GIT ASK_GH : ASK_GIT,
-                            arena_printf(arena, "https://%s%s", remote->authority, remote->path)));
+    url = variables_get(urls, variables_get(urls, "upstream") ? "upstream" : "origin");
+    bool is_fork = url && parse_url(arena, url, source) &&
+                   str_equal(source->authority, own->authority) &&
+                   !str_equal(source->path, own->path);
+    remotes.len = is_fork ? 2 : 1;
+    return remotes;
 }
