@@ -17,6 +17,7 @@ import enrolled
 import entering
 import gateway
 import history
+import messages
 import prover
 import split
 import team
@@ -151,6 +152,7 @@ BENCHMARKS: dict[str, Action] = {
     "start": start, "exec": entering.exec_true,
     "memory": memory, "workspace": workspace, "build": build, "large": large,
     "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
+    "messages": messages.messages,
     "split": split.split, "growth": growth, "verify": verify.verify,
     "history": history.history, "sync": history.sync, "checkpoints": checkpoints.checkpoints,
     "dependencies": dependencies.dependencies, "attach": attach.attach,

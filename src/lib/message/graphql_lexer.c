@@ -6,6 +6,8 @@
 #include "lib/base/utf8.h"
 
 #define TRIPLE_QUOTE "\"\"\""
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define SKIPPED UINT8_MAX
 
 enum byte_class {
     CLASS_IGNORED = 1,
@@ -171,40 +173,48 @@ static bool skip_number(struct reader *in)
     return peek(in) != '.' && !is_name_byte(peek(in));
 }
 
-static uint8_t read_token(struct graphql_lexer *lexer)
+/* Any token but a name or a punctuator, or SKIPPED. It is kept out of line so that those two, which
+ * are nearly all of a document, need no stack frame. */
+__attribute__((noinline)) static uint8_t read_rare_token(struct graphql_lexer *lexer)
 {
     struct reader *in = &lexer->in;
-    for (;;) {
-        read_while(in, is_ignored);
-        uint8_t c = peek(in);
-        if (classes[c] == CLASS_LETTER) {
-            lexer->name = read_while(in, is_name_byte);
-            return GRAPHQL_NAME;
-        }
-        if (classes[c] == CLASS_PUNCTUATOR && read_u8(in, &c)) {
-            return c;
-        }
-        if (c == '"') {
-            return skip_string(lexer) ? GRAPHQL_STRING : GRAPHQL_FAULT;
-        }
-        if (c == '-' || is_digit(c)) {
-            return skip_number(in) ? GRAPHQL_NUMBER : GRAPHQL_FAULT;
-        }
-        if (read_literal(in, "...")) {
-            return GRAPHQL_SPREAD;
-        }
-        if (reader_left(in) == 0) {
-            return GRAPHQL_END;
-        }
-        if (read_literal(in, "#") ? !skip_comment(lexer) : !read_literal(in, "\xef\xbb\xbf")) {
-            return GRAPHQL_FAULT;
-        }
+    uint8_t c = peek(in);
+    if (c == '"') {
+        return skip_string(lexer) ? GRAPHQL_STRING : GRAPHQL_FAULT;
     }
+    if (c == '-' || is_digit(c)) {
+        return skip_number(in) ? GRAPHQL_NUMBER : GRAPHQL_FAULT;
+    }
+    if (reader_left(in) == 0) {
+        return GRAPHQL_END;
+    }
+    if (read_literal(in, "...")) {
+        return GRAPHQL_SPREAD;
+    }
+    bool skipped = read_literal(in, "#") ? skip_comment(lexer) : read_literal(in, BYTE_ORDER_MARK);
+    return skipped ? SKIPPED : GRAPHQL_FAULT;
+}
+
+static uint8_t read_token(struct graphql_lexer *lexer)
+{
+    struct reader in = lexer->in;
+    read_while(&in, is_ignored);
+    uint8_t c = peek(&in);
+    if (classes[c] == CLASS_LETTER) {
+        lexer->name = read_while(&in, is_name_byte);
+        lexer->in = in;
+        return GRAPHQL_NAME;
+    }
+    bool is_punctuator = classes[c] == CLASS_PUNCTUATOR && read_u8(&in, &c);
+    lexer->in = in;
+    return is_punctuator ? c : read_rare_token(lexer);
 }
 
 void graphql_lexer_advance(struct graphql_lexer *lexer)
 {
-    lexer->token = read_token(lexer);
+    do {
+        lexer->token = read_token(lexer);
+    } while (lexer->token == SKIPPED);
     if (lexer->token != GRAPHQL_END && ++lexer->count > GRAPHQL_TOKENS_MAX) {
         lexer->token = GRAPHQL_FAULT;
         lexer->problem = "the GraphQL request has more than 100,000 tokens";
