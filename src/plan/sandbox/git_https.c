@@ -6,6 +6,7 @@
 #include "lib/base/path.h"
 #include "lib/policy/hostname.h"
 #include "lib/policy/judge.h"
+#include "plan/setup/forge.h"
 #include "plan/setup/push.h"
 #include "plan/setup/remote.h"
 
@@ -140,12 +141,13 @@ static void sign_clients_in(struct sandbox_draft *draft, const struct key_bindin
         const char *token;
         const char *other_token;
         const char *host;
-        const char *more; /* glab then sends a Bearer, as any kind of token may be sent */
+        const char *more;
     } clients[] = {
-        {"/graphql", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", NULL},
-        {"/api/graphql", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_HOST", NULL},
+        {"/graphql", "GH_TOKEN", "GITHUB_TOKEN", "GH_HOST", "GH_TELEMETRY=false"},
+        {"/api/graphql", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_HOST", ""},
+        /* glab then sends the token as a Bearer, as any kind may be sent. */
         {"/api/v4/user", "GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "GITLAB_HOST",
-         "GLAB_IS_OAUTH2=true"},
+         "GLAB_IS_OAUTH2=true " GLAB_QUIET},
     };
     struct arena *arena = draft->in.context->arena;
     const struct agent *agent = draft->in.agent;
@@ -157,7 +159,7 @@ static void sign_clients_in(struct sandbox_draft *draft, const struct key_bindin
         const char *authority = authority_of(arena, key);
         variables_set(arena, &draft->env, clients[i].token, key->placeholder);
         strings_printf(arena, &draft->plan.env, "%s=%s", clients[i].token, key->placeholder);
-        strings_extend(arena, &draft->plan.env, WORDS(clients[i].more));
+        strings_extend(arena, &draft->plan.env, strings_split(arena, clients[i].more, " ").items);
         if (!str_equal(authority, "api.github.com") && !has_variable(draft, clients[i].host) &&
             !(agent && strings_contain(&agent->redirected_by, clients[i].host))) {
             strings_printf(arena, &draft->plan.env, "%s=%s", clients[i].host,

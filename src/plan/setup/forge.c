@@ -90,7 +90,7 @@ static const struct forge gitlab = {
     "GLAB_CONFIG_DIR",
     "glab-cli",
     "config.yml",
-    " || glab config get token --host \"$1\"",
+    " || " GLAB_QUIET " glab config get token --host \"$1\"",
     "PRIVATE-TOKEN",
     WORDS("GET /api/v4/projects/{id}", "GET /api/v4/projects/{id}/merge_requests/**",
           "GET /api/v4/projects/{id}/issues/**", "GET /api/v4/projects/{id}/labels",

@@ -4,6 +4,9 @@
 #include "lib/base/json.h"
 #include "plan/setup/remote.h"
 
+/* Else each of its commands may call gitlab.com. */
+#define GLAB_QUIET "GLAB_CHECK_UPDATE=false GLAB_SEND_TELEMETRY=false"
+
 struct forge_access {
     const char *home;
     struct git_remotes remotes; /* not empty */
