@@ -35,13 +35,14 @@ function topHosts(hosts, to) {
 }
 
 function row(record, to) {
-  const { time, host, port, method, path, machine, sandbox } = record;
+  const { time, host, port, method, path, operation, machine, sandbox } = record;
   return [
     el("time", { datetime: time, title: time }, clockOf(time, "medium"), el("small.muted", dayOf(time))),
     badge(record.action === "allow" ? "good" : "bad",
       `${record.action === "allow" ? "allowed" : "refused"} ${record.kind}`),
     [host && el("a", { href: to({ host }) }, el("code", host, port && port !== 443 ? `:${port}` : "")),
-     method && clamped("small", el("code", `${method} ${path ?? ""}`))],
+     method && clamped("small", el("code", `${method} ${path ?? ""}`)),
+     operation && clamped("small", el("code.operation", operation))],
     [el("a", { href: to({ machine }) }, el("bdi", record.machine_name)),
      sandbox && el("small", el("a.muted", { href: to({ machine, sandbox }) }, el("bdi", sandbox)))],
     [clamped("span",

@@ -14,9 +14,10 @@ const target = (request) => el("span.target",
   el("code", request.host.includes(":") ? `[${request.host}]` : request.host),
   request.port !== 443 && el("code.muted", `:${request.port}`));
 
-const grants = (request) => el("ul.grants", request.grants.map(({ what, where }) =>
+const grants = (request) => el("ul.grants", request.grants.map(({ what, where, operation }) =>
   el("li", el("span.method", what), el("code", where),
-    where === "/**" && el("span.muted", "any path"))),
+    where === "/**" && el("span.muted", "any path"),
+    operation && el("code.operation", operation))),
   request.programs?.map((path, at) =>
     el("li", el("span.muted", at > 0 ? "or for" : "Only for"), el("code", path))));
 

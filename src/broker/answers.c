@@ -110,12 +110,8 @@ static int parse_proposed(struct arena *arena, const struct proposed_rule *propo
 static int check_wanted(const struct broker_side *side, const struct host_rule *rule,
                         struct error *err)
 {
-    if (judge_name(side->policy, rule->host).cause == CAUSE_DENIED_HOST) {
-        return error_set(err, -EPERM, "%s, which no approval overrides",
-                         cause_words(CAUSE_DENIED_HOST));
-    }
     AUTO_ARENA struct arena arena = {0};
-    struct policy wider = {.arena = &arena};
+    struct policy wider = {.arena = &arena, .deny_hosts = side->policy->deny_hosts};
     list_each (held, side->policy->hosts) {
         if (held->deny.len > 0 && hostname_matches(held->host, rule->host)) {
             list_add(&arena, wider.hosts, *held);
@@ -124,14 +120,9 @@ static int check_wanted(const struct broker_side *side, const struct host_rule *
     struct host_rule unrestricted = *rule;
     unrestricted.names_programs = false;
     list_add(&arena, wider.hosts, unrestricted);
-    list_each (route, rule->allow) {
-        struct access_request access = {
-            {rule->host, rule->ports.items[0]}, route->method, .path = span_of(route->path)};
-        if (!strstr(route->path, "**") &&
-            judge_request(&wider, &access).cause == CAUSE_DENIED_ROUTE) {
-            return error_set(err, -EPERM, "%s, which no approval overrides",
-                             cause_words(CAUSE_DENIED_ROUTE));
-        }
+    enum cause cause = draft_denial(&wider, &unrestricted).cause;
+    if (cause_is_denial(cause)) {
+        return error_set(err, -EPERM, "%s, which no approval overrides", cause_words(cause));
     }
     if (side_makes_needless(side, rule)) {
         return error_set(

@@ -186,14 +186,15 @@ static void remember(struct broker_side *side, const struct refused_call *call,
 {
     AUTO_ARENA struct arena arena = {0};
     side->denials = side->denials ? side->denials : json_array();
-    json_array_insert_new(side->denials, 0,
-                          json_pack("{ss so so so so so so ss?}", "time",
-                                    log_time(&arena, clock_now_ms()), "host", json_text(call->host),
-                                    "port", call->port ? json_integer(call->port) : json_null(),
-                                    "method", json_text(call->method), "path",
-                                    json_text(call->path), "binary", json_text(call->program),
-                                    "reason", json_text(call->reason), "chunk_id",
-                                    request ? request->id : NULL));
+    json_array_insert_new(
+        side->denials, 0,
+        json_pack(
+            "{ss so so so so ss* so* so so ss?}", "time", log_time(&arena, clock_now_ms()), "host",
+            json_text(call->host), "port", call->port ? json_integer(call->port) : json_null(),
+            "method", json_text(call->method), "path", json_text(call->path), "protocol",
+            message_words[call->message], "operation",
+            call->operation ? json_text(call->operation) : NULL, "binary", json_text(call->program),
+            "reason", json_text(call->reason), "chunk_id", request ? request->id : NULL));
     json_array_remove(side->denials, QUESTION_DENIALS_MAX);
 }
 
@@ -206,7 +207,9 @@ void side_take_refusal(struct broker_side *side, const struct record *record)
                                 record->path,
                                 record->program,
                                 record->reason,
-                                .opaque = record->kind == RECORD_CONNECT && record->ticket};
+                                .opaque = record->kind == RECORD_CONNECT && record->ticket,
+                                record->message,
+                                record->operation};
     struct request wanted = {.reason = call.reason, .program = call.program};
     bool drafted = record->kind != RECORD_UDP && record->kind != RECORD_PACKET &&
                    draft_rule(&arena, side->policy, &call, &wanted.rule);

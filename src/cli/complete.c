@@ -134,6 +134,7 @@ static void offer_values(struct completion *completion, const char *kind)
         offer_all(completion, setup_item_names(context).items, "item");
     } else if (str_equal(kind, "METHOD")) {
         offer_all(completion, WORDS("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"), "method");
+        offer_all(completion, WORDS("GRAPHQL", "MCP", "PUSH"), "message");
         offer_all(completion, WORDS("read", "write", "tcp", "connect"), "");
     }
 }

@@ -122,6 +122,10 @@ static void add_refusal(void *context, const struct log_line *line)
         "port", entry->port ? json_integer(entry->port) : json_null(), "method",
         json_text(entry->method), "path", json_text(entry->path), "program",
         json_text(entry->program), "reason", json_text(entry->reason));
+    if (entry->protocol) {
+        json_object_set_new(json, "protocol", json_text(entry->protocol));
+        json_object_set_new(json, "operation", json_text(entry->operation));
+    }
     AUTO_BUF struct buf key = {0};
     json_add_to(&key, json, JSON_COMPACT);
     json_t *same = map_get(&refusals->seen, buf_span(&key));

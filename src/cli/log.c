@@ -23,10 +23,11 @@ struct viewer {
 const char *log_describe_target(struct arena *arena, const struct log_entry *entry)
 {
     bool usual_port = entry->port == 0 || (entry->port == 443 && entry->method);
-    return arena_printf(arena, "%s%s%s%s%.200s", entry->method ? entry->method : "",
+    return arena_printf(arena, "%s%s%s%s%.200s%s%.200s", entry->method ? entry->method : "",
                         entry->method ? " " : "", entry->host ? entry->host : "",
                         usual_port ? "" : arena_printf(arena, ":%u", entry->port),
-                        entry->path ? entry->path : "");
+                        entry->path ? entry->path : "", entry->operation ? " " : "",
+                        entry->operation ? entry->operation : "");
 }
 
 const char *log_local_time(struct arena *arena, const char *utc, bool with_date)

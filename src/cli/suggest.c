@@ -62,7 +62,11 @@ static bool add_rule(struct drafter *drafter, const struct host_rule *rule)
             drafter->left_out += !covered;
             return false;
         }
-        list_extend(drafter->arena, *routes, rule->allow);
+        list_each (route, rule->allow) {
+            if (!draft_has_line(routes, route)) {
+                list_add(drafter->arena, *routes, *route);
+            }
+        }
         fold(drafter->arena, routes, rule->allow.items[0].method);
         return true;
     }
@@ -83,8 +87,14 @@ static void take_line(void *context, const struct log_line *line)
         return;
     }
     AUTO_ARENA struct arena arena = {0};
-    struct refused_call call = {entry->host, entry->port,    entry->method,
-                                entry->path, entry->program, .reason = entry->reason};
+    struct refused_call call = {entry->host,
+                                entry->port,
+                                entry->method,
+                                entry->path,
+                                entry->program,
+                                .reason = entry->reason,
+                                .message = message_kind_of(entry->protocol),
+                                .operation = entry->operation};
     struct host_rule rule;
     if (words_contain(WORDS("udp", "packet"), entry->kind) ||
         !draft_rule(&arena, &drafter->policy, &call, &rule)) {

@@ -7,6 +7,7 @@
 #include "lib/policy/aws_hosts.h"
 #include "lib/policy/emit.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/route.h"
 #include "lib/policy/urlpath.h"
 #include "lib/prove/draft.h"
 #include "plan/explain.h"
@@ -18,6 +19,7 @@
 
 struct network_question {
     struct access_request request; /* with no method, it is about the connection */
+    struct strings operations;     /* of a message */
     bool tunnel;
     bool secure;
     const char *key;
@@ -30,6 +32,14 @@ struct network_question {
 static bool is_path_byte(uint8_t c)
 {
     return c != '?' && c != '#';
+}
+
+static int refuse_operation(struct error *err)
+{
+    error_fill(err, -EINVAL, false,
+               "only a question about GRAPHQL, MCP or PUSH takes an operation or --method");
+    return error_remedy(err,
+                        "ask it like `why GRAPHQL https://api.github.com/graphql query.viewer`");
 }
 
 static int read_method(struct arena *arena, const char *verb, struct network_question *question,
@@ -84,6 +94,37 @@ static int read_target(struct arena *arena, const char *verb, const char *target
                        question, err);
 }
 
+/* After GRAPHQL, MCP or PUSH, which read_target has taken for a method. */
+static int read_message(struct arena *arena, const struct args *args,
+                        struct network_question *question, struct error *err)
+{
+    struct access_request *request = &question->request;
+    const char *method = args_value(args, "--method");
+    request->message = message_kind_of(request->method);
+    strings_extend(arena, &question->operations, &args->words.items[2]);
+    if (!request->message) {
+        return method || question->operations.len > 0 ? refuse_operation(err) : 0;
+    }
+    if (request->message == MESSAGE_GRAPHQL && question->operations.len == 0 && !method) {
+        error_fill(err, -EINVAL, false, "a question about GraphQL needs an operation");
+        return error_remedy(err,
+                            "add one after the URL, like query.viewer or mutation.createIssue");
+    }
+    list_each (name, question->operations) {
+        bool deletes = operation_deletes(request->message, *name);
+        const char *problem = operation_glob_problem(request->message, span_of(&(*name)[deletes]));
+        if (problem) {
+            return error_set(err, -EINVAL, "cannot ask about \"%s\": %s", *name, problem);
+        }
+    }
+    const char *path = request->path.data;
+    if (request->message == MESSAGE_PUSH && !method && !str_ends(path, PUSH_SUFFIX)) {
+        request->path = span_of(
+            arena_printf(arena, "%.*s" PUSH_SUFFIX, (int)strlen(path) - str_ends(path, "/"), path));
+    }
+    return read_method(arena, method ? method : "POST", question, err);
+}
+
 static int read_network_question(struct arena *arena, const struct args *args,
                                  struct network_question *question, struct error *err)
 {
@@ -107,7 +148,8 @@ static int read_network_question(struct arena *arena, const struct args *args,
     if (question->address_text && !address_parse(question->address_text, &question->address)) {
         return error_set(err, -EINVAL, "\"%s\" is not an address", question->address_text);
     }
-    if (read_target(arena, args->words.items[0], args->words.items[1], question, err) < 0) {
+    if (read_target(arena, args->words.items[0], args->words.items[1], question, err) < 0 ||
+        read_message(arena, args, question, err) < 0) {
         return error_code(err);
     }
     if (question->key && !question->request.method) {
@@ -155,10 +197,11 @@ static struct explanation explain_key(struct arena *arena, const struct policy *
 static struct decision decide(const struct policy *policy, const struct network_question *question)
 {
     const struct access_request *request = &question->request;
-    struct decision decision = request->method ? judge_request(policy, request)
-                               : question->tunnel
-                                   ? judge_tunnel(policy, request->endpoint, &request->caller)
-                                   : judge_connection(policy, request->endpoint, &request->caller);
+    AUTO_BUF struct buf names = {0};
+    struct decision decision =
+        request->method    ? judge_message(policy, request, &question->operations, &names)
+        : question->tunnel ? judge_tunnel(policy, request->endpoint, &request->caller)
+                           : judge_connection(policy, request->endpoint, &request->caller);
     /* An address holds for the endpoint, whoever calls. */
     if (question->address_text &&
         (decision.verdict == VERDICT_ALLOW ||
@@ -187,7 +230,9 @@ static void suggest_rule(struct arena *arena, const struct policy *policy,
                                 request->method,
                                 request->path.data,
                                 request->caller.len > 0 ? request->caller.items[0] : NULL,
-                                .opaque = question->tunnel};
+                                .opaque = question->tunnel,
+                                request->message,
+                                strings_join(arena, &question->operations, " ")};
     struct host_rule rule;
     struct error err;
     if (!draft_rule(arena, policy, &call, &rule)) {
@@ -235,6 +280,15 @@ static struct explanation explain_network(struct arena *arena, const struct poli
     } else if (!found.allowed) {
         suggest_rule(arena, policy, question, &found);
     }
+    enum message_kind kind = method && !found.allowed && !question->request.message
+                                 ? judge_message_kind(policy, &question->request)
+                                 : MESSAGE_NONE;
+    if (kind) {
+        found.reason =
+            arena_printf(arena, "%s rules decide this by what is in it", message_words[kind]);
+        found.note = arena_printf(arena, "ask `why %s URL OPERATION` about one operation",
+                                  message_words[kind]);
+    }
     if (question->tunnel && !found.allowed) {
         found.reason = decision.cause == CAUSE_UNLISTED_ROUTE ? "no rule gives it tcp access"
                        : decision.cause == CAUSE_DENIED_ROUTE
@@ -265,9 +319,9 @@ static json_t *to_json(const struct explanation *found)
 static void print_words(const struct page *page, const struct args *args,
                         const struct explanation *found)
 {
-    const char *target = args->words.items[1];
-    page_printf(page, found->allowed ? COLOUR_GREEN : COLOUR_RED, "%s: %s %s",
-                found->allowed ? "allowed" : "denied", args->words.items[0], target);
+    AUTO_ARENA struct arena arena = {0};
+    page_printf(page, found->allowed ? COLOUR_GREEN : COLOUR_RED, "%s: %s",
+                found->allowed ? "allowed" : "denied", strings_join(&arena, &args->words, " "));
     page_printf(page, COLOUR_PLAIN, "  %s", found->reason);
     if (found->origin) {
         page_printf(page, COLOUR_PLAIN, "  decided by %s%s%s", found->origin,
@@ -330,6 +384,9 @@ static int put_question(const struct context *context, const struct args *args,
         if (!words_contain(WORDS("--policy", "--boundary", "--agent", "--json"), option->name)) {
             return error_set(err, -EINVAL, "%s has no bearing on files", option->name);
         }
+    }
+    if (args->words.len > 2) {
+        return refuse_operation(err);
     }
     if (!*target || strlen(target) >= PATH_MAX) {
         return error_set(err, -EINVAL, "a path must have 1 to %d bytes", PATH_MAX - 1);
@@ -416,7 +473,7 @@ static int run_why(const struct context *context, const struct args *args, struc
 
 const struct command command_why = {
     "why",
-    "METHOD URL | read PATH | write PATH | tcp HOST:PORT | connect HOST:PORT",
+    "METHOD URL [OPERATION]... | read PATH | write PATH | tcp HOST:PORT | connect HOST:PORT",
     "Name the rule that allows or refuses something, or the rule to add",
     "ringfort why POST https://api.github.com/repos/me/app/issues",
     (const struct option_spec[]){
@@ -424,6 +481,7 @@ const struct command command_why = {
         {"--boundary", "FILE", "ask this boundary, in place of any policy"},
         {"--agent", "AGENT", "add this agent's endpoints, key and files"},
         {"--program", "PATH", "the executable that calls; again for each of its ancestors"},
+        {"--method", "METHOD", "with GRAPHQL, MCP or PUSH: what carries it to just this URL"},
         {"--address", "IP", "what the host's name resolves to"},
         {"--key", "VARIABLE", "ask whether this key goes with the request"},
         {"--header", "NAME", "with --key: in this header"},
@@ -432,6 +490,6 @@ const struct command command_why = {
         {0},
     },
     .min_words = 2,
-    .max_words = 2,
+    .max_words = 2 + DRAFT_OPERATIONS_MAX,
     .run = run_why,
 };

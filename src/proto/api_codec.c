@@ -44,7 +44,8 @@ const struct schema api_generation_schema = SCHEMA(T, SANDBOX_FIELD(T), BYTES_FI
 static const struct schema refused_schema = SCHEMA(
     T, NUMBER_FIELD(T, kind, RECORD_KIND_COUNT - 1), BYTES_FIELD(T, port),
     OPTIONAL_TEXT_FIELD(T, host), OPTIONAL_TEXT_FIELD(T, method), OPTIONAL_TEXT_FIELD(T, path),
-    OPTIONAL_TEXT_FIELD(T, reason), OPTIONAL_TEXT_FIELD(T, program), BYTES_FIELD(T, ticket));
+    OPTIONAL_TEXT_FIELD(T, reason), OPTIONAL_TEXT_FIELD(T, program), BYTES_FIELD(T, ticket),
+    NUMBER_FIELD(T, message, MESSAGE_PUSH), OPTIONAL_TEXT_FIELD(T, operation));
 #undef T
 
 #define T struct api_refusal
@@ -66,7 +67,8 @@ const struct schema api_answer_schema = SCHEMA(T, SANDBOX_FIELD(T), BYTES_FIELD(
 static const struct schema entry_schema = SCHEMA(
     T, BOOL_FIELD(T, allowed), TEXT_FIELD(T, kind), OPTIONAL_TEXT_FIELD(T, host),
     BYTES_FIELD(T, port), OPTIONAL_TEXT_FIELD(T, method), OPTIONAL_TEXT_FIELD(T, path),
-    OPTIONAL_TEXT_FIELD(T, rule), OPTIONAL_TEXT_FIELD(T, reason), OPTIONAL_TEXT_FIELD(T, program));
+    OPTIONAL_TEXT_FIELD(T, rule), OPTIONAL_TEXT_FIELD(T, reason), OPTIONAL_TEXT_FIELD(T, program),
+    OPTIONAL_TEXT_FIELD(T, protocol), OPTIONAL_TEXT_FIELD(T, operation));
 #undef T
 
 #define T struct api_record

@@ -48,7 +48,9 @@ static const char *read_route(struct arena *arena, const json_t *object,
     if (!method || !path) {
         return "give both a method and a path, as strings";
     }
-    strings_printf(arena, &proposal->routes, "%s %s", method, str_equal(path, "**") ? "/**" : path);
+    const char *operation = json_get_text(object, "operation", "");
+    strings_printf(arena, &proposal->routes, "%s %s%s%s", method,
+                   str_equal(path, "**") ? "/**" : path, *operation ? " " : "", operation);
     return NULL;
 }
 
@@ -101,10 +103,12 @@ static const char *read_grants(struct arena *arena, const json_t *endpoint,
 static const char *read_endpoint(struct arena *arena, json_t *endpoint, const json_t *binaries,
                                  struct question *question)
 {
-    if (!has_only(endpoint, WORDS("host", "port", "method", "path", "access", "allow", "rules",
-                                  "protocol", "enforcement", "tls", "reason", "intent_summary")) ||
+    if (!has_only(endpoint,
+                  WORDS("host", "port", "method", "path", "operation", "access", "allow", "rules",
+                        "protocol", "enforcement", "tls", "reason", "intent_summary")) ||
         !words_contain(WORDS("rest", ""), json_get_text(endpoint, "protocol", ""))) {
-        return "an endpoint has a host, a port, and either access, allow, or a method and a path";
+        return "an endpoint has a host, a port, and either access, allow, or a method and a path; "
+               "for GraphQL or MCP, allow takes lines like \"MCP /mcp search\"";
     }
     const json_t *port = json_object_get(endpoint, "port");
     json_int_t number = port ? json_integer_value(port) : HTTPS_PORT;

@@ -212,6 +212,17 @@ def test_refusals_are_charted_and_filtered(team, browser):
     browser.wait(".records tbody tr", C["host"], count=1)
 
 
+def test_operations_are_shown_as_text(team, browser):
+    team.publish(POLICY)
+    machine = team.enrol()
+    sync(machine, {**A, "allow": ["MCP /mcp <b>search</b>", "PUSH /me/app.git refs/heads/agent/**"]})
+    upload(machine, record(path="/graphql", protocol="GRAPHQL", operation="mutation.a <b>b</b>"), record())
+    browser.sign_in(team.admin)
+    browser.wait(".grants .operation", "<b>search</b>", count=2)
+    browser.press("2")
+    browser.wait(".records .operation", "mutation.a <b>b</b>", count=1)
+
+
 def test_machines_in_drift_come_first(team, browser):
     team.publish(POLICY)
     sync(team.enrol("alpha"), revision=1, sandboxes=[sandbox(1)])

@@ -122,7 +122,7 @@ def test_openshell(world, secure):
     assert imported.noted == {
         "landlock", "filesystem_policy.read_only[4]", "network_policies.forge.endpoints[0].deny_rules[1]",
         "network_policies.forge.endpoints[1].rules[1]", "network_policies.watched.endpoints[0]",
-        "network_policies.watched.endpoints[1]", "network_policies.nobody.endpoints[0]"}
+        "network_policies.nobody.endpoints[0]"}
     imported.check_urls({
         "-X PUT https://api.github.com/x": True, "-X DELETE https://api.github.com/x": False,
         "-d x https://api.github.com/admin": True, "-d x https://api.github.com/admin/x": False,
@@ -159,6 +159,69 @@ def test_openshell_endpoints_that_limit_each_other(world, secure):
     ):
         Imported(world, policy, port=secure.port).check_urls(
             {url: url in allowed for url in (get, post, delete, beside)})
+
+
+def imported_answers(world, endpoints, questions):
+    """Which of the questions to `why` are allowed, and the keys that the import remarked on."""
+    imported = Imported(world, openshell(*({"enforcement": "enforce", **endpoint} for endpoint in endpoints)))
+    answers = {question: world.ringfort("why", *question.replace(" /", " web.test/").split(), "--policy",
+                                        imported.file,
+                                        status=None).returncode for question in questions}
+    assert answers == {question: int(not allowed) for question, allowed in questions.items()}, imported.text
+    return {key.removeprefix("network_policies.p.endpoints") for key in imported.noted}
+
+
+def test_openshell_graphql(world):
+    rules = [{"operation_type": "query"}, {"operation_type": "Mutation", "fields": ["create*", "a?"]},
+             {"operation_type": "*", "operation_name": "Named", "fields": ["named"]}]
+    graphql = {"protocol": "graphql", "path": "/g", "rules": [{"allow": rule} for rule in rules],
+               "deny_rules": [{"operation_type": "*", "fields": ["createKey"]}]}
+    always = {"GRAPHQL /g query.a": True, "GRAPHQL /g query.createKey": False,
+              "GRAPHQL /g mutation.createKey": False,
+              "GRAPHQL /g mutation.ab": False, "GRAPHQL /g mutation.named": False,
+              "GRAPHQL /g subscription.a": False,
+              "GRAPHQL /g mutation.other --method GET": False, "POST /g": False}
+    lost = {"[0].rules[1]", "[0].rules[2]"}
+    assert imported_answers(world, [graphql], {**always, "GRAPHQL /g mutation.createIssue": True,
+                                               "GRAPHQL /x query.a": False}) == lost
+    assert imported_answers(world, [graphql, {"protocol": "rest", "access": "read-only"}],
+                            {**always, "GRAPHQL /g mutation.createIssue": True, "GET /x": True}) == lost
+    assert imported_answers(world, [graphql, {"protocol": "rest", "access": "full"}],
+                            {**always, "GRAPHQL /g mutation.createIssue": False,
+                             "POST /x": True}) == {*lost, "[0]"}
+    widened = {"protocol": "graphql", "access": "read-write", "deny_rules": [
+        {"operation_type": "mutation", "operation_name": "Admin*", "fields": ["a"]},
+        {"operation_type": "query", "fields": ["[ab]"]}]}
+    assert imported_answers(world, [widened], {
+        "GRAPHQL /x mutation.b": True, "GRAPHQL /x mutation.a": False, "GRAPHQL /x query.a": False,
+        "GRAPHQL /x subscription.a": False}) == {"[0].deny_rules[0]", "[0].deny_rules[1]"}
+
+
+def test_openshell_mcp(world):
+    def call(**more):
+        return {"method": "tools/call", **more}
+
+    rules = [{"method": "initialize"}, {"method": "resources/list"}, call(tool="search_*"),
+             call(tool={"any": ["a", "b"]}),
+             call(params={"name": "c"}), call(params={"name": "d", "arguments.x": "1"})]
+    mcp = {"protocol": "mcp", "path": "/m", "rules": [{"allow": rule} for rule in rules],
+           "deny_rules": [call(tool="search_keys")]}
+    allowed = ["search_web", "a", "b", "c", "method:resources/list"]
+    refused = ["search_keys", "search_a.b", "d", "other", "method:resources/read", "method:prompts/get"]
+    assert imported_answers(world, [mcp], {f"MCP /m {name}": name in allowed
+                                           for name in allowed + refused}) == {"[0]", "[0].rules[5]"}
+    profile = {"protocol": "mcp", "path": "/m", "mcp": {"allow_all_known_mcp_methods": True},
+               "deny_rules": [{"tool": "drop"}]}
+    assert imported_answers(world, [profile], {"MCP /m a.b": True, "MCP /m method:resources/read": True,
+                                               "MCP /m drop": False}) == set()
+    assert imported_answers(world, [{**profile, "rules": [{"allow": {"tool": "a"}}]}],
+                            {"MCP /m a": True, "MCP /m b": False}) == set()
+    assert imported_answers(world, [{**profile, "deny_rules": [{"method": "tools/list"}]}],
+                            {"MCP /m a": False}) == {"[0]"}
+    assert imported_answers(world, [mcp, {"protocol": "rest", "access": "full"}],
+                            {"MCP /m other": False, "POST /m": False, "POST /x": True}) == {"[0]"}
+    rest = {"protocol": "rest", "rules": [{"allow": {"method": "MCP", "path": "/m a"}}]}
+    assert imported_answers(world, [rest], {"MCP /m a": False}) == {"[0].rules[0]"}
 
 
 def test_nono(world, secure, authority):

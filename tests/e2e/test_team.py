@@ -132,6 +132,28 @@ def test_from_an_empty_server_to_the_logout(world, team, origin):
     world.run("unresolved origin.test")
 
 
+def test_an_operation_is_logged_asked_for_and_approved_by_name(world, team, origin):
+    team.join(hosts=[rule(origin, allow=["GRAPHQL /g query.*"], deny=["GRAPHQL /g mutation.drop"])])
+    call = f"""curl -s --json '{{"query": "mutation {{ a }}"}}' {url(origin, '/g')}"""
+    shell = Shell(world)
+    shell(call)
+    asked = team.request("origin.test")
+    assert asked["grants"] == [{"what": "GRAPHQL", "where": "/g",
+                                "operation": "mutation.a"}] and not origin.seen
+    team.admin.post(f"/v1/requests/{asked['id']}/approve")
+    shell.finish()
+    team("sync")
+    world.run(call)
+    assert len(origin.seen) == 1
+    team("sync")
+    assert [(each["action"], each["protocol"], each["operation"]) for each in team.records("kind=http")] == [
+        (action, "GRAPHQL", "mutation.a") for action in ("deny", "allow")]
+    assert "/g mutation.a" in team("log", "--deny").stdout
+    lifted = world.policy(hosts=[rule(origin, allow=["GRAPHQL /g query.*"],
+                                      deny=["GRAPHQL /g mutation.other"])])[1]
+    assert "GRAPHQL /g mutation.drop on origin.test" in team("publish", lifted).stderr
+
+
 def test_tokens_have_roles_and_a_revoked_machine_keeps_its_revision(world, team, origin):
     team.join(hosts=[rule(origin)])
     token = write(world.root / "token", team("token", "create", "laptops").stdout)

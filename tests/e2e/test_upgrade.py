@@ -220,8 +220,8 @@ def test_team_database_and_an_enrolled_machine(world, authority, database, tmp_p
     with server.start():
         assert stored() == before
         approver.get("/v1/requests")
-        fleet.upload(machine, fleet.record(), first=5)
-        assert len(stored()[1]["records"]) == 6
+        fleet.upload(machine, fleet.record(protocol="MCP", operation="search"), first=5)
+        assert [each.get("operation") for each in stored()[1]["records"]] == ["search", *[None] * 5]
         server.publish("version: 1\nhosts: [{host: web.test}]\n")
         world.ringfort("team", "sync")
         world.run("getent hosts web.test")

@@ -1,6 +1,7 @@
 /* The prover: chosen pairs, and seeded random ones against the matcher by enumeration. */
 #include "unit.h"
 
+#include "lib/policy/route.h"
 #include "lib/policy/urlpath.h"
 #include "lib/prove/prove.h"
 
@@ -68,6 +69,43 @@ static const char *const pairs[][3] = {
     {HOST("deny: [GET /a/b]"), HOST("deny: [GET /a//b]"), "within"},
     {HOST("deny: [GET /A]"), HOST("deny: [GET /%2541]"), "GET https://a.test/%254%2531"},
     {HOST("deny: [GET /B]"), HOST("deny: [GET /%2541]"), "GET https://a.test/%2541"},
+    /* Messages. */
+    {HOST("allow: [GRAPHQL /g query.a]"), HOST("allow: [POST /g]"), "within"},
+    {HOST("allow: [POST /g]"), HOST("allow: [GRAPHQL /g *]"), "POST https://a.test/g"},
+    {HOST("allow: [GRAPHQL /g query.a*]"), HOST("allow: [GRAPHQL /g query.*]"), "within"},
+    {HOST("allow: [GRAPHQL /g *]"), HOST("allow: [GRAPHQL /g query.*]"),
+     "GRAPHQL https://a.test/g mutation.x"},
+    {HOST("allow: [GRAPHQL /g *]"),
+     HOST("allow: [GRAPHQL /g query.*, GRAPHQL /g mutation.*, GRAPHQL /g subscription.*]"),
+     "within"},
+    {HOST("allow: [GRAPHQL /g query.a]"), HOST("allow: [MCP /g *]"),
+     "GRAPHQL https://a.test/g query.a"},
+    {HOST("allow: [POST /g]"), HOST("access: full, deny: [GRAPHQL /g mutation.d]"),
+     "GRAPHQL https://a.test/g mutation.d"},
+    {HOST("allow: [GET /G/a]"), HOST("access: full, deny: [GRAPHQL /g mutation.d]"),
+     "GET https://a.test/G/a for GRAPHQL mutation.d"},
+    {HOST("allow: [GRAPHQL /g query.*]"), HOST("access: full, deny: [GRAPHQL /g mutation.d]"),
+     "within"},
+    {HOST("allow: [MCP /m a]"), HOST("allow: [POST /m]"), "GET https://a.test/m for MCP"},
+    {HOST("allow: [MCP /m a]"), HOST("allow: [POST /m, GET /m, DELETE /m]"), "within"},
+    {HOST("allow: [MCP /m .]"), HOST("allow: [MCP /m a]"), "MCP https://a.test/m ."},
+    {HOST("allow: [MCP /m a/*]"), HOST("allow: [MCP /m a*]"), "within"},
+    {HOST("allow: [MCP /m A*]"), HOST("allow: [MCP /m *], deny: [MCP /m *ab]"),
+     "MCP https://a.test/m Ab"},
+    {HOST("allow: [PUSH /r refs/a/**]"), HOST("allow: [PUSH /r refs/a, PUSH /r refs/a/*]"),
+     "PUSH https://a.test/r refs/a/x/x"},
+    {HOST("allow: [PUSH /r refs/a]"), HOST("allow: [POST /r/git-receive-pack]"),
+     "GET https://a.test/r/info/refs for PUSH"},
+    {HOST("allow: ['PUSH /r own:refs/a']"), HOST("allow: [PUSH /r refs/*]"), "within"},
+    {HOST("allow: [PUSH /r refs/a]"), HOST("allow: ['PUSH /r own:**']"),
+     "PUSH https://a.test/r refs/a"},
+    {HOST("allow: ['PUSH /r option:a']"), HOST("allow: [PUSH /r **]"),
+     "PUSH https://a.test/r option:a"},
+    {HOST("allow: [POST /r/git-receive-pack], deny: [PUSH /r refs/a, 'PUSH /r option:*']"),
+     HOST("allow: [PUSH /r **]"), "PUSH https://a.test/r :refs/x"},
+    {HOST("allow: [PUSH /R refs/a]"), HOST("access: full, deny: [PUSH /r.git refs/a]"),
+     "PUSH https://a.test/R refs/a"},
+    {HOST("access: read-only"), HOST("access: full, deny: [PUSH /r **]"), "within"},
     /* Tunnels. */
     {HOST("access: tcp"), HOST("access: full"), "uninspected TCP to a.test:443"},
     {HOST("access: full"), HOST("access: tcp"), "within"},
@@ -297,6 +335,35 @@ static const char *draw_ambiguous(struct arena *arena, struct dice *dice)
                         pick(dice, WORDS("GET /z, ", "GET /**, ")), allow, deny);
 }
 
+static const char *draw_message_lines(struct arena *arena, struct dice *dice, unsigned most)
+{
+    const char *const *const kinds[] = {
+        WORDS("POST ", "GET ", "* ", "DELETE "),
+        WORDS("GRAPHQL *", "GRAPHQL query.*", "GRAPHQL query.a", "GRAPHQL mutation.*a"),
+        WORDS("MCP *", "MCP a*", "MCP A", "MCP */a", "MCP method:*"),
+        WORDS("PUSH **", "PUSH refs/*", "PUSH refs/a/**", "PUSH own:refs/**", "PUSH option:*"),
+    };
+    struct strings lines = {0};
+    unsigned count = roll(dice, most + 1);
+    for (unsigned i = 0; i < most; i++) {
+        const char *words = pick(dice, kinds[roll(dice, ARRAY_LEN(kinds))]);
+        const char *path = pick(dice, WORDS("/a", "/a", "/A", "/a.git", "/*", "/a/**", "/**"));
+        int first = (int)strcspn(words, " ");
+        if (i < count) {
+            strings_printf(arena, &lines, "'%.*s %s%s'", first, words, path, &words[first]);
+        }
+    }
+    return strings_join(arena, &lines, ", ");
+}
+
+static const char *draw_messages(struct arena *arena, struct dice *dice)
+{
+    const char *access = pick(dice, WORDS("", "", "access: read-only, ", "access: full, "));
+    const char *allow = draw_message_lines(arena, dice, 4);
+    return arena_printf(arena, "hosts: [{host: a.t, %sallow: [GET /z, %s], deny: [%s]}]", access,
+                        allow, draw_message_lines(arena, dice, 2));
+}
+
 /* All that is tried on each pair. */
 struct universe {
     const char *(*draw)(struct arena *, struct dice *);
@@ -306,6 +373,7 @@ struct universe {
     const char *const *methods;
     const char *const *addresses;
     struct strings paths;
+    struct strings messages; /* a kind's word, and a space and an operation if it has one */
 };
 
 /* Whether the first policy allows it and the second does not. */
@@ -330,6 +398,13 @@ static bool endpoint_breaches(struct arena *arena, const struct policy *policies
                 request.method = *method;
                 request.path = span_of(*path);
                 found |= BREACH(judge_request, &request);
+                list_each (text, all->messages) {
+                    struct access_request read = request;
+                    size_t word = strcspn(*text, " ");
+                    read.message = message_kind_of(arena_strndup(arena, *text, word));
+                    read.operation = (*text)[word] ? &(*text)[word + 1] : NULL;
+                    found |= BREACH(judge_request, &read);
+                }
             }
         }
     }
@@ -429,7 +504,8 @@ TEST(test_prover_agrees_with_the_matcher_on_every_kind_of_rule)
         WORDS("", "/p", "/k", "/q", "/k/q", "/p /k/q"),
         WORDS("GET", "HEAD", "POST", "PUT", METHOD_WEBSOCKET),
         WORDS("10.0.0.1", "10.0.0.2", "10.200.0.0", "127.0.0.1", "192.0.2.1"),
-        strings_split(&arena, "/a /k /a/a /a/k /k/a /k/k /a/k/a /a/k/k /k/k/a /k/k/k", " "),
+        .paths =
+            strings_split(&arena, "/a /k /a/a /a/k /k/a /k/k /a/k/a /a/k/k /k/k/a /k/k/k", " "),
     };
     compare_with_matcher(&all, 1000);
 }
@@ -444,7 +520,36 @@ TEST(test_prover_agrees_with_the_matcher_on_paths_with_several_readings)
         WORDS(""),
         WORDS("GET"),
         WORDS("192.0.2.1"),
-        paths_of(&arena, WORDS("/", "a", "k", ".", ";", "%2F", "%5C", "%25", "2F", "3B"), 3),
+        .paths =
+            paths_of(&arena, WORDS("/", "a", "k", ".", ";", "%2F", "%5C", "%25", "2F", "3B"), 3),
     };
     assert_true(compare_with_matcher(&all, 1000) > 50);
+}
+
+TEST(test_prover_agrees_with_the_matcher_on_messages)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct universe all = {
+        draw_messages,
+        WORDS("a.t"),
+        (const uint16_t[]){HTTPS_PORT, 0},
+        WORDS(""),
+        WORDS("GET", "HEAD", "POST", "PUT", "DELETE", METHOD_WEBSOCKET),
+        WORDS("192.0.2.1"),
+        strings_split(&arena,
+                      "/a /A /k /a.git /a/k /k/k /a/info/refs /A/info/refs /a" PUSH_SUFFIX
+                      " /A" PUSH_SUFFIX " /a.git" PUSH_SUFFIX " /k" PUSH_SUFFIX " /a/k" PUSH_SUFFIX
+                      " /a/GIT-receive-pack/k",
+                      " "),
+        strings_split(
+            &arena,
+            "GRAPHQL,GRAPHQL query.a,GRAPHQL query.k,GRAPHQL mutation.ka,GRAPHQL mutation.k,"
+            "MCP,MCP a,MCP A,MCP ak,MCP Ak,MCP k,MCP method:k,MCP k/a,MCP a/A,PUSH,PUSH "
+            "refs/a,PUSH refs/k,PUSH "
+            "refs/a/k,"
+            "PUSH refs/k/k,PUSH own:refs/k,PUSH own:refs/k/k,PUSH :refs/a,PUSH :refs/k/k,PUSH "
+            "option:k",
+            ","),
+    };
+    compare_with_matcher(&all, 300);
 }

@@ -5,19 +5,8 @@
 int request_check_approval(const struct request *request, const struct policy *policy,
                            const struct boundary *boundary, struct error *err)
 {
-    const struct host_rule *rule = &request->rule;
-    struct decision decision = judge_name(policy, rule->host);
-    list_each (route, rule->allow) {
-        /* A wider line is still worth having: the denial goes on winning within it. */
-        if (decision.cause != CAUSE_DENIED_ROUTE && !strstr(route->path, "**")) {
-            decision =
-                judge_request(policy, &(struct access_request){{rule->host, rule->ports.items[0]},
-                                                               route->method,
-                                                               span_of(route->path),
-                                                               .caller = rule->programs});
-        }
-    }
-    if (decision.cause == CAUSE_DENIED_HOST || decision.cause == CAUSE_DENIED_ROUTE) {
+    struct decision decision = draft_denial(policy, &request->rule);
+    if (cause_is_denial(decision.cause)) {
         error_fill(err, -EPERM, false, "%s (%s), which no approval overrides",
                    cause_words(decision.cause), policy_rule_origin(policy, decision.rule));
         return error_remedy(err, "to allow it, take that denial out");

@@ -10,16 +10,17 @@ json_t *request_to_json(const struct request *request)
     const struct host_rule *rule = &request->rule;
     const struct route *route =
         rule->allow.len > 0 && rule->access == ACCESS_LISTED ? &rule->allow.items[0] : NULL;
-    return json_pack(
-        "{ss ss ss si ss? ss? ss? ss? sI sI ss sb sb ss? ss? ss? ss? sb}", "id", request->id,
-        "status", request_status_words[request->status], "host", rule->host, "port",
-        rule->ports.len > 0 ? rule->ports.items[0] : 0, "method", route ? route->method : NULL,
-        "path", route ? route->path : NULL, "program", request->program, "reason", request->reason,
-        "count", (json_int_t)request->count, "held", (json_int_t)request->held, "rule",
-        draft_text(&arena, rule), "proposed", request->proposed, "explained", request->explained,
-        "key", request->key, "withheld_key", request->withheld_key, "answer", request->answer,
-        "folded_into", request->folded_into ? request->folded_into->id : NULL, "for_commands",
-        request->for_commands);
+    return json_pack("{ss ss ss si ss? ss? ss* ss? ss? sI sI ss sb sb ss? ss? ss? ss? sb}", "id",
+                     request->id, "status", request_status_words[request->status], "host",
+                     rule->host, "port", rule->ports.len > 0 ? rule->ports.items[0] : 0, "method",
+                     route ? route->method : NULL, "path", route ? route->path : NULL, "operation",
+                     route ? route->operation : NULL, "program", request->program, "reason",
+                     request->reason, "count", (json_int_t)request->count, "held",
+                     (json_int_t)request->held, "rule", draft_text(&arena, rule), "proposed",
+                     request->proposed, "explained", request->explained, "key", request->key,
+                     "withheld_key", request->withheld_key, "answer", request->answer,
+                     "folded_into", request->folded_into ? request->folded_into->id : NULL,
+                     "for_commands", request->for_commands);
 }
 
 void queue_format(const struct request_queue *queue, struct buf *out)

@@ -100,8 +100,9 @@ json_t *ocsf_event(const struct log_line *line)
         json_pack("{ss s{ss ss ss} s[ss] ss}", "version", OCSF_VERSION, "product", "name",
                   "ringfort", "vendor_name", "ringfort", "version", RINGFORT_VERSION, "profiles",
                   "host", "security_control", "log_name", line->sandbox);
-    json_t *unmapped = json_pack("{ss ss* ss* ss*}", "kind", entry->kind, "revision",
-                                 line->revision, "rule", entry->rule, "program", entry->program);
+    json_t *unmapped = json_pack("{ss ss* ss* ss* ss* ss*}", "kind", entry->kind, "revision",
+                                 line->revision, "rule", entry->rule, "program", entry->program,
+                                 "protocol", entry->protocol, "operation", entry->operation);
     json_t *event = json_pack(
         "{sI si ss si ss si ss si si ss si ss ss* so so}", "time",
         (json_int_t)date_to_ms(line->time), "category_uid", class.uid / 1000, "category_name",

@@ -19,6 +19,8 @@ struct log_line log_line_of(const json_t *record)
             .port = (uint16_t)json_get_number(record, "port"),
             .method = json_get_text(record, "method", NULL),
             .path = json_get_text(record, "path", NULL),
+            .protocol = json_get_text(record, "protocol", NULL),
+            .operation = json_get_text(record, "operation", NULL),
             .rule = json_get_text(record, "rule", NULL),
             .program = json_get_text(record, "program", NULL),
             .reason = json_get_text(record, "reason", NULL),

@@ -104,7 +104,8 @@ static void count(struct log_writer *log, const struct log_entry *entry)
         const struct log_entry *seen = &log->tallies[i].entry;
         if (same_text(seen->host, entry->host) && seen->port == entry->port &&
             same_text(seen->method, entry->method) && same_text(seen->reason, entry->reason) &&
-            (entry->allowed || same_text(seen->path, entry->path))) {
+            (entry->allowed || (same_text(seen->path, entry->path) &&
+                                same_text(seen->operation, entry->operation)))) {
             log->tallies[i].count++;
             return;
         }
@@ -114,7 +115,8 @@ static void count(struct log_writer *log, const struct log_entry *entry)
             {entry->allowed, copy_text(arena, entry->kind), copy_text(arena, entry->host),
              entry->port, copy_text(arena, entry->method), copy_text(arena, entry->path),
              copy_text(arena, entry->rule), copy_text(arena, entry->reason),
-             copy_text(arena, entry->program)},
+             copy_text(arena, entry->program), copy_text(arena, entry->protocol),
+             copy_text(arena, entry->operation)},
             1};
     }
 }
@@ -157,6 +159,10 @@ void log_format(const struct log_writer *log, const struct log_entry *entry, str
     }
     add_member(out, ",\"method\":", entry->method);
     add_member(out, ",\"path\":", entry->path);
+    if (entry->protocol) {
+        add_member(out, ",\"protocol\":", entry->protocol);
+        add_member(out, ",\"operation\":", entry->operation);
+    }
     add_member(out, ",\"rule\":", entry->rule);
     add_member(out, ",\"reason\":", entry->reason);
     add_member(out, ",\"revision\":", log->revision);

@@ -20,6 +20,8 @@ struct log_entry {
     const char *rule;
     const char *reason;
     const char *program;
+    const char *protocol;  /* of a message that was read: "GRAPHQL", "MCP" or "PUSH" */
+    const char *operation; /* its operations' names, parted by spaces */
 };
 
 struct tally {

@@ -342,7 +342,8 @@ struct decision judge_message(const struct policy *policy, const struct access_r
             buf_truncate(out_names, 0);
         }
         if (severity(decision) == severity(worst)) {
-            operation_list_add(out_names, one.operation);
+            bool own = one.message == MESSAGE_PUSH && str_starts(one.operation, OPERATION_OWN);
+            operation_list_add(out_names, &one.operation[own ? strlen(OPERATION_OWN) : 0]);
         }
     }
     return worst;

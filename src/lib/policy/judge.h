@@ -66,7 +66,8 @@ enum message_kind judge_message_kind(const struct policy *policy,
                                      const struct access_request *request);
 /* Judges a message of the kind `request->message`. It is allowed only if each of `operations` is,
  * and there may be none. `out_names` is replaced with those that the decision is about, as
- * operation_list_add lists them: all, if it is allowed, and else those refused for its cause. */
+ * operation_list_add lists them: all, if it is allowed, and else those refused for its cause. A
+ * ref is listed without "own:". */
 struct decision judge_message(const struct policy *policy, const struct access_request *request,
                               const struct strings *operations, struct buf *out_names);
 /* May this endpoint be dialled at an address that its name resolved to? */

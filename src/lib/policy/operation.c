@@ -72,6 +72,12 @@ const char *operation_glob_problem(enum message_kind kind, struct span glob)
         read_literal(&in, OPERATION_OWN);
         return ref_glob_problem(in.rest);
     }
+    if (kind == MESSAGE_PUSH && span_is(glob, OPERATION_OPTION)) {
+        return "option:NAME names an option of the push";
+    }
+    if (kind == MESSAGE_MCP && span_is(glob, OPERATION_METHOD)) {
+        return "method:NAME names a method, like method:resources/read";
+    }
     if (span_contains(glob, span_of("**"))) {
         return "one * already matches any run of characters here";
     }
@@ -89,6 +95,9 @@ bool operation_deletes(enum message_kind kind, const char *name)
 
 bool operation_matches(enum message_kind kind, const char *glob, const char *name)
 {
+    if (kind == MESSAGE_MCP && str_starts(name, OPERATION_METHOD)) {
+        return true;
+    }
     if (kind != MESSAGE_PUSH || str_starts(glob, OPERATION_OPTION)) {
         return glob_matches_word(span_of(glob), span_of(name));
     }
@@ -107,7 +116,8 @@ bool operation_denied(enum message_kind kind, const char *glob, const char *name
         AUTO_BUF struct buf lower_name = {0};
         glob_add_lower(&lower_glob, span_of(glob));
         glob_add_lower(&lower_name, span_of(name));
-        return glob_matches_word(buf_span(&lower_glob), buf_span(&lower_name));
+        return str_starts(glob, OPERATION_METHOD) == str_starts(name, OPERATION_METHOD) &&
+               glob_matches_word(buf_span(&lower_glob), buf_span(&lower_name));
     }
     return operation_matches(kind, glob,
                              &name[operation_deletes(kind, name) ? strlen(OPERATION_DELETES) : 0]);

@@ -12,6 +12,9 @@
 #define OPERATION_DELETES ":"      /* before a ref that is deleted, as git spells that */
 #define OPERATION_OWN "own:"       /* before a ref that is new, or that a sandbox made */
 #define OPERATION_OPTION "option:" /* before a push option */
+/* Before a method of MCP that fetches content, such as "resources/read". No tool's name starts so.
+ * Every allow line brings these along, and only a deny line that starts so stops one. */
+#define OPERATION_METHOD "method:"
 
 /* The first words of such lines, by kind. NULL for MESSAGE_NONE. */
 extern const char *const message_words[MESSAGE_KINDS];

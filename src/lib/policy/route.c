@@ -31,10 +31,10 @@ static void add_aliases(struct arena *arena, struct route *route)
         return;
     }
     const char *bare = without_end(arena, without_end(arena, path, ".git"), "/");
-    strings_printf(arena, &route->aliases, "%s/**/git-receive-pack/**",
+    strings_printf(arena, &route->aliases, "%s/**" PUSH_SUFFIX "/**",
                    without_end(arena, bare, "/**"));
     if (*bare && !str_ends(bare, "*")) {
-        strings_printf(arena, &route->aliases, "%s.git/**/git-receive-pack/**", bare);
+        strings_printf(arena, &route->aliases, "%s.git/**" PUSH_SUFFIX "/**", bare);
     }
 }
 
@@ -81,10 +81,10 @@ static const char *read_message_line(struct arena *arena, struct span text, stru
     add_aliases(arena, route);
     if (route->message == MESSAGE_PUSH) {
         const char *repository = without_end(arena, route->pattern, "/");
-        if (str_ends(repository, "/git-receive-pack") || str_ends(repository, "/info/refs")) {
+        if (str_ends(repository, PUSH_SUFFIX) || str_ends(repository, "/info/refs")) {
             return "a PUSH line names the repository's own path, like /me/app.git";
         }
-        route->pattern = arena_printf(arena, "%s/git-receive-pack", repository);
+        route->pattern = arena_printf(arena, "%s" PUSH_SUFFIX, repository);
         route->discovery = arena_printf(arena, "%s/info/refs", repository);
     }
     return NULL;
@@ -157,8 +157,9 @@ enum route_denial route_denies(const struct route *route, const struct route_que
                    ? DENIES_ROUTE
                    : DENIES_NOTHING;
     }
-    /* Only GraphQL can put an operation in a URL. */
-    if (route->message != MESSAGE_GRAPHQL && access_allows(ACCESS_READ_ONLY, question->method)) {
+    /* GraphQL can put an operation in any URL, and MCP's GET may bring a list of tools. */
+    if (route->message != MESSAGE_GRAPHQL && access_allows(ACCESS_READ_ONLY, question->method) &&
+        !(route->message == MESSAGE_MCP && str_equal(question->method, "GET"))) {
         return DENIES_NOTHING;
     }
     if (route->message != question->message || upgrades) {

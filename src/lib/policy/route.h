@@ -3,6 +3,8 @@
 
 #include "lib/policy/policy.h"
 
+#define PUSH_SUFFIX "/git-receive-pack" /* after a repository's path */
+
 /* Returns NULL, or what is wrong with the line. */
 MUST_CHECK const char *parse_route(struct arena *arena, const char *text, struct route *out_route);
 NOT_NULL const char *route_text(struct arena *arena, const struct route *route);

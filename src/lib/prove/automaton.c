@@ -23,6 +23,7 @@ enum glob_role {
 struct nfa_state {
     uint8_t kind;
     uint8_t byte;
+    uint8_t capital; /* the same, unless it is a letter that matches in any case */
     uint8_t role;
     uint8_t set;
     /* Whatever matches from one of the places between this one and here, matches from here. */
@@ -42,9 +43,12 @@ static void add_glob(struct automaton *automaton, const char *glob, enum glob_ro
     struct nfa_state place = {.role = (uint8_t)role, .set = (uint8_t)set};
     size_t first = automaton->places.len;
     size_t segment = first;
-    for (size_t at = 0; glob[at]; at++) {
+    bool any_case = str_starts(glob, GLOB_ANY_CASE);
+    for (size_t at = any_case ? strlen(GLOB_ANY_CASE) : 0; glob[at]; at++) {
         size_t here = automaton->places.len;
         place.byte = (uint8_t)glob[at];
+        place.capital =
+            any_case && place.byte >= 'a' && place.byte <= 'z' ? place.byte ^ 0x20 : place.byte;
         if (glob[at] == '/' && glob[at + 1] == '*' && glob[at + 2] == '*' &&
             (glob[at + 3] == '/' || glob[at + 3] == '\0')) {
             add_place(automaton, place, PLACE_BEFORE_DEEP, here);
@@ -54,7 +58,7 @@ static void add_glob(struct automaton *automaton, const char *glob, enum glob_ro
             add_place(automaton, place, PLACE_STAR, segment);
         } else {
             add_place(automaton, place, PLACE_BYTE, here);
-            automaton->literals[place.byte] = true;
+            automaton->literals[place.byte] = automaton->literals[place.capital] = true;
             segment = glob[at] == '/' ? here + 1 : segment;
         }
     }
@@ -185,7 +189,7 @@ static struct state *follow(struct automaton *automaton, const struct state *fro
         if (place->kind == PLACE_DEEP || (place->kind == PLACE_STAR && byte != '/')) {
             reach(automaton, number);
         } else if ((place->kind == PLACE_BYTE || place->kind == PLACE_BEFORE_DEEP) &&
-                   place->byte == byte) {
+                   (place->byte == byte || place->capital == byte)) {
             reach(automaton, number + 1);
         }
     }
@@ -207,6 +211,10 @@ void automaton_expand(struct automaton *automaton, struct state *state)
             seen[place->byte] = true;
             bytes[count++] = place->byte;
         }
+        if (place->kind == PLACE_BYTE && !seen[place->capital]) {
+            seen[place->capital] = true;
+            bytes[count++] = place->capital;
+        }
     }
     state->expanded = true;
     state->otherwise = follow(automaton, state, 0);
@@ -226,6 +234,16 @@ struct state *automaton_step(struct automaton *automaton, struct state *state, u
         }
     }
     return state->otherwise;
+}
+
+void automaton_add_matches(const struct automaton *automaton, const struct state *state,
+                           struct buf *out)
+{
+    for (size_t i = 0; i < state->place_count; i++) {
+        if (automaton->places.items[state->places[i]].kind == PLACE_END) {
+            buf_add(out, BYTES_OF(state->places[i]));
+        }
+    }
 }
 
 static void add_globs(struct automaton *automaton, const struct strings *globs, enum glob_role role,

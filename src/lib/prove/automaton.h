@@ -1,6 +1,7 @@
 /* A path question's globs as one deterministic automaton over bytes, built as far as it is used. */
 #pragma once
 
+#include "lib/base/buf.h"
 #include "lib/base/map.h"
 #include "lib/prove/paths.h"
 
@@ -58,6 +59,10 @@ void automaton_clear(struct automaton *automaton);
 /* These two spend from the budget, and leave it to the caller to stop. */
 void automaton_expand(struct automaton *automaton, struct state *state);
 struct state *automaton_step(struct automaton *automaton, struct state *state, uint8_t byte);
+
+/* Adds bytes that stand for the set of globs that match a path which ends in `state`. */
+void automaton_add_matches(const struct automaton *automaton, const struct state *state,
+                           struct buf *out);
 
 /* readings.c: searches the URL paths that servers read in several ways. */
 enum path_answer readings_search(struct automaton *automaton, struct arena *arena,

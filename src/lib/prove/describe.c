@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/route.h"
 
 /* The words stand before and after the subject. */
 static const struct {
@@ -34,6 +35,15 @@ static const struct {
                              "your dependencies and package caches, by workspace.dependencies", ""},
 };
 
+/* Whether a rule's three words say all of the request. */
+static bool is_usual_message(const struct access_request *request)
+{
+    return request->message && request->operation && str_equal(request->method, "POST") &&
+           (request->message != MESSAGE_PUSH ||
+            (str_ends(request->path.data, PUSH_SUFFIX) &&
+             !str_ends(request->path.data, PUSH_SUFFIX PUSH_SUFFIX)));
+}
+
 /* A URL for a request, HOST:PORT for an endpoint, or else the port or nothing. */
 static const char *target_of(struct arena *arena, const struct access_request *request)
 {
@@ -47,8 +57,10 @@ static const char *target_of(struct arena *arena, const struct access_request *r
         port = port == 80 || port == HTTPS_PORT ? 0 : port;
     }
     authority_add(&text, request->endpoint.host, port);
-    return arena_printf(arena, "%s%s", buf_string(&text),
-                        request->method ? request->path.data : "");
+    bool is_repository = request->message == MESSAGE_PUSH && is_usual_message(request);
+    buf_add(&text, request->method ? request->path : span_of(""));
+    buf_truncate(&text, text.len - (is_repository ? strlen(PUSH_SUFFIX) : 0));
+    return arena_strdup(arena, buf_string(&text));
 }
 
 const char *counterexample_words(struct arena *arena, const struct counterexample *found)
@@ -59,17 +71,24 @@ const char *counterexample_words(struct arena *arena, const struct counterexampl
     }
     const struct access_request *request = &found->request;
     const char *method =
-        !request->method
-            ? ""
-            : arena_printf(arena, "%s%s ", found->subject ? " on " : "", request->method);
+        !request->method ? ""
+                         : arena_printf(arena, "%s%s ", found->subject ? " on " : "",
+                                        is_usual_message(request) ? message_words[request->message]
+                                                                  : request->method);
+    const char *message = !request->message ? ""
+                          : is_usual_message(request)
+                              ? arena_printf(arena, " %s", request->operation)
+                              : arena_printf(arena, " for %s%s%s", message_words[request->message],
+                                             request->operation ? " " : "",
+                                             request->operation ? request->operation : "");
     const struct key_binding *key = found->key;
     const char *after =
         !key ? kinds[found->kind].after
              : arena_printf(arena, " in the %s %s", key->header ? "header" : "query as",
                             key->header ? key->header : key->query);
-    return arena_printf(arena, "%s%s%s%s%s%s%s", kinds[found->kind].before,
+    return arena_printf(arena, "%s%s%s%s%s%s%s%s", kinds[found->kind].before,
                         found->subject ? found->subject : "", after, method,
-                        target_of(arena, request), request->caller.len > 0 ? " from " : "",
+                        target_of(arena, request), message, request->caller.len > 0 ? " from " : "",
                         strings_join(arena, &request->caller, " under "));
 }
 
@@ -77,7 +96,14 @@ const char *counterexample_question(struct arena *arena, const struct counterexa
 {
     const struct access_request *request = &found->request;
     struct strings words = {0};
-    if (request->endpoint.host) {
+    if (request->message) {
+        strings_extend(
+            arena, &words,
+            WORDS(message_words[request->message], target_of(arena, request), request->operation));
+        if (!is_usual_message(request)) {
+            strings_extend(arena, &words, WORDS("--method", request->method));
+        }
+    } else if (request->endpoint.host) {
         const char *verb = found->kind == EXCESS_TUNNEL ? "tcp" : "connect";
         strings_extend(arena, &words,
                        WORDS(request->method ? request->method : verb, target_of(arena, request)));
@@ -122,6 +148,10 @@ json_t *counterexample_to_json(const struct counterexample *found)
                             json_text(request->caller.len > 0 ? request->caller.items[0] : NULL)));
     } else if (request->endpoint.port) {
         json_object_set_new(json, "port", json_integer(request->endpoint.port));
+    }
+    if (request->message) {
+        json_object_set_new(json, "protocol", json_string(message_words[request->message]));
+        json_object_set_new(json, "operation", json_text(request->operation));
     }
     if (found->key) {
         json_object_set_new(json, "header", json_text(found->key->header));

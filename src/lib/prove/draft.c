@@ -1,6 +1,6 @@
 /* Drafts rules. Runs in `ringfort`, on calls that the sandbox chose in order to be granted as
- * much as possible: nothing in a call may turn into a wildcard that spans hosts, methods or
- * folders. */
+ * much as possible: nothing in a call may turn into a wildcard that spans hosts, methods,
+ * folders or operations. */
 #include "lib/prove/draft.h"
 
 #include "lib/base/path.h"
@@ -48,12 +48,21 @@ static const char *spell_route(struct arena *arena, const char *method, struct s
     return arena_strdup(arena, buf_string(&text));
 }
 
-static bool routes_cover(const struct routes *routes, const struct route *wanted)
+static bool operation_covers(const struct route *route, const struct route *wanted)
+{
+    return !route->message || str_equal(route->operation, wanted->operation) ||
+           (!strchr(wanted->operation, '*') &&
+            operation_matches(route->message, route->operation, wanted->operation));
+}
+
+bool draft_has_line(const struct routes *routes, const struct route *wanted)
 {
     list_each (route, *routes) {
         /* As text, "**" would be matched by "*". */
-        bool comparable = !strstr(wanted->pattern, "**") || str_ends(route->pattern, "/**");
+        bool comparable = !strstr(wanted->pattern, "**") || str_ends(route->pattern, "/**") ||
+                          str_equal(route->pattern, wanted->pattern);
         if (str_equal(route->method, wanted->method) && comparable &&
+            operation_covers(route, wanted) &&
             glob_matches(route->pattern, span_of(wanted->pattern))) {
             return true;
         }
@@ -61,10 +70,16 @@ static bool routes_cover(const struct routes *routes, const struct route *wanted
     return false;
 }
 
-/* A request must be allowed however a server might read its path, so each reading gets a line. */
-static bool add_routes(struct arena *arena, const struct refused_call *call, struct routes *routes)
+/* A request must be allowed however a server might read its path, so each reading gets a line.
+ * With no `operation` those are plain lines. */
+static bool add_routes(struct arena *arena, const struct refused_call *call, const char *operation,
+                       struct routes *routes)
 {
+    const char *word = operation ? message_words[call->message] : call->method;
     struct span path = span_of(call->path);
+    if (operation && call->message == MESSAGE_PUSH && str_ends(call->path, PUSH_SUFFIX)) {
+        path.len = MAX(path.len - strlen(PUSH_SUFFIX), 1);
+    }
     bool cut = path.len > DRAFT_PATH_MAX;
     if (cut) {
         path = span_of(path_parent(arena, arena_strndup(arena, path.data, DRAFT_PATH_MAX)));
@@ -82,15 +97,70 @@ static bool add_routes(struct arena *arena, const struct refused_call *call, str
         if (!urlpath_read(path, flags, &reading)) {
             return false;
         }
-        const char *text = spell_route(arena, call->method, buf_span(&reading));
-        if (parse_route(arena, cut ? arena_printf(arena, "%s/**", text) : text, &route)) {
+        const char *text =
+            arena_printf(arena, "%s%s %s", spell_route(arena, word, buf_span(&reading)),
+                         cut ? "/**" : "", operation ? operation : "");
+        if (parse_route(arena, text, &route)) {
             return false;
         }
-        if (!routes_cover(routes, &route)) {
+        if (!draft_has_line(routes, &route)) {
             list_add(arena, *routes, route);
         }
     }
     return true;
+}
+
+static struct decision judge_call(const struct policy *policy, const struct refused_call *call,
+                                  const struct host_rule *rule, const char *operation)
+{
+    struct strings caller = {(const char *[]){call->program, NULL}, .len = call->program != NULL};
+    return judge_request(policy, &(struct access_request){{rule->host, rule->ports.items[0]},
+                                                          call->method,
+                                                          span_of(call->path),
+                                                          caller,
+                                                          call->message,
+                                                          operation});
+}
+
+/* The first names of the call's list, less the mark that the list was cut. */
+static struct strings operations_of(struct arena *arena, const struct refused_call *call)
+{
+    struct strings names =
+        strings_split(arena, call->message && call->operation ? call->operation : "", " ");
+    names.len -= names.len > 1 && str_equal(names.items[names.len - 1], "?");
+    names.len = MIN(names.len, DRAFT_OPERATIONS_MAX);
+    return names;
+}
+
+/* No glob spells just a name with a star in it, so such a message gets no rule. A message's line is
+ * for a POST alone. */
+static bool add_lines(struct arena *arena, const struct policy *policy,
+                      const struct refused_call *call, struct host_rule *rule)
+{
+    struct strings names = operations_of(arena, call);
+    if (names.len == 0 || !str_equal(call->method, "POST")) {
+        return add_routes(arena, call, NULL, &rule->allow);
+    }
+    list_each (name, names) {
+        if (judge_call(policy, call, rule, *name).verdict != VERDICT_ALLOW &&
+            (strchr(*name, '*') || !add_routes(arena, call, *name, &rule->allow))) {
+            return false;
+        }
+    }
+    return rule->allow.len > 0;
+}
+
+static bool allows_request(const struct policy *policy, const struct refused_call *call,
+                           const struct host_rule *rule)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct strings names = operations_of(&arena, call);
+    list_each (name, names) {
+        if (judge_call(policy, call, rule, *name).verdict != VERDICT_ALLOW) {
+            return false;
+        }
+    }
+    return judge_call(policy, call, rule, NULL).verdict == VERDICT_ALLOW;
 }
 
 /* The reason ends with the address, in brackets. */
@@ -118,9 +188,7 @@ static bool allows(const struct policy *policy, const struct refused_call *call,
     if (rule->addresses.len > 0) {
         decision = judge_address(policy, endpoint, rule->addresses.items[0].base);
     } else if (rule->allow.len > 0) {
-        decision =
-            judge_request(policy, &(struct access_request){endpoint, call->method,
-                                                           span_of(call->path), .caller = caller});
+        return allows_request(policy, call, rule);
     } else if (rule->access == ACCESS_TCP) {
         decision = judge_tunnel(policy, endpoint, &caller);
     } else {
@@ -153,6 +221,7 @@ static bool choose_grant(struct arena *arena, const struct policy *policy,
         return add_address(arena, call, rule);
     }
     if (has_cause(call, CAUSE_DENIED_HOST) || has_cause(call, CAUSE_DENIED_ROUTE) ||
+        has_cause(call, CAUSE_DENIED_OPERATION) || has_cause(call, CAUSE_UNREAD_MESSAGE) ||
         has_cause(call, CAUSE_FORBIDDEN_ADDRESS)) {
         return false;
     }
@@ -165,7 +234,7 @@ static bool choose_grant(struct arena *arena, const struct policy *policy,
         }
     }
     if (call->method && *call->method && call->path) {
-        return add_routes(arena, call, &rule->allow);
+        return add_lines(arena, policy, call, rule);
     }
     bool opaque = call->opaque || is_known_not_http(endpoint.port) ||
                   (call->reason && strstr(call->reason, "access: tcp"));
@@ -189,6 +258,35 @@ bool draft_rule(struct arena *arena, const struct policy *policy, const struct r
     list_add(&scratch, rule.ports, call->port ? call->port : HTTPS_PORT);
     return choose_grant(&scratch, policy, call, &rule) && helps(policy, call, &rule) &&
            draft_parse(arena, draft_text(&scratch, &rule), "a draft", out_rule, &ignored) == 0;
+}
+
+struct decision draft_denial(const struct policy *policy, const struct host_rule *rule)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct decision decision = judge_name(policy, rule->host);
+    list_each (route, rule->allow) {
+        /* A wider line is still worth having: the denial goes on winning within it. */
+        if (cause_is_denial(decision.cause) || strstr(route_text(&arena, route), "**")) {
+            continue;
+        }
+        const char *path =
+            route->message != MESSAGE_PUSH
+                ? route->path
+                : arena_printf(&arena, "%.*s" PUSH_SUFFIX,
+                               (int)strlen(route->path) - str_ends(route->path, "/"), route->path);
+        struct access_request request = {{rule->host, rule->ports.items[0]},
+                                         route->message ? "POST" : route->method,
+                                         span_of(path),
+                                         rule->programs,
+                                         route->message,
+                                         route->operation};
+        struct decision own = judge_request(policy, &request);
+        /* So is a plain one under a denial of some operations. */
+        if (route->message || own.cause != CAUSE_UNREAD_MESSAGE) {
+            decision = own;
+        }
+    }
+    return decision;
 }
 
 bool draft_is_needless(const struct policy *policy, const struct host_rule *rule, size_t budget)
@@ -248,7 +346,7 @@ bool draft_covers(const struct host_rule *wide, const struct host_rule *narrow)
         return false;
     }
     list_each (route, narrow->allow) {
-        if (!routes_cover(&wide->allow, route)) {
+        if (!draft_has_line(&wide->allow, route)) {
             return false;
         }
     }
@@ -260,7 +358,7 @@ bool draft_fold(struct arena *arena, const struct routes *routes, const char *me
 {
     const char *folder = NULL;
     list_each (route, *routes) {
-        if (!str_equal(route->method, method)) {
+        if (!str_equal(route->method, method) || route->message) {
             continue;
         }
         folder = folder ? folder : route->path;
@@ -322,7 +420,7 @@ const char *draft_words(struct arena *arena, const struct host_rule *rule)
     };
     struct strings grants = strings_of(arena, WORDS(access_words[rule->access]));
     list_each (route, rule->allow) {
-        strings_printf(arena, &grants, "%s %s", route->method, route->path);
+        strings_add(arena, &grants, route_text(arena, route));
     }
     list_each (range, rule->addresses) {
         strings_printf(arena, &grants, "the private address %s", address_format_range(*range).text);

@@ -171,7 +171,8 @@ static bool same_routes(const struct routes *a, const struct routes *b)
     bool same = a->len == b->len;
     for (size_t i = 0; same && i < a->len; i++) {
         same = str_equal(a->items[i].method, b->items[i].method) &&
-               str_equal(a->items[i].path, b->items[i].path);
+               str_equal(a->items[i].path, b->items[i].path) &&
+               (!a->items[i].message || str_equal(a->items[i].operation, b->items[i].operation));
     }
     return same;
 }

@@ -3,6 +3,7 @@
 
 #include "lib/policy/commands.h"
 #include "lib/policy/glob.h"
+#include "lib/policy/route.h"
 #include "lib/prove/prove.h"
 
 struct comparison {
@@ -84,7 +85,7 @@ static struct strings denials_of(struct arena *arena, const struct policy *polic
         }
         const char *where = rule->any_port ? "any" : strings_join(arena, &ports, ",");
         list_each (route, rule->deny) {
-            strings_printf(arena, &denials, "%s %s on %s, port %.200s", route->method, route->path,
+            strings_printf(arena, &denials, "%s on %s, port %.200s", route_text(arena, route),
                            rule->host, where);
         }
     }

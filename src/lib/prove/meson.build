@@ -8,6 +8,7 @@ sources += {'lib/prove': files(
   'files.c',
   'keys.c',
   'losses.c',
+  'operations.c',
   'paths.c',
   'prove.c',
   'readings.c',

@@ -240,8 +240,17 @@ bool paths_sample_files(struct arena *arena, struct budget *budget, const struct
     AUTO_AUTOMATON struct automaton automaton = {.budget = budget, .tells_globs_apart = true};
     automaton_init(&automaton, &question);
     struct walk walk = walk_begin(&automaton, TERRAIN_FILE);
-    while (walk_next(&walk)) {
-        strings_add(arena, samples, walk_path(&walk, arena));
+    AUTO_BUF struct buf matches = {0};
+    struct map sampled = {0};
+    for (const struct state *state; (state = walk_next(&walk));) {
+        buf_truncate(&matches, 0);
+        automaton_add_matches(&automaton, state, &matches);
+        if (!map_get(&sampled, buf_span(&matches))) {
+            struct span key = buf_span(&matches);
+            key.data = memcpy(arena_alloc(&automaton.arena, key.len), key.data, key.len);
+            map_put(&automaton.arena, &sampled, key, state);
+            strings_add(arena, samples, walk_path(&walk, arena));
+        }
     }
     return budget_spend(budget, 0);
 }

@@ -1,9 +1,11 @@
-/* Questions about sets of paths that are given by globs. Every glob here starts with a slash. */
+/* Questions about sets of paths that are given by globs. Every glob here is of a whole path. */
 #pragma once
 
 #include "lib/base/arena.h"
 
 #define OUTER_SETS_MAX 64
+/* Before the slash of a glob in lower case, it makes that match in any case. */
+#define GLOB_ANY_CASE "~"
 
 struct budget {
     size_t limit;

@@ -55,6 +55,7 @@ bool prover_refute(struct prover *prover, struct counterexample found)
     request->caller = caller;
     request->endpoint.host = keep(arena, request->endpoint.host);
     request->method = keep(arena, request->method);
+    request->operation = keep(arena, request->operation);
     request->path.data = keep(arena, request->path.data);
     found.subject = keep(arena, found.subject);
     prover->proof = (struct proof){PROOF_EXCEEDS, .counterexample = found};

@@ -45,10 +45,15 @@ bool prove_addresses(struct prover *prover, const struct cell *cell);
  * missing them all. */
 struct strings names_to_try(struct arena *arena, const struct strings *patterns);
 
+/* operations.c. Adds one operation of this kind for each way in which one can match or miss the
+ * cell's lines; none if it has no line of the kind. Returns false if the budget is spent. */
+bool operations_to_try(struct prover *prover, const struct cell *cell, enum message_kind kind,
+                       struct strings *operations);
+
 /* requests.c. Adds the methods that the routes name. */
 void methods_collect(struct arena *arena, struct strings *methods, const struct routes *routes);
 /* Drops repeats, and adds one that stands for all the others. */
 void methods_complete(struct arena *arena, struct strings *methods);
-/* Adds the patterns of the routes that hold for the method. */
+/* Adds the patterns of the routes that allow the method, unread. */
 void patterns_collect(struct arena *arena, struct strings *patterns, const struct routes *routes,
                       const char *method);

@@ -5,6 +5,7 @@
 #include "lib/base/map.h"
 #include "lib/policy/commands.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/route.h"
 #include "lib/policy/terminal.h"
 
 struct audit {
@@ -110,7 +111,7 @@ static const char *routes_words(struct arena *arena, const struct routes *routes
 {
     struct strings words = {0};
     list_each (route, *routes) {
-        strings_printf(arena, &words, "%s %s", route->method, route->path);
+        strings_add(arena, &words, route_text(arena, route));
     }
     return strings_join(arena, &words, ", ");
 }

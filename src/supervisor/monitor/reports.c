@@ -144,7 +144,9 @@ static void log_record(struct monitor *monitor, const struct record *record)
                                     record->path,
                                     policy_rule_origin(monitor->judging, record->rule),
                                     record->reason,
-                                    monitor_is_managed(monitor) ? NULL : record->program};
+                                    monitor_is_managed(monitor) ? NULL : record->program,
+                                    message_words[record->message],
+                                    record->operation};
     if (record_is_chatter(record)) {
         log_add_event(log, &entry, log->revision); /* which the summary does not count */
     } else {

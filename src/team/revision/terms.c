@@ -4,6 +4,7 @@
 #include "lib/base/builtin.h"
 #include "lib/base/text.h"
 #include "lib/policy/commands.h"
+#include "lib/policy/route.h"
 #include "lib/prove/prove.h"
 #include "plan/agents/catalog.h"
 #include "plan/agents/presets.h"
@@ -158,8 +159,8 @@ static void add_denials(struct arena *arena, const struct host_rule *rule, struc
     }
     list_each (route, rule->deny) {
         list_each (place, places) {
-            strings_printf(arena, lines, "%s %s on %s%s, without its denial", route->method,
-                           route->path, rule->host, *place);
+            strings_printf(arena, lines, "%s on %s%s, without its denial", route_text(arena, route),
+                           rule->host, *place);
         }
     }
 }

@@ -89,6 +89,9 @@ const char *import_add_route(const struct import *import, struct routes *routes,
     struct route route;
     const char *problem =
         parse_route(import->arena, arena_printf(import->arena, "%s %s", method, path), &route);
+    if (!problem && route.message) {
+        problem = "that is a word of ringfort's rules, and no method";
+    }
     if (!problem) {
         list_add(import->arena, *routes, route);
     }

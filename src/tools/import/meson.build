@@ -7,6 +7,7 @@ sources += {'tools/import': files(
   'nono.c',
   'nono_network.c',
   'openshell.c',
+  'openshell_messages.c',
   'shape.c',
   'source.c',
   'srt_network.c',

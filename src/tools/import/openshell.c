@@ -1,6 +1,6 @@
 /* OpenShell's policies. There, rules hold only with a protocol and `enforcement: enforce`, "**" is
  * one segment or more, and paths are the image's. */
-#include "tools/import/importer.h"
+#include "tools/import/openshell.h"
 
 #include "lib/base/path.h"
 #include "lib/policy/judge.h"
@@ -11,11 +11,11 @@
 #define NO_KEYS "providers are not carried over; bind the key under `keys`"
 
 static const struct shape matcher_shape[] = {
-    {"method", .kinds = IS_TEXT},        {"path", .kinds = IS_TEXT},
-    {"query", .kinds = IS_MAP},          {"command", .kinds = IS_ANY},
-    {"operation_type", .kinds = IS_ANY}, {"operation_name", .kinds = IS_ANY},
-    {"fields", .kinds = IS_ANY},         {"tool", .kinds = IS_ANY},
-    {"params", .kinds = IS_ANY},         {0},
+    {"method", .kinds = IS_TEXT},         {"path", .kinds = IS_TEXT},
+    {"query", .kinds = IS_MAP},           {"command", .kinds = IS_ANY},
+    {"operation_type", .kinds = IS_TEXT}, {"operation_name", .kinds = IS_TEXT},
+    {"fields", .kinds = TEXTS},           {"tool", .kinds = IS_TEXT | IS_MAP},
+    {"params", .kinds = IS_MAP},          {0},
 };
 
 static const struct shape rule_shape[] = {
@@ -46,7 +46,7 @@ static const struct shape endpoint_shape[] = {
     {"signing_service", .kinds = IS_TEXT},
     {"signing_region", .kinds = IS_TEXT},
     {"persisted_queries", .kinds = IS_ANY},
-    {"graphql_persisted_queries", .kinds = IS_ANY},
+    {"graphql_persisted_queries", IS_ANY, .lost = "a stored query is refused without its text"},
     {"graphql_max_body_bytes", .kinds = IS_ANY},
     {"mcp", .kinds = IS_ANY},
     {"json_rpc", .kinds = IS_ANY},
@@ -81,14 +81,6 @@ static const struct shape root_shape[] = {
     {"network_policies", .kinds = IS_MAP},
     {"network_middlewares", .kinds = IS_MAP},
     {0},
-};
-
-struct openshell_endpoint {
-    const json_t *json;
-    struct host_rule rule; /* its host covers the original's, and is just that if `exact` */
-    bool exact;
-    const char *protocol; /* NULL unless its rules are enforced */
-    const char *scope;    /* the part of the path selector before any wildcard */
 };
 
 struct targets {
@@ -172,6 +164,11 @@ static bool targets_meet(const struct openshell_endpoint *a, const struct opensh
 static bool is_http(const char *protocol)
 {
     return str_equal(protocol, "rest") || str_equal(protocol, "websocket");
+}
+
+static bool has_messages(const struct openshell_endpoint *target)
+{
+    return target->protocol && words_contain(WORDS("graphql", "mcp"), target->protocol);
 }
 
 /* The methods of an access level, or NULL. */
@@ -285,6 +282,9 @@ static void read_denials(struct import *import, struct openshell_endpoint *targe
     struct host_rule *rule = &target->rule;
     json_each (i, deny, json_object_get(target->json, "deny_rules")) {
         const char *key = key_of_item(import, key_of_member(import, rule->origin, "deny_rules"), i);
+        if (str_equal(target->protocol, "graphql") && !json_object_get(deny, "method")) {
+            continue;
+        }
         const char *method = json_get_text(deny, "method", "*");
         const char *glob = json_get_text(deny, "path", "**");
         const char *path = glob_of_one_or_more(import, glob, true);
@@ -317,7 +317,7 @@ static const char *obstacle(const struct targets *targets, const struct openshel
     if (target->rule.names_programs && target->rule.programs.len == 0) {
         return "no binary may use it";
     }
-    if (target->protocol && !is_http(target->protocol)) {
+    if (target->protocol && !is_http(target->protocol) && !has_messages(target)) {
         return "ringfort does not look into this protocol";
     }
     list_each (other, *targets) {
@@ -328,12 +328,77 @@ static const char *obstacle(const struct targets *targets, const struct openshel
     return NULL;
 }
 
+/* Whether paths that start with these two may be the same. */
+static bool starts_agree(const char *glob, const char *scope)
+{
+    size_t fixed = strcspn(glob, "*");
+    fixed -= fixed > 0 && glob[fixed] && glob[fixed - 1] == '/';
+    return strncmp(glob, scope, MIN(fixed, strlen(scope))) == 0;
+}
+
+/* The endpoints for plain HTTP have been read by now. */
+static enum reach reach_of_others(const struct targets *targets,
+                                  const struct openshell_endpoint *target)
+{
+    enum reach reach = REACH_NOTHING;
+    list_each (other, *targets) {
+        if (!targets_meet(target, other)) {
+            continue;
+        }
+        if (other->rule.access != ACCESS_LISTED) {
+            reach = MAX(reach, other->rule.access == ACCESS_READ_ONLY ? REACH_READING : REACH_MORE);
+        }
+        list_each (route, other->rule.allow) {
+            if (!route->message && starts_agree(route->pattern, target->scope)) {
+                reach = MAX(reach, access_allows(ACCESS_READ_ONLY, route->method) ? REACH_READING
+                                                                                  : REACH_MORE);
+            }
+        }
+    }
+    return reach;
+}
+
+/* One path, or a folder, that covers all that the endpoint's selector does. */
+static const char *covering_path(const struct import *import,
+                                 const struct openshell_endpoint *target)
+{
+    bool plain = *target->scope && !json_get_text(target->json, "path", "")[strlen(target->scope)];
+    const char *folder = plain ? target->scope : path_parent(import->arena, target->scope);
+    return plain ? folder : path_join(import->arena, *folder ? folder : "/", "**");
+}
+
+/* Returns NULL, or why the endpoint is left out. */
+static const char *read_messages(struct import *import, const struct targets *targets,
+                                 struct openshell_endpoint *target)
+{
+    const char *selected = selected_paths(import, target);
+    if (!selected) {
+        return "* and ** are the only wildcards in its path";
+    }
+    list_each (other, *targets) {
+        bool is_inner = strlen(other->scope) > strlen(target->scope);
+        if (other->protocol && (is_inner || !is_http(other->protocol)) &&
+            targets_meet(target, other) && starts_agree(selected, other->scope) &&
+            (!is_inner || strchr(selected, '*'))) {
+            return "its path reaches into another endpoint's";
+        }
+    }
+    struct openshell_endpoint read = *target;
+    const char *problem = openshell_read_messages(
+        import, &read, selected, covering_path(import, target), reach_of_others(targets, target));
+    if (!problem) {
+        *target = read;
+    }
+    return problem;
+}
+
 static void add_target(struct import *import, const struct targets *targets,
                        struct openshell_endpoint *target)
 {
     struct host_rule *rule = &target->rule;
     const char *problem = obstacle(targets, target);
     bool shared = false;
+    problem = !problem && has_messages(target) ? read_messages(import, targets, target) : problem;
     if (problem) {
         import_note(import, LOSS_SOME, rule->origin, "left out: %s", problem);
     }
@@ -343,22 +408,17 @@ static void add_target(struct import *import, const struct targets *targets,
     list_each (other, *targets) {
         shared |= targets_meet(target, other);
     }
-    if (target->protocol && !is_http(target->protocol) && shared) {
-        const char *folder = path_parent(import->arena, target->scope);
-        bool plain =
-            *target->scope && !json_get_text(target->json, "path", "")[strlen(target->scope)];
+    if (problem && target->protocol && !is_http(target->protocol) && shared) {
+        const char *path = covering_path(import, target);
         import_deny_requests(import, *rule,
-                             path_join(import->arena,
-                                       plain     ? target->scope
-                                       : *folder ? folder
-                                                 : "/",
-                                       "**"));
-    } else if (target->protocol && is_http(target->protocol)) {
+                             str_ends(path, "/**") ? path : path_join(import->arena, path, "**"));
+    } else if (target->protocol &&
+               (is_http(target->protocol) || str_equal(target->protocol, "graphql"))) {
         read_denials(import, target);
     }
-    if (!problem && target->protocol) {
+    if (!problem && target->protocol && is_http(target->protocol)) {
         read_grants(import, targets, target);
-    } else if (!problem) {
+    } else if (!problem && !target->protocol) {
         bool bytes = str_equal(json_get_text(target->json, "protocol", "tcp"), "tcp") ||
                      str_equal(json_get_text(target->json, "tls", ""), "skip");
         const char *selected = selected_paths(import, target);
@@ -461,8 +521,12 @@ int openshell_import(struct import *import, json_t *root, struct error *err)
             }
         }
     }
-    list_each (target, targets) {
-        add_target(import, &targets, target);
+    for (int pass = 0; pass < 2; pass++) {
+        list_each (target, targets) {
+            if (has_messages(target) == (pass == 1)) {
+                add_target(import, &targets, target);
+            }
+        }
     }
     read_middlewares(import, root);
     return 0;

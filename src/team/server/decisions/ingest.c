@@ -12,7 +12,8 @@
 
 #define INTO                                                                            \
     "decisions (id, received_ms, machine, time_ms, allowed, kind, sandbox, host, port," \
-    " team_revision, lost, side, program, method, path, rule, reason, revision)"
+    " team_revision, lost, side, program, method, path, rule, reason, revision,"        \
+    " protocol, operation)"
 
 struct received_batch {
     const char *stream;
@@ -34,6 +35,8 @@ static int read_record(struct api_call *call, json_t *object, struct log_record 
         {"port", JSON_INTEGER, false, UINT16_MAX},
         {"method", JSON_STRING, false, ANY_LENGTH},
         {"path", JSON_STRING, false, ANY_LENGTH},
+        {"protocol", JSON_STRING, false, 64},
+        {"operation", JSON_STRING, false, ANY_LENGTH},
         {"rule", JSON_STRING, false, ANY_LENGTH},
         {"reason", JSON_STRING, false, ANY_LENGTH},
         {"revision", JSON_STRING, false, 64},
@@ -60,7 +63,9 @@ static int read_record(struct api_call *call, json_t *object, struct log_record 
                   cut_text(&call->arena, object, "path", 4096),
                   cut_text(&call->arena, object, "rule", 4096),
                   cut_text(&call->arena, object, "reason", 4096),
-                  cut_text(&call->arena, object, "program", 4096)},
+                  cut_text(&call->arena, object, "program", 4096),
+                  json_get_text(object, "protocol", NULL),
+                  cut_text(&call->arena, object, "operation", 4096)},
     };
     if (!out_record->entry.allowed && !str_equal(action, "deny")) {
         return call_refuse(call, "a record's \"action\" must be allow or deny");
@@ -124,6 +129,7 @@ static void insert(struct api_call *call, struct log_records *records)
             TEXT(entry->program),    TEXT(entry->method),
             TEXT(entry->path),       TEXT(entry->rule),
             TEXT(entry->reason),     TEXT(record->revision),
+            TEXT(entry->protocol),   TEXT(entry->operation),
         };
         width = ARRAY_LEN(row);
         buf_add_bytes(&values, row, sizeof row);

@@ -24,6 +24,8 @@ static const char *const schema[] = {
     " ended BIGINT NOT NULL, opened_ms BIGINT NOT NULL, touched_ms BIGINT NOT NULL,"
     " PRIMARY KEY (machine, stream));"
     "CREATE INDEX streams_by_age ON streams (opened_ms)",
+    "ALTER TABLE decisions ADD COLUMN protocol TEXT;"
+    "ALTER TABLE decisions ADD COLUMN operation TEXT",
     NULL,
 };
 

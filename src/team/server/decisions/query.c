@@ -10,10 +10,11 @@
 #define PAGE_BYTES_MAX (4 * MIB) /* a page ends after the record that passes this */
 #define ID_MAX (INT64_MAX / 2)
 
-#define RECORDS_IN_ORDER                                                                   \
-    "SELECT d.id, d.machine, e.name, received_ms, time_ms, sandbox, revision, side,"       \
-    " team_revision, lost, allowed, kind, host, port, method, path, rule, reason, program" \
-    " FROM decisions d LEFT JOIN enrolments e ON e.machine = d.machine"                    \
+#define RECORDS_IN_ORDER                                                                    \
+    "SELECT d.id, d.machine, e.name, received_ms, time_ms, sandbox, revision, side,"        \
+    " team_revision, lost, allowed, kind, host, port, method, path, rule, reason, program," \
+    " protocol, operation"                                                                  \
+    " FROM decisions d LEFT JOIN enrolments e ON e.machine = d.machine"                     \
     " WHERE d.id >= $1 AND d.id <= $2 AND time_ms >= $3 AND time_ms < $4 ORDER BY d.id"
 
 struct log_page {
@@ -66,8 +67,8 @@ static struct stored read_row(const struct db_row *row)
          v[8].integer,
          v[9].integer,
          {v[10].integer != 0, v[11].bytes.data, v[12].bytes.data, (uint16_t)v[13].integer,
-          v[14].bytes.data, v[15].bytes.data, v[16].bytes.data, v[17].bytes.data,
-          v[18].bytes.data}},
+          v[14].bytes.data, v[15].bytes.data, v[16].bytes.data, v[17].bytes.data, v[18].bytes.data,
+          v[19].bytes.data, v[20].bytes.data}},
     };
 }
 
@@ -81,14 +82,15 @@ static json_t *to_json(struct arena *arena, const struct stored *stored)
     const struct log_record *record = &stored->record;
     const struct log_entry *entry = &record->entry;
     return json_pack(
-        "{sI ss ss? ss ss ss? ss* ss ss ss? ss? so? ss? ss? ss? ss? ss? so? so*}", "id",
+        "{sI ss ss? ss ss ss? ss* ss ss ss? ss? so? ss? ss? ss? ss? ss? so? so* ss* ss*}", "id",
         (json_int_t)record->id, "machine", stored->machine, "machine_name", stored->machine_name,
         "received", log_time(arena, stored->received_ms), "time", log_time(arena, record->time_ms),
         "sandbox", record->sandbox, "side", record->side, "action",
         entry->allowed ? "allow" : "deny", "kind", entry->kind, "program", entry->program, "host",
         entry->host, "port", unless_zero(entry->port), "method", entry->method, "path", entry->path,
         "rule", entry->rule, "reason", entry->reason, "revision", record->revision, "team_revision",
-        unless_zero(record->team_revision), "count", unless_zero(record->count));
+        unless_zero(record->team_revision), "count", unless_zero(record->count), "protocol",
+        entry->protocol, "operation", entry->operation);
 }
 
 static json_t *to_ocsf(struct arena *arena, const struct stored *stored)

@@ -154,9 +154,9 @@ static json_t *grants_to_json(const struct host_rule *rule)
     }
     list_each (route, rule->allow) {
         json_array_append_new(
-            grants, json_pack("{ss ss}", "what",
+            grants, json_pack("{ss ss ss*}", "what",
                               str_equal(route->method, "*") ? "Any method" : route->method, "where",
-                              route->path));
+                              route->path, "operation", route->operation));
     }
     list_each (range, rule->addresses) {
         struct address_text text = address_format_range(*range);
