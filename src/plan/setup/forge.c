@@ -18,7 +18,7 @@
 
 /* In a line, {repo} is a repository's path as its address has it, {name} is that without ".git",
  * {id} is that as one segment, and {api} and {graphql} are where the API is. */
-struct forge {
+struct forge_preset {
     const char *host;     /* the public one */
     const char *variable; /* by which its client is told of another host */
     const char *folder_variable;
@@ -60,7 +60,7 @@ static const char *const denials[] = {
 };
 
 /* Not all of a repository is read: its hooks, variables and alerts hold secrets. */
-static const struct forge github = {
+static const struct forge_preset github = {
     "github.com",
     "GH_HOST",
     "GH_CONFIG_DIR",
@@ -84,7 +84,7 @@ static const struct forge github = {
 
 /* A comment, or a change to a description, can carry the quick action /merge. A merge request's
  * first description cannot. */
-static const struct forge gitlab = {
+static const struct forge_preset gitlab = {
     "gitlab.com",
     "GITLAB_HOST",
     "GLAB_CONFIG_DIR",
@@ -118,7 +118,7 @@ static const char *setting_or(const char *variable, const char *fallback)
 }
 
 /* Whether the person has pointed the forge's client at this host. */
-static bool client_knows(struct arena *arena, const char *home, const struct forge *forge,
+static bool client_knows(struct arena *arena, const char *home, const struct forge_preset *forge,
                          const char *authority)
 {
     struct reader named = reader_of(span_of(setting_or(forge->variable, "")));
@@ -143,7 +143,8 @@ static bool client_knows(struct arena *arena, const char *home, const struct for
 }
 
 /* NULL for a host of another kind, or of which that is not known. */
-static const struct forge *forge_of(struct arena *arena, const char *home, const char *authority)
+static const struct forge_preset *forge_of(struct arena *arena, const char *home,
+                                           const char *authority)
 {
     return str_equal(authority, github.host)               ? &github
            : str_equal(authority, gitlab.host)             ? &gitlab
@@ -217,7 +218,7 @@ static json_t *add_key(const struct forge_builder *builder, struct endpoint to,
     return key;
 }
 
-static void add_git(const struct forge_builder *builder, const struct forge *forge)
+static void add_git(const struct forge_builder *builder, const struct forge_preset *forge)
 {
     struct arena *arena = builder->arena;
     const struct git_remote *own = builder->remote;
@@ -240,7 +241,7 @@ static void add_git(const struct forge_builder *builder, const struct forge *for
     }
 }
 
-static void add_api(const struct forge_builder *builder, const struct forge *forge,
+static void add_api(const struct forge_builder *builder, const struct forge_preset *forge,
                     struct endpoint to)
 {
     struct strings allow = {0};
@@ -263,7 +264,7 @@ static void add_api(const struct forge_builder *builder, const struct forge *for
 static void add_storage(const struct forge_builder *builder)
 {
     static const struct {
-        const struct forge *forge;
+        const struct forge_preset *forge;
         bool is_for_lfs;
         const char *host;
         const char *line;
@@ -287,7 +288,7 @@ static void add_storage(const struct forge_builder *builder)
 json_t *forge_policy(struct arena *arena, const struct forge_access *access)
 {
     const struct git_remote *own = &access->remotes.items[0];
-    const struct forge *forge = forge_of(arena, access->home, own->authority);
+    const struct forge_preset *forge = forge_of(arena, access->home, own->authority);
     struct endpoint api = own->endpoint;
     /* Only a GitHub Enterprise Server has its API on the same host. */
     bool is_apart = str_equal(own->authority, github.host) ||
