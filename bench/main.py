@@ -19,6 +19,7 @@ import gateway
 import history
 import messages
 import prover
+import push
 import split
 import team
 import verify
@@ -153,7 +154,7 @@ BENCHMARKS: dict[str, Action] = {
     "memory": memory, "workspace": workspace, "build": build, "large": large,
     "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
     "messages": messages.messages,
-    "split": split.split, "growth": growth, "verify": verify.verify,
+    "push": push.push, "split": split.split, "growth": growth, "verify": verify.verify,
     "history": history.history, "sync": history.sync, "checkpoints": checkpoints.checkpoints,
     "dependencies": dependencies.dependencies, "attach": attach.attach,
     "enrolled": enrolled.enrolled, "team": team.team, "team-small": team.team_small}
