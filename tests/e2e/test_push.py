@@ -1,5 +1,6 @@
 """`ringfort setup --with push`: from a task to a pull request, with the real git and gh."""
 import json
+import re
 
 import pytest
 from forge import TOKEN, Forge
@@ -73,6 +74,17 @@ def test_from_a_branch_to_a_pull_request_with_the_login_of_gh(world, forge):
     assert {done for done in forge.done if " " in done} == {
         "GET /me/app.git/info/refs", "POST /me/app.git/git-receive-pack", "GET /repos/me/app/issues"}
     assert not {"mergePullRequest", "closePullRequest"} & set(forge.done)
+
+
+def test_a_colleagues_branch_takes_an_approval_of_just_that_branch(world, forge):
+    gh_login(world, "github.com")
+    accept(world, "git@github.com:me/app.git")
+    world.run("""git commit -q --allow-empty -m more
+        refused 'ask the person for .*PUSH /me/app.git refs/heads/theirs' git push origin HEAD:theirs""")
+    request = re.search(r"\b[0-9a-f]{8}\b", world.ringfort("requests").stdout)[0]
+    world.ringfort("approve", request)
+    world.run("git push -q origin HEAD:theirs; refused 'never allows deleting' git push origin :theirs")
+    assert "theirs=more" in branches(world)
 
 
 def test_a_pushed_branch_is_applied_and_synced_and_pushed_again(world, forge):
@@ -158,7 +170,7 @@ def test_the_guide_says_how_to_push_and_a_boundary_can_forbid_it(world):
     assert "Pushing from" not in world.ringfort("run", "claude").stdout
     policy, = accept(world, "git@github.com:me/app.git")["policies"]
     assert "branches of your own to github.com/me/app.git" in world.ringfort("run", "claude").stdout
-    for glob, status in (("refs/heads/**", 0),):
+    for glob, status in (("refs/heads/**", 0), ("refs/heads/agent/**", 125)):
         boundary = write(world.root / "boundary.yaml", json.dumps(policy).replace("own:refs/heads/**", glob))
         said = world.run("true", "--boundary", boundary, status=status).stderr
         assert ("--without push" in said) == bool(status)

@@ -34,7 +34,7 @@ def test_listed_refs_are_made_and_moved_and_git_shows_why_others_are_not(world, 
     world.run(f"""git commit -q --allow-empty -m one; git push -q origin HEAD:agent/a HEAD:agent/größe
         git commit -q --amend --allow-empty -m two; git push -qf origin HEAD:agent/a; git tag v1
         refused '{REJECTED} HEAD -> main .ringfort refused refs/heads/main: no rule' git push origin HEAD
-        refused '{REJECTED} v1 -> v1 .ringfort refused .*refs/tags/v1: no rule allows' git push origin v1
+        refused '{REJECTED} v1 -> v1 .ringfort refused refs/tags/v1: no rule allows' git push origin v1
         refused '{REJECTED} agent/a .*never allows deleting' git push origin :agent/a
         refused '{REJECTED} HEAD -> agent/kept .*a deny rule' git push origin HEAD:agent/kept
         refused 'HEAD -> agent/b .ringfort refused another part' git push origin HEAD:agent/b HEAD:main
@@ -42,6 +42,8 @@ def test_listed_refs_are_made_and_moved_and_git_shows_why_others_are_not(world, 
               *allowing(world, origin, "refs/heads/agent/**", deny=["refs/heads/agent/kept"]))
     assert refs(world, served) == ["agent/a=two", "agent/größe=one", "main=first", "theirs=first"]
     assert sum(path.endswith("/git-receive-pack") for path in origin.paths()) == 2
+    logged = {(entry["action"], entry.get("operation")) for entry in world.log()}
+    assert {("allow", "refs/heads/agent/a"), ("deny", ":refs/heads/agent/a")} <= logged
 
 
 def test_own_refs_are_those_that_the_host_let_a_sandbox_make(world, origin, served):
@@ -74,7 +76,7 @@ def test_large_pushes_pass_and_are_refused_in_the_same_words(world, origin, serv
         refused '{REJECTED} HEAD -> main' git -c http.version=HTTP/1.1 push origin HEAD
         git push -q origin HEAD:agent/big; git rev-parse --is-shallow-repository | grep true
         seq 500 | sed 's|.*|create refs/heads/agent/many/& HEAD|' | git update-ref --stdin; git branch zz
-        refused 'zz .ringfort refused own:refs/heads/zz' git push origin 'refs/heads/agent/*' zz
+        refused 'zz .ringfort refused refs/heads/zz' git push origin 'refs/heads/agent/*' zz
         git push -q origin 'refs/heads/agent/*'""", *allowing(world, origin, "refs/heads/agent/**"))
     assert len(refs(world, served)) == 503
     assert any(seen["headers"].get("content-length") == "4" for seen in origin.seen)

@@ -5,6 +5,7 @@
  * a push. A server makes a ref whose old id is zero only if there is none of that name. */
 #include "lib/message/push.h"
 
+#include "lib/base/json.h"
 #include "lib/base/text.h"
 #include "lib/policy/operation.h"
 
@@ -279,9 +280,14 @@ static const char *reason_for(struct arena *arena, const struct message_refusal 
     }
     if (str_starts(operation, "refs/") &&
         refusal->allows(refusal->context, arena_printf(arena, OPERATION_OWN "%s", operation))) {
-        return "ringfort: this ref was not made by a sandbox, so it cannot be moved from one. Push "
-               "a branch with a new name, as in `git switch -c NAME && git push -u origin HEAD`, "
-               "or ask the person to allow this one";
+        const char *missing =
+            has_text ? json_get_text(refusal->details, "missing_rule", NULL) : NULL;
+        return arena_printf(
+            arena,
+            "ringfort: this ref was not made by a sandbox, so it cannot be moved from one. Push "
+            "a branch with a new name, as in `git switch -c NAME && git push -u origin HEAD`, "
+            "or ask the person for %s",
+            missing ? missing : "it");
     }
     return has_text ? refusal->text : "ringfort: the policy does not allow this";
 }
@@ -296,7 +302,9 @@ static void add_report(const struct message_reading *reading, const struct messa
     struct span first = read_while(&named, is_not_space);
     size_t culprit = 0;
     for (size_t i = 0; i < push->refs.len; i++) {
-        culprit = span_is(first, reading->operations.items[i]) ? i : culprit;
+        bool is_named =
+            span_is(first, push->refs.items[i]) || span_is(first, reading->operations.items[i]);
+        culprit = is_named ? i : culprit;
     }
     add_packet(
         out, "unpack ",
