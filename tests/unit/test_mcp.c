@@ -102,6 +102,7 @@ TEST(test_mcp_messages_that_are_refused)
         {RPC("'id':1,'method':'tools/call'"), "tool's name"},
         {CALL("'name':['a']"), "tool's name"},
         {CALL("'name':''"), "tool's name"},
+        {CALL("'name':'Method:resources/read'"), "tool's name"},
         {CALL("'name':'a '"), "tool's name"},
         {CALL("'name':'a\\u0000b'"), "tool's name"},
         {CALL("'name':'\\u0061'"), "tool's name"},

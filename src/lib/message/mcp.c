@@ -5,6 +5,7 @@
 #include "lib/base/json.h"
 #include "lib/base/utf8.h"
 #include "lib/message/json_scan.h"
+#include "lib/policy/operation.h"
 
 #define VERSION_KEY "io.modelcontextprotocol/protocolVersion"
 #define SAFE_INTEGER_MAX ((UINT64_C(1) << 53) - 1)
@@ -132,7 +133,9 @@ static bool is_tool_name(struct span name)
             return false;
         }
     }
-    return name.len > 0 && name.len <= MCP_TOOL_MAX && span_trim(name).len == name.len;
+    struct span start = {name.data, MIN(name.len, strlen(OPERATION_METHOD))};
+    return !span_is_nocase(start, OPERATION_METHOD) && name.len > 0 && name.len <= MCP_TOOL_MAX &&
+           span_trim(name).len == name.len;
 }
 
 static bool read_tool(struct span value, char out_tool[MCP_TOOL_MAX + 1])

@@ -9,6 +9,7 @@
 #include "lib/message/event_stream.h"
 #include "lib/message/json_scan.h"
 #include "lib/message/mcp.h"
+#include "lib/policy/operation.h"
 
 #define PARAMETER_PREFIX "mcp-param-"
 #define ENCODED_START "=?base64?"
@@ -18,8 +19,8 @@
 /* What a refusal needs. */
 struct mcp_detail {
     struct mcp_request request;
-    int code;         /* zero for a message that was understood */
-    bool reads_reply; /* a client of the HTTP+SSE transport looks only at the status */
+    int code; /* zero for a message that was understood */
+    bool reads_reply;
 };
 
 /* As "Value Encoding" of the 2026-07-28 revision has it. Fails on any other spelling of base64,
@@ -145,6 +146,18 @@ static bool field_holds(struct span fields, const char *name, const char *text)
     return message_find_field(fields, name, &value) > 0 && span_contains(value, span_of(text));
 }
 
+/* Whether the answer's body will be read. In the HTTP+SSE transport it is not, and only a failing
+ * status keeps the client from waiting for ever. Nothing declares that transport, and some clients
+ * send the same Accept in both. Its servers put the session in the address that they give out. */
+static bool reads_reply(const struct message_request *request)
+{
+    struct span session;
+    return field_holds(request->fields, "accept", EVENT_STREAM) &&
+           (message_find_field(request->fields, "mcp-session-id", &session) > 0 ||
+            !(span_contains(request->query, span_of("session")) ||
+              span_contains(request->path, span_of("/message"))));
+}
+
 static const char *transport_problem(const struct message_request *request, bool posts)
 {
     if (query_holds_message(request->query)) {
@@ -156,6 +169,13 @@ static const char *transport_problem(const struct message_request *request, bool
     return message_has_type(request->fields, "application/json")
                ? NULL
                : "its Content-Type is not application/json in UTF-8";
+}
+
+/* These come along with any line, but a deny line may name them. */
+static bool reads_content(const char *method)
+{
+    return str_starts(method, "resources/") || str_starts(method, "prompts/") ||
+           str_starts(method, "skills/") || str_starts(method, "completion/");
 }
 
 static int read_request(struct arena *arena, const struct message_request *request,
@@ -171,8 +191,7 @@ static int read_request(struct arena *arena, const struct message_request *reque
         mcp_read(request->body, &message);
     }
     struct mcp_detail *detail = arena_alloc(arena, sizeof *detail);
-    *detail = (struct mcp_detail){message.request, message.code,
-                                  field_holds(request->fields, "accept", EVENT_STREAM)};
+    *detail = (struct mcp_detail){message.request, message.code, reads_reply(request)};
     reading->detail = detail;
     const char *problem = transport_problem(request, posts);
     if (problem) {
@@ -189,6 +208,8 @@ static int read_request(struct arena *arena, const struct message_request *reque
     }
     if (message.kind == MCP_TOOL_CALL) {
         strings_add(arena, &reading->operations, arena_strdup(arena, message.tool));
+    } else if (message.method && reads_content(message.method)) {
+        strings_printf(arena, &reading->operations, OPERATION_METHOD "%s", message.method);
     }
     /* A list comes on a GET's stream when that resumes another, and in the HTTP+SSE transport. */
     reading->filters_answer = message.kind == MCP_TOOL_LIST || str_equal(request->method, "GET");

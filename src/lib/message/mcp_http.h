@@ -1,4 +1,5 @@
-/* MCP over HTTP, as the gateway judges it. An operation is a tool's name. */
+/* MCP over HTTP, as the gateway judges it. An operation is a tool, or a method that reads content.
+ */
 #pragma once
 
 #include "lib/message/message.h"
