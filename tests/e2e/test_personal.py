@@ -208,8 +208,9 @@ CALL = """python3 - %s <<'END'
 import json, os, sys, urllib.request as r
 for server in json.load(open(sys.argv[1])).get("mcpServers", {}).values():
     headers = {name: os.path.expandvars(value) for name, value in server["headers"].items()}
+    headers["Content-Type"], ping = "application/json", b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
     for url in (server["url"], server["url"].replace("/mcp", "/other")):
-        try: print(r.urlopen(r.Request(url, b"{}", headers)).read())
+        try: print(r.urlopen(r.Request(url, ping, headers)).read())
         except OSError as error: print(error)
 END
 env; cat /proc/*/environ %s"""
@@ -241,6 +242,30 @@ def test_remote_server_gets_its_token_after_one_answer(world, origin, form):
     if form != "tracked":
         assert TOKEN not in done.stdout + done.stderr
         world.call(["grep", "-rlF", TOKEN, world.state], status=1)
+
+
+@pytest.mark.parametrize("kind, path, opened", [
+    ("http", "/api/mcp", ["/api/mcp", "/api/mcp/"]), ("http", "", ["/"]),
+    (None, "/api/mcp", ["/api/mcp", "/api/mcp/", "/api/mcp/messages"]),
+    ("sse", "/api/sse", ["/api/mcp", "/api/mcp/", "/api/mcp/messages", "/api/users"])])
+def test_the_answer_allows_a_servers_messages_and_no_other_post(world, origin, kind, path, opened):
+    host = f"https://origin.test:{origin.port}"
+    save(world.home / ".claude.json", mcpServers={"far": {"url": host + path, "type": kind}})
+    ping = '{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
+    fake_agent(world, "true")
+    world.ringfort("setup", "--with", "mcp:far")
+    done = agent(world, f"""for body in '{ping}' '{{}}'; do
+        curl -s -H 'Content-Type: application/json' -d "$body" \\
+            '{host}/{{,api/mcp,api/mcp/,api/mcp/messages,api/users}}'; done""")
+    assert origin.paths() == opened and done.stdout.count("it is not JSON-RPC") == len(opened)
+
+
+def test_a_policys_own_mcp_line_brings_a_server_in(world):
+    save(world.home / ".claude.json", mcpServers={"far": {"url": "https://origin.test/mcp"}})
+    fake_agent(world, "cat ~/.claude.json")
+    for path in ("/mcp", "/other"):
+        flags = world.policy(hosts=[{"host": "origin.test", "allow": [f"MCP {path} search_*"]}])
+        assert ("origin.test" in world.ringfort("run", *flags, "claude").stdout) == (path == "/mcp")
 
 
 def test_a_project_cannot_lead_a_token_elsewhere(world, origin):

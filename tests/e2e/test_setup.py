@@ -119,7 +119,7 @@ def test_saving_the_screen_leaves_the_answers_that_were_not_switched(world, smal
               json.dumps({"mcpServers": {"x": {"type": kind, "url": "https://origin.test/mcp"}}}))
 
     def allows(path):
-        return world.ringfort("why", "--agent", "claude", "POST", f"https://origin.test{path}",
+        return world.ringfort("why", "--agent", "claude", "MCP", f"https://origin.test{path}", "search",
                               status=None).returncode == 0
 
     serve("http")
@@ -368,11 +368,11 @@ def test_a_remote_mcp_server_takes_one_answer_and_a_projects_namesake_gets_none(
             "headers": {"Authorization": f"Bearer ${{{variable}}}"}}}})
 
     def allows(host, *flags):
-        return world.ringfort("why", *flags, "POST", f"https://{host}:{origin.port}/mcp",
+        return world.ringfort("why", *flags, "MCP", f"https://{host}:{origin.port}/mcp", "search",
                               status=None).returncode == 0
 
     world.env["TICKETS"] = TOKEN
-    fake_agent(world, f'echo $TICKETS; curl -sS -d x -H "Authorization: Bearer $TICKETS" '
+    fake_agent(world, f'echo $TICKETS; curl -sS -H "Authorization: Bearer $TICKETS" '
                       f'https://origin.test:{origin.port}/mcp; true')
     write(world.home / ".claude.json", server("origin.test", "TICKETS"))
     write(world.project / ".mcp.json", server("other.test", "HOST_ONLY_SECRET"))

@@ -201,31 +201,54 @@ static void examine_query(struct mcp_reader *work, json_t *holder, struct reader
     }
 }
 
-/* The older transport posts to an address that the server chooses, beside the stream's. */
-static struct routes routes_of(struct mcp_reader *work, bool is_sse)
+/* The paths that a server takes its messages at. */
+static struct strings paths_of(struct mcp_reader *work, json_t *definition)
 {
     const char *path = work->server->path;
+    const char *type = json_get_text(definition, "type", "");
+    /* The older transport posts to an address that the server chooses, beside the stream's. */
+    bool is_sse = str_equal(type, "sse") || str_ends(path, "/sse");
     const char *base = is_sse ? path_parent(work->arena, path) : path;
     base = arena_strndup(work->arena, base, strlen(base) - str_ends(base, "/"));
+    struct strings paths = {0};
+    if (is_sse || !(strcasestr(type, "http") || json_object_get(definition, "httpUrl"))) {
+        strings_printf(work->arena, &paths, "%s/**", base); /* some agents try both transports */
+        return paths;
+    }
+    /* Many servers redirect from one of these to the other. */
+    if (*base) {
+        strings_add(work->arena, &paths, base);
+    }
+    strings_printf(work->arena, &paths, "%s/", base);
+    return paths;
+}
+
+static struct routes routes_of(struct mcp_reader *work, const struct strings *paths,
+                               const char *const *methods, const char *tools)
+{
     struct routes routes = {0};
-    for (const char *const *method = WORDS("GET", "POST", "DELETE"); *method; method++) {
-        struct route route;
-        if (parse_route(work->arena, arena_printf(work->arena, "%s %s/**", *method, base),
-                        &route)) {
-            work->server->reason = "its address is not a plain one";
-        } else {
-            list_add(work->arena, routes, route);
+    for (; *methods; methods++) {
+        list_each (path, *paths) {
+            struct route route;
+            if (parse_route(work->arena,
+                            arena_printf(work->arena, "%s %s %s", *methods, *path, tools),
+                            &route)) {
+                work->server->reason = "its address is not a plain one";
+            } else {
+                list_add(work->arena, routes, route);
+            }
         }
     }
     return routes;
 }
 
-static void add_rules(struct mcp_reader *work, bool is_sse, bool is_secure)
+static void add_rules(struct mcp_reader *work, struct strings paths, bool is_secure)
 {
     struct mcp_server *server = work->server;
     struct endpoint endpoint = server->endpoint;
     const char *origin = arena_printf(work->arena, "mcp:%s", server->name);
-    struct host_rule rule = {endpoint.host, .allow = routes_of(work, is_sse), .origin = origin};
+    struct host_rule rule = {endpoint.host, .allow = routes_of(work, &paths, WORDS("MCP"), "*"),
+                             .origin = origin};
     bool is_local = hostname_is_loopback(endpoint.host);
     if (server->tokens.len > 0 && (is_local || !is_secure)) {
         server->reason = "its token would travel without TLS, where no placeholder is replaced";
@@ -236,7 +259,7 @@ static void add_rules(struct mcp_reader *work, bool is_sse, bool is_secure)
     }
     list_each (key, server->layer.keys) {
         list_add(work->arena, key->hosts, endpoint);
-        list_extend(work->arena, key->paths, rule.allow);
+        key->paths = routes_of(work, &paths, WORDS("GET", "POST", "DELETE"), "");
         key->names_paths = true;
         key->origin = origin;
     }
@@ -294,10 +317,7 @@ static void examine_remote(struct mcp_reader *work, json_t *definition, json_t *
             server->reason = NEEDS_SECRET " that no header carries";
         }
     }
-    add_rules(work,
-              str_equal(json_get_text(definition, "type", ""), "sse") ||
-                  str_ends(server->path, "/sse"),
-              url.secure);
+    add_rules(work, paths_of(work, definition), url.secure);
     server->terms = arena_printf(work->arena, "%s%s%s", place, work->sent.len > 0 ? " with " : "",
                                  strings_join(work->arena, &work->sent, " and "));
 }
@@ -370,7 +390,8 @@ static const char *placeholder_of(const struct policy *policy, const struct mcp_
 
 bool mcp_admit(const struct mcp_server *server, const struct policy *policy)
 {
-    struct access_request request = {server->endpoint, "POST", .path = span_of(server->path)};
+    struct access_request request = {server->endpoint, "POST", .path = span_of(server->path),
+                                     .message = MESSAGE_MCP};
     bool allowed =
         server->layer.hosts.len > 0 && judge_request(policy, &request).verdict == VERDICT_ALLOW;
     list_each (port, policy->host_ports) {
