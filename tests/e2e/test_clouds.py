@@ -8,9 +8,9 @@ import pytest
 from cloud_models import serve_clouds
 from model import DONE
 from test_agent import fake_agent
-from twin import Command, Difference, Internet, Twin
+from twin import Command, Internet, Twin
 from twin_agents import add_to_path
-from twin_differences import DIFFERENCES, NOISE, asks
+from twin_differences import DIFFERENCES, NOISE
 from world import RINGFORT, write
 
 TOKEN = "made-up-cloud-token-0123456789"
@@ -32,11 +32,6 @@ query_params = {api-version = "2025-04-01-preview"}
 # All that a command inside can find.
 SEARCH = ("{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rah made-up ~/.[a-z]*; } 2>&1 | "
           "grep -aoE 'made.up.(cloud|refresh|secret|token)[a-z-]*' | sort -u")
-CLOUD_DIFFERENCES = [
-    *DIFFERENCES,
-    Difference("Google's login", "gcloud makes the token, outside",
-               outside=[*asks("oauth2.googleapis.com/token"), r"^\w+ POST \S+:rawPredict"]),
-]
 # Codex lists the models in the background, and may not be done when a short run ends. A refusal still shows.
 LISTING_NOISE = (r"(?m)^(request|header) GET \S+/v1/models\?.*", "")
 
@@ -101,7 +96,7 @@ def compare(cloud, words, steps, expected):
     assert [fact for fact in ("^status 0: 0$", f"^output 0: {DONE}", "^result 0.*ran-42", *expected)
             if not cloud.on_both_sides(fact)] == [], [
         fact for facts in cloud.facts.values() for fact in facts if fact.startswith("output")]
-    unexplained = cloud.unexplained(CLOUD_DIFFERENCES, [*NOISE, LISTING_NOISE])
+    unexplained = cloud.unexplained(DIFFERENCES, [*NOISE, LISTING_NOISE])
     assert not unexplained, "\n".join(line[:300] for line in unexplained[:40])
 
 

@@ -82,6 +82,11 @@ DIFFERENCES = [
         "that for its built-in provider, under which the sandbox's earlier conversations would not resume",
         inside=asks(r"chatgpt.com/\S+#title"), outside=asks(r"chatgpt.com/\S+#title")),
     Difference(
+        "Claude Code's login to Google",
+        "`gcloud` makes the token outside, so [on Vertex](clouds.md#limits-for-agents) it checks no model at "
+        "its start",
+        outside=[r"^\w+ POST oauth2.googleapis.com/token", r"^\w+ POST \S+:rawPredict"]),
+    Difference(
         "Copilot CLI's use of GitHub",
         "Its built-in MCP servers, memory, tabs and export of conversations are off, since they would use "
         "your token for more than the model. Its search of GitHub's index of your code goes without "
