@@ -2,26 +2,21 @@
 the clouds' names, and gcloud, az and aws are stand-ins."""
 import json
 import re
-import shlex
+from pathlib import Path
 
 import pytest
-from cloud_models import serve_clouds
+from cloud_models import (ARN, BEDROCK, GOOGLE_LOGIN, REFRESH_TOKEN, RUNTIME, TOKEN, calls, cloud_twin,
+                          compare,
+                          refusal, send, sent, serve_clouds, settings, tool)
 from model import DONE
 from test_agent import fake_agent
-from twin import Command, Internet, Twin
+from twin import Command
 from twin_agents import add_to_path
-from twin_differences import DIFFERENCES, NOISE
 from world import RINGFORT, write
 
-TOKEN = "made-up-cloud-token-0123456789"
-REFRESH_TOKEN = "made-up-refresh-token"
-ARN = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/abc"
-BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1"}
 BEARER = {**BEDROCK, "AWS_BEARER_TOKEN_BEDROCK": TOKEN}
 VERTEX = {"CLAUDE_CODE_USE_VERTEX": "1", "CLOUD_ML_REGION": "global", "ANTHROPIC_VERTEX_PROJECT_ID": "my-app"}
 FOUNDRY = {"CLAUDE_CODE_USE_FOUNDRY": "1", "ANTHROPIC_FOUNDRY_RESOURCE": "mine"}
-GOOGLE_LOGIN = ".config/gcloud/application_default_credentials.json"
-RUNTIME = "https://bedrock-runtime.eu-west-1.amazonaws.com"
 MODELS = "v1/projects/{}/locations/{}/publishers/anthropic/models/m:rawPredict"
 AZURE = """model_provider = "azure"
 [model_providers.azure]
@@ -32,72 +27,11 @@ query_params = {api-version = "2025-04-01-preview"}
 # All that a command inside can find.
 SEARCH = ("{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rah made-up ~/.[a-z]*; } 2>&1 | "
           "grep -aoE 'made.up.(cloud|refresh|secret|token)[a-z-]*' | sort -u")
-# Codex lists the models in the background, and may not be done when a short run ends. A refusal still shows.
-LISTING_NOISE = (r"(?m)^(request|header) GET \S+/v1/models\?.*", "")
-
-
-def tool(world, name, script):
-    write(world.home / "tools" / name, f'#!/bin/sh\necho "$*" >>~/{name}.calls\n{script}\n', 0o755)
-    world.env["PATH"] = f"{world.home}/tools:{world.env['PATH']}"
-
-
-def calls(world, name):
-    path = world.home / f"{name}.calls"
-    return path.read_text().splitlines() if path.exists() else []
-
-
-def settings(world, env, file=".claude/settings.json", **more):
-    return write(world.home / file, json.dumps({"env": env, **more}))
 
 
 @pytest.fixture
 def cloud(world, authority, tmp_path):
-    """The agents outside are told not to look for a metadata server."""
-    world.env.update(DISABLE_TELEMETRY="1", AWS_EC2_METADATA_DISABLED="true",
-                     METADATA_SERVER_DETECTION="none",
-                     AZURE_TOKEN_CREDENTIALS="dev")
-    (world.home / ".aws/credentials").unlink()
-    write(world.home / GOOGLE_LOGIN, json.dumps({
-        "type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": REFRESH_TOKEN,
-        "quota_project_id": "billed"}))
-    tool(world, "gcloud", f"echo {TOKEN}")
-    answer = json.dumps({"accessToken": TOKEN, "expires_on": 4102444800, "expiresOn": "2100-01-01 00:00:00"})
-    tool(world, "az", f"case $* in *tsv) echo {TOKEN};; *) echo '{answer}';; esac")
-    with Internet(authority, tmp_path) as internet:
-        twin = Twin(world, internet)
-        twin.patterns["/token"] = lambda handler: handler.reply(
-            json.dumps({"access_token": TOKEN, "expires_in": 3600}).encode())
-        twin.serve_more = serve_clouds
-        yield twin
-
-
-def send(cloud, requests, *flags, header="Authorization: Bearer $AWS_BEARER_TOKEN_BEDROCK", name="claude",
-         **options):
-    """Has a stand-in agent POST to each URL. Returns which were answered, and what the run said."""
-    fake_agent(cloud.world, "".join(f'curl -sfo /dev/null -d x -H "{header}" {shlex.quote(url)} && '
-                                    "echo yes || echo no\n" for url in requests), name)
-    done = cloud.call([RINGFORT, "run", *flags, name], **options)
-    return [word == "yes" for word in done.stdout.split()], done.stderr
-
-
-def refusal(cloud, *flags, name="claude", **options):
-    said = send(cloud, [], *flags, name=name, status=125, **options)[1]
-    assert TOKEN not in said
-    return said
-
-
-def sent(cloud, header="authorization"):
-    return [seen["headers"].get(header) for seen in cloud.server.seen]
-
-
-def compare(cloud, words, steps, expected):
-    add_to_path(cloud.world, words[0])
-    cloud.run([Command(words, steps)])
-    assert [fact for fact in ("^status 0: 0$", f"^output 0: {DONE}", "^result 0.*ran-42", *expected)
-            if not cloud.on_both_sides(fact)] == [], [
-        fact for facts in cloud.facts.values() for fact in facts if fact.startswith("output")]
-    unexplained = cloud.unexplained(DIFFERENCES, [*NOISE, LISTING_NOISE])
-    assert not unexplained, "\n".join(line[:300] for line in unexplained[:40])
+    yield from cloud_twin(world, authority, tmp_path)
 
 
 CLAUDE_CASES = {
@@ -119,29 +53,37 @@ CLAUDE_CASES = {
                  "ANTHROPIC_BEDROCK_BASE_URL": "https://llm.example.com/bedrock"},
                 [rf"llm.example.com/bedrock/model/\S+ authorization: Bearer {TOKEN}"]),
 }
+CODEX_CASES = {
+    "env_key": ('env_key = "AZURE_OPENAI_API_KEY"\nhttp_headers = {X-Team = "our team"}',
+                [f"authorization: Bearer {TOKEN}", "x-team: our team"]),
+    "header": ('env_http_headers = {api-key = "AZURE_OPENAI_API_KEY"}', [f" api-key: {TOKEN}"]),
+    "command": ('auth = {command = "az", args = ["account", "get-access-token", "-o", "tsv"]}',
+                [f"authorization: Bearer {TOKEN}"]),
+}
+
+
+def pytest_generate_tests(metafunc):
+    """The others run only with --long."""
+    for argument, cases, sample in (("case", CLAUDE_CASES, ["bearer", "vertex", "entra", "gateway"]),
+                                    ("provider", CODEX_CASES, ["env_key", "command"])):
+        if argument in metafunc.fixturenames:
+            metafunc.parametrize(argument, cases if metafunc.config.getoption("--long") else sample)
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("case", CLAUDE_CASES)
 def test_real_claude_does_the_same_as_outside(cloud, case):
     env, expected = CLAUDE_CASES[case]
     settings(cloud.world, env)
-    compare(cloud, ["claude", "--dangerously-skip-permissions", "-p", "go"], ["echo ran-$((6 * 7))"],
+    compare(cloud, "claude",
             expected)
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("way, expected", [
-    ('env_key = "AZURE_OPENAI_API_KEY"\nhttp_headers = {X-Team = "our team"}',
-     [f"authorization: Bearer {TOKEN}", "x-team: our team"]),
-    ('env_http_headers = {api-key = "AZURE_OPENAI_API_KEY"}', [f" api-key: {TOKEN}"]),
-    ('auth = {command = "az", args = ["account", "get-access-token", "-o", "tsv"]}',
-     [f"authorization: Bearer {TOKEN}"])], ids=["env_key", "header", "command"])
-def test_real_codex_does_the_same_as_outside(cloud, way, expected):
+def test_real_codex_does_the_same_as_outside(cloud, provider):
+    way, expected = CODEX_CASES[provider]
     write(cloud.world.home / ".codex/config.toml", AZURE + way)
     cloud.world.env["AZURE_OPENAI_API_KEY"] = TOKEN
-    compare(cloud, ["codex", "exec", "--dangerously-bypass-approvals-and-sandbox", "go"],
-            ["echo ran-$((6 * 7))"],
+    compare(cloud, "codex",
             [r"^request POST mine.openai.azure.com/openai/v1/responses\?api-version=2025-04-01-preview",
              *expected])
 
@@ -195,9 +137,11 @@ def test_google_token_goes_only_to_claude_in_its_project(cloud):
 @pytest.mark.parametrize("name, env, config", [
     ("claude", {**BEARER, "AWS_SECRET_ACCESS_KEY": "made-up-secret"}, ""), ("claude", VERTEX, ""),
     ("claude", FOUNDRY, ""),
+    ("claude", {**BEDROCK, "AWS_ACCESS_KEY_ID": "AKIAMADEUP", "AWS_SECRET_ACCESS_KEY": "made-up-secret",
+                "AWS_SESSION_TOKEN": TOKEN}, ""),
     ("codex", {}, AZURE.replace('preview"', f'preview", subscription-key = "{TOKEN}-a"')
      + f'experimental_bearer_token = "{TOKEN}"\nhttp_headers = {{X-Who = "{TOKEN}-b"}}')],
-    ids=["bedrock", "vertex", "foundry", "azure"])
+    ids=["bedrock", "vertex", "foundry", "signed", "azure"])
 def test_no_credential_is_inside(cloud, name, env, config):
     world = cloud.world
     settings(world, env)
@@ -214,7 +158,8 @@ def test_login_of_the_clouds_tool_is_hidden_under_a_grant_and_is_not_the_project
     account = write(world.root / "keys/account.json",
                     json.dumps({"project_id": "its-own", "key": REFRESH_TOKEN}))
     write(world.root / "keys/notes", "shown\n")
-    settings(world, {"CLAUDE_CODE_USE_VERTEX": "1", "GOOGLE_APPLICATION_CREDENTIALS": str(account)})
+    settings(world,
+             {"CLAUDE_CODE_USE_VERTEX": "1", "GOOGLE_APPLICATION_CREDENTIALS": "../../keys/account.json"})
     tool(world, "gcloud", f'test "$GOOGLE_APPLICATION_CREDENTIALS" = {account} && echo {TOKEN}')
     fake_agent(world, f"cat {account.parent}/* {world.home / GOOGLE_LOGIN}; "
                       "echo $ANTHROPIC_VERTEX_PROJECT_ID $CLOUD_ML_REGION $GOOGLE_APPLICATION_CREDENTIALS")
@@ -224,6 +169,8 @@ def test_login_of_the_clouds_tool_is_hidden_under_a_grant_and_is_not_the_project
     settings(world,
              {**VERTEX, "GOOGLE_APPLICATION_CREDENTIALS": str(write(world.project / "build/a.json", "{}"))})
     assert "a.json is in a folder that a sandbox can write" in refusal(cloud)
+    settings(world, {**VERTEX, "CLOUDSDK_CONFIG": "not-yet"})
+    assert "not-yet is in a folder that a sandbox can write" in refusal(cloud)
     assert len(calls(world, "gcloud")) == 1
 
 
@@ -362,6 +309,41 @@ def test_provider_that_a_profile_or_an_option_names(cloud):
     for words in (["--profile=work"], ["exec", "-c", 'model_provider="azure"']):
         done = cloud.call([RINGFORT, "run", "codex", *words], env={"AZURE_KEY": TOKEN})
         assert "(your provider azure), and gets AZURE_KEY" in done.stderr and "my-deployment" in done.stdout
+
+
+def test_providers_secrets_are_filled_in_only_over_tls(cloud):
+    config = (AZURE.replace('preview"', f'preview", subscription-key = "{TOKEN}-a"')
+              + f'http_headers = {{X-Team = "ours", X-Token = "{TOKEN}-b"}}')
+    write(cloud.world.home / ".codex/config.toml", config)
+    send(cloud, ["https://mine.openai.azure.com/openai/v1/responses?subscription-key="
+                 "ringfort-placeholder-RINGFORT_PROVIDER_TOKEN_0"],
+         header="X-Token: ringfort-placeholder-header", name="codex")
+    assert set(cloud.server.paths()) == {f"/openai/v1/responses?subscription-key={TOKEN}-a"}
+    assert set(sent(cloud, "x-token")) == {f"{TOKEN}-b"}
+    write(cloud.world.home / ".codex/config.toml",
+          config.replace("https://mine.openai.azure.com", "http://localhost:9"))
+    fake_agent(cloud.world, 'echo "${@: -1}"', "codex")
+    done = cloud.call([RINGFORT, "run", "codex"])
+    assert '"http_headers"={"X-Team"="ours"}' in done.stdout and TOKEN not in done.stdout
+    assert "no key is sent to a port of this machine" in done.stderr
+
+
+def test_token_is_renewed_before_a_cached_one_could_end(cloud, long):
+    """It takes three minutes, so without --long the entry has a shorter lifetime."""
+    world = cloud.world
+    world.env.update(VERTEX)
+    entry = (Path(__file__).parents[2] / "data/agents/claude.yaml").read_text()
+    assert re.findall("lifetime: (.*)", entry) == ["4m", "4m"]
+    if not long:
+        write(world.home / ".config/ringfort/agents/claude.yaml", entry.replace(": 4m", ": 4s"))
+    tool(world, "gcloud", "echo token-$(wc -l <~/gcloud.calls)")
+    cloud.server.patterns["*"] = lambda handler: handler.reply(
+        b"{}", 401 if handler.headers["Authorization"] == "Bearer token-1" else 200)
+    fake_agent(world, 'until curl -sf -d x -H "Authorization: Bearer $ANTHROPIC_AUTH_TOKEN" '
+                      f"https://aiplatform.googleapis.com/{MODELS.format('my-app', 'global')}; "
+                      "do sleep 1; done")
+    cloud.call([RINGFORT, "run", "claude"], timeout=240)
+    assert re.fullmatch(r"Bearer token-(?!1$)\d+", sent(cloud)[-1])
 
 
 def test_boundary_has_to_list_the_cloud(cloud):

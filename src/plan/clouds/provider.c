@@ -48,6 +48,12 @@ static bool is_name(const char *text)
     return *text && span_all(span_of(text), is_name_byte);
 }
 
+static bool looks_secret(const char *name, const char *value)
+{
+    return secret_is_named(span_of(name)) ||
+           secret_is_in(span_of(value), &(struct known_secrets){0}, SCRUTINY_RANDOM);
+}
+
 static void add_key(const struct provider_reader *in, struct key_binding key, bool optional)
 {
     key.placeholder = usual_placeholder(in->arena, key.env);
@@ -88,9 +94,7 @@ static void read_query(const struct provider_reader *in)
     json_t *value;
     json_object_foreach (json_object_get(in->outside, "query_params"), name, value) {
         const char *text = json_is_string(value) ? json_string_value(value) : "";
-        if (is_name(name) && *text &&
-            (secret_is_named(span_of(name)) || str_ends(name, "key") ||
-             secret_is_in(span_of(text), &(struct known_secrets){0}, SCRUTINY_RANDOM))) {
+        if (*text && looks_secret(name, text)) {
             const char *env = arena_printf(in->arena, TOKEN_VARIABLE "_%zu", in->cloud->keys.len);
             add_key(in, (struct key_binding){env, .query = arena_strdup(in->arena, name)}, false);
             json_object_set(in->cloud->values, env, value);
@@ -100,17 +104,19 @@ static void read_query(const struct provider_reader *in)
     }
 }
 
+/* The gateway fills in a value only over TLS. Elsewhere a header goes as it is, or not at all. */
 static bool add_header(const struct provider_reader *in, const char *name, const char *value)
 {
     struct secret *lines = &in->cloud->headers;
-    if (!value || !*value) {
+    bool secure = in->cloud->endpoints.items[0].place.kind == BASE_SECURE;
+    if (!value || !*value || (!secure && looks_secret(name, value))) {
         return true;
     }
     json_object_set_new(json_object_get(in->inside, "http_headers"), name,
-                        json_text(HEADER_PLACEHOLDER));
-    return !strchr(value, '\n') && secret_add(lines, span_of(name)) &&
-           secret_add(lines, span_of(": ")) && secret_add(lines, span_of(value)) &&
-           secret_add(lines, span_of("\n"));
+                        json_text(secure ? HEADER_PLACEHOLDER : value));
+    return !secure || (!strchr(value, '\n') && secret_add(lines, span_of(name)) &&
+                       secret_add(lines, span_of(": ")) && secret_add(lines, span_of(value)) &&
+                       secret_add(lines, span_of("\n")));
 }
 
 /* A variable that holds a key is bound as one, so that it can come from the store too. */
@@ -130,10 +136,11 @@ static bool read_headers(const struct provider_reader *in)
         if (is_name(name) && (secret_is_named(span_of(name)) || secret_is_named(span_of(env))) &&
             !(given && strchr(given, ' '))) {
             add_key(in, (struct key_binding){env, .header = arena_strdup(in->arena, name)}, true);
-            json_object_set(json_object_get(in->inside, "env_http_headers"), name, value);
-        } else {
+        } else if (given) {
             fits &= add_header(in, name, given);
+            continue;
         }
+        json_object_set(json_object_get(in->inside, "env_http_headers"), name, value);
     }
     return fits;
 }

@@ -280,9 +280,13 @@ static int read_tool(const struct switched_cloud *in, const struct node *map, st
         variables_set(in->arena, &tool->env, *name, cloud_variable(in->settings, *name));
     }
     for (size_t i = 0; i + 1 < files->children.len; i += 2) {
-        strings_add(in->arena, &tool->files,
-                    cloud_locate(in->settings, files->children.items[i + 1]->text,
-                                 files->children.items[i]->text));
+        const char *variable = files->children.items[i + 1]->text;
+        const char *path = cloud_locate(in->settings, variable, files->children.items[i]->text);
+        const char *given = variables_get(&tool->env, variable);
+        strings_add(in->arena, &tool->files, path);
+        if (given && *given) {
+            variables_set(in->arena, &tool->env, variable, path); /* the tool starts in "/" */
+        }
     }
     tool->refresh = cloud_setting(in->settings, node_get(map, "refresh_in")->text);
     tool->remedy = text_at(map, "remedy", NULL);

@@ -178,7 +178,8 @@ static int gather(const struct choice *choice, struct error *err)
     }
     for (size_t i = 0; commands && i < commands->keys.len; i++) {
         const struct key_binding *key = &commands->keys.items[i];
-        list_add(sought.arena, sought.keys, {key->env, key->placeholder, .origin = key->origin});
+        list_add(sought.arena, sought.keys,
+                 {key->env, key->placeholder, .origin = key->origin, .signs = key->signs});
     }
     return keyring_gather(keyring, &sought, err);
 }

@@ -81,15 +81,16 @@ static int adopt_tool(struct keyring *keyring, struct agent *agent, const struct
             return error_code(err);
         }
     }
+    keyring->tool_key = held_find(keyring, span_of(key->env));
+    bool runs = key->command.len > 0 || keyring->tool_key->value.len == 0;
     list_each (file, tool->files) {
-        if (!file_exists(*file)) {
-            continue;
-        }
-        if (refuse_writable(keyring, *file, err) < 0) {
+        const char *real = path_real(arena, *file);
+        /* Also one that is missing: a sandbox could make it before the next renewal. */
+        if (runs && refuse_writable(keyring, *file, err) < 0) {
             return error_code(err);
         }
-        if (!path_is_within_any(path_real(arena, *file), &keyring->key_files)) {
-            strings_add(arena, &keyring->key_files, path_real(arena, *file));
+        if (file_exists(real) && !strings_contain(&keyring->key_files, real)) {
+            strings_add(arena, &keyring->key_files, real);
         }
     }
     list_each (variable, tool->env) {
@@ -100,7 +101,6 @@ static int adopt_tool(struct keyring *keyring, struct agent *agent, const struct
     }
     list_extend(arena, agent->home, tool->home);
     agent->headers.line = tool->header;
-    keyring->tool_key = held_find(keyring, span_of(key->env));
     return 0;
 }
 
