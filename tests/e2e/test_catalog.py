@@ -73,6 +73,7 @@ def test_own_entry_changes_a_built_in_one_or_starts_from_it(world):
     ("{version: 1, like: claude, command: ./x}", "absolute path"),
     ("{version: 1, like: claude, key: {env: K, hosts: [a.test]}}", 'unknown key "hosts"'),
     ("{version: 1, like: claude, endpoint: {host: a.test, access: full}}", '"allow"'),
+    ("{version: 1, like: claude, endpoint: {host: a.test, allow: [MCP /mcp a]}}", "takes no MCP line"),
 ])
 def test_bad_entry_is_explained_and_stops_only_itself(world, text, words):
     entry(world, "tool", text)

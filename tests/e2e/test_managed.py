@@ -195,6 +195,18 @@ def test_room_in_the_boundary_gives_no_use_of_the_key(world, team, host):
     assert host.paths() == ["/open/a"]
 
 
+def test_the_gateway_reads_a_message_that_the_machine_lets_pass_unread(world, team, host):
+    team.publish(**rules(host, ["POST /g"], allow=["GRAPHQL /g query.*"]),
+                 boundary=rules(host, access="full"))
+    team.enrol(world, "messages")
+    calls = "".join(f"""call --json '{{"query": "{kind} {{ a }}"}}' {host.url}/g; """
+                    for kind in ("query", "mutation"))
+    done = world.run(CALL + calls + "cat /tmp/body", *world.policy(**rules(host, access="full")))
+    assert "mutation.a: no rule allows this operation" in done.stdout and keyed(host) == ["POST /g"]
+    wait_until(lambda: [(each["action"], each["operation"]) for each in team.decisions("messages")] == [
+        ("allow", "query.a"), ("deny", "mutation.a")])
+
+
 def test_commands_of_a_split_run_have_managed_keys_of_their_own(world, team, host):
     team.publish(commands=rules(host), boundary=rules(host))
     team.enrol(world)

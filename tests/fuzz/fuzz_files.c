@@ -8,6 +8,9 @@
 #include "workspace/git/index.h"
 
 static const struct span policy_seeds[] = {
+    BYTES("{version: 1, hosts: [{host: a.test, allow: [GRAPHQL /g query.*, 'PUSH /r.git "
+          "own:refs/**'], "
+          "deny: [MCP /m/** a*, 'PUSH /*/ option:a']}]}"),
     BYTES("version: 1\ngateway: {url: 'https://[::1]:8/', keys: [K], recheck: 90s, grace: 1d2h,\n"
           "  ca: \"-----BEGIN CERTIFICATE-----\\n\"}\n"),
     BYTES("version: 1\nhosts: [{host: a, port: [1], allow: &a ['* /**'], deny: *a}]\n"

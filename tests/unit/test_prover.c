@@ -106,6 +106,7 @@ static const char *const pairs[][3] = {
     {HOST("allow: [PUSH /R refs/a]"), HOST("access: full, deny: [PUSH /r.git refs/a]"),
      "PUSH https://a.test/R refs/a"},
     {HOST("access: read-only"), HOST("access: full, deny: [PUSH /r **]"), "within"},
+    {HOST("allow: [MCP /m *]"), HOST("allow: [MCP /m x, MCP /m w]"), "MCP https://a.test/m v"},
     /* Tunnels. */
     {HOST("access: tcp"), HOST("access: full"), "uninspected TCP to a.test:443"},
     {HOST("access: full"), HOST("access: tcp"), "within"},
@@ -552,4 +553,26 @@ TEST(test_prover_agrees_with_the_matcher_on_messages)
             ","),
     };
     compare_with_matcher(&all, 300);
+}
+
+/* The team's server and the broker give such a proof about a millisecond. */
+TEST(test_one_more_operation_beside_many_is_proved_cheaply)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct strings lines = {0};
+    for (int i = 0; i < 60; i++) {
+        strings_printf(&arena, &lines, "GRAPHQL /g mutation.doThing%dToAnIssue", i);
+    }
+    const char *held = arena_printf(&arena,
+                                    "hosts:\n- {host: a.test, deny: [GRAPHQL /g mutation.delete*], "
+                                    "allow: [GRAPHQL /g query.*, %s]}\n",
+                                    strings_join(&arena, &lines, ", "));
+    const char *const cases[][2] = {{"doThing7ToAnIssue", "within"},
+                                    {"other", "GRAPHQL https://a.test/g mutation.other"}};
+    each_case(c, cases)
+    {
+        const char *more = arena_printf(
+            &arena, "%s- {host: a.test, allow: [GRAPHQL /g mutation.%s]}", held, (*c)[0]);
+        assert_string_equal(verdict_of(&arena, more, held, 300000), (*c)[1]);
+    }
 }

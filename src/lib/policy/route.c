@@ -2,6 +2,7 @@
  * from a sandbox, and in the gateway. */
 #include "lib/policy/route.h"
 
+#include "lib/base/text.h"
 #include "lib/policy/glob.h"
 #include "lib/policy/judge.h"
 #include "lib/policy/operation.h"
@@ -78,6 +79,9 @@ static const char *read_message_line(struct arena *arena, struct span text, stru
         return problem;
     }
     route->operation = arena_strndup(arena, operation.data, operation.len);
+    if (!str_equal(route->operation, text_escaped(arena, route->operation))) {
+        return "the operation has a character that cannot be seen";
+    }
     add_aliases(arena, route);
     if (route->message == MESSAGE_PUSH) {
         const char *repository = without_end(arena, route->pattern, "/");

@@ -5,6 +5,7 @@
 
 #include "lib/base/text.h"
 #include "lib/policy/glob.h"
+#include "lib/policy/route.h"
 
 /* No glob has these bytes. In a name that is one word, they stand for a slash and a dot. */
 #define SLASH "\1"
@@ -62,6 +63,83 @@ static void add_lines(struct arena *arena, const struct routes *routes, enum mes
     }
 }
 
+/* A file name for each class within `all`. A glob that is just a name is its own class, and costs
+ * the automaton nothing unless it was picked to stand for another. */
+static bool sample(struct prover *prover, struct arena *arena, const char *all,
+                   const struct strings *globs, struct strings *out_samples)
+{
+    struct strings wild = {0};
+    struct strings names = {0};
+    list_each (glob, *globs) {
+        bool is_name = !strchr(*glob, '*') && !str_starts(*glob, GLOB_ANY_CASE);
+        if (!is_name || glob_matches(all, span_of(*glob))) {
+            strings_add(arena, is_name ? &names : &wild, *glob);
+        }
+    }
+    struct strings whole = strings_of(arena, WORDS(all));
+    for (size_t known = SIZE_MAX; known != wild.len;) {
+        known = wild.len;
+        *out_samples = (struct strings){0};
+        if (!paths_sample_files(arena, &prover->budget, &whole, &wild, out_samples)) {
+            return false;
+        }
+        list_each (picked, *out_samples) {
+            if (strings_contain_sorted(&names, *picked) && !strings_contain(&wild, *picked)) {
+                strings_add(arena, &wild, *picked);
+            }
+        }
+    }
+    strings_extend(arena, out_samples, names.items);
+    return true;
+}
+
+struct operation_classes {
+    struct prover *prover;
+    const struct cell *cell;
+    enum message_kind kind;
+    struct map known; /* by where each rule allows and denies an operation */
+    struct strings *operations;
+};
+
+static void add_place(struct buf *places, const char **last, const char *pattern)
+{
+    if (pattern && !(*last && str_equal(*last, pattern))) {
+        buf_printf(places, "%zu %s", strlen(pattern), pattern);
+        *last = pattern;
+    }
+}
+
+/* Adds the operation, unless each rule treats an earlier one just so. */
+static bool offer(struct operation_classes *classes, const char *operation)
+{
+    struct arena *arena = classes->cell->arena;
+    struct route_question request = {"POST", classes->kind, operation};
+    AUTO_BUF struct buf places = {0};
+    size_t lines = 0;
+    for (size_t side = 0; side < SIDES; side++) {
+        list_each (rule, classes->cell->views[side].hosts) {
+            const char *last = NULL;
+            list_each (route, rule->allow) {
+                add_place(&places, &last, route->message ? route_allows(route, &request) : NULL);
+            }
+            buf_add_u8(&places, '-');
+            last = NULL;
+            list_each (route, rule->deny) {
+                add_place(&places, &last,
+                          route_denies(route, &request) == DENIES_OPERATION ? route->pattern
+                                                                            : NULL);
+            }
+            buf_add_u8(&places, '+');
+            lines += 1 + rule->allow.len + rule->deny.len;
+        }
+    }
+    if (!map_get(&classes->known, buf_span(&places))) {
+        map_put(arena, &classes->known, span_of(arena_strdup(arena, buf_string(&places))), classes);
+        strings_add(arena, classes->operations, operation);
+    }
+    return budget_spend(&classes->prover->budget, 8 * lines + places.len);
+}
+
 bool operations_to_try(struct prover *prover, const struct cell *cell, enum message_kind kind,
                        struct strings *operations)
 {
@@ -77,26 +155,29 @@ bool operations_to_try(struct prover *prover, const struct cell *cell, enum mess
         strings_add(arena, &globs, "/tool/" OPERATION_METHOD "*");
     }
     strings_sort(&globs);
+    struct operation_classes classes = {prover, cell, kind, .operations = operations};
     struct strings deletions = {0};
     for (size_t i = 0; globs.len > 0 && i < ARRAY_LEN(families); i++) {
-        if (families[i].kind != kind) {
-            continue;
-        }
-        struct strings all = {0};
         struct strings samples = {0};
-        strings_printf(arena, &all, "%s%s", families[i].folder, families[i].all);
-        if (!paths_sample_files(arena, &prover->budget, &all, &globs, &samples)) {
+        const char *all = arena_printf(arena, "%s%s", families[i].folder, families[i].all);
+        if (families[i].kind == kind && !sample(prover, arena, all, &globs, &samples)) {
             return false;
         }
-        list_each (sample, samples) {
-            const char *name = &(*sample)[strlen(families[i].folder)];
+        list_each (file, samples) {
+            const char *name = &(*file)[strlen(families[i].folder)];
             name = text_replace(arena, text_replace(arena, name, SLASH, "/"), DOT, ".");
-            strings_printf(arena, operations, "%s%s", families[i].prefix, name);
+            if (!offer(&classes, arena_printf(arena, "%s%s", families[i].prefix, name))) {
+                return false;
+            }
             if (kind == MESSAGE_PUSH && !*families[i].prefix) {
                 strings_printf(arena, &deletions, OPERATION_DELETES "%s", name);
             }
         }
     }
-    strings_extend(arena, operations, deletions.items);
+    list_each (deletion, deletions) {
+        if (!offer(&classes, *deletion)) {
+            return false;
+        }
+    }
     return true;
 }

@@ -107,7 +107,8 @@ static struct path_query question_for(struct arena *arena, const struct cell *ce
 static bool same_globs(const struct strings *a, const struct strings *b)
 {
     size_t same = 0;
-    while (same < MIN(a->len, b->len) && str_equal(a->items[same], b->items[same])) {
+    while (same < MIN(a->len, b->len) &&
+           (a->items[same] == b->items[same] || str_equal(a->items[same], b->items[same]))) {
         same++;
     }
     return same == MAX(a->len, b->len);

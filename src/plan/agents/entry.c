@@ -367,6 +367,14 @@ static int read_endpoint(struct policy *layer, const struct node *map, const str
                           "an endpoint names one host, its port, and under \"allow\" the requests "
                           "that get the key");
     }
+    list_each (route, rule->allow) {
+        if (route->message) {
+            return node_error(endpoint, err,
+                              "a key goes by method and path, so an endpoint takes no %s line; put "
+                              "that under \"hosts\"",
+                              route->method);
+        }
+    }
     list_add(layer->arena, key->children, &hosts);
     list_add(layer->arena, key->children, &none);
     if (policy_read_key(layer, key, err) < 0) {
