@@ -35,6 +35,9 @@ static void add_forms(struct gateway *gateway, struct span value)
     struct aws_credentials aws = {.id = value};
     if (aws_credentials_unpack(value, &aws)) {
         mask_add_forms(arena, &gateway->secrets, aws.secret);
+        while (aws.token.len > 0 && aws.token.data[aws.token.len - 1] == '=') {
+            aws.token.len--; /* some writers of JSON escape the padding */
+        }
         mask_add_forms(arena, &gateway->secrets, aws.token);
         /* S3's SignatureDoesNotMatch has the request once more, as CanonicalRequestBytes. */
         mask_add_hex_form(arena, &gateway->secrets, aws.token);

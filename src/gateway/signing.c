@@ -181,15 +181,13 @@ bool signing_admit(struct stream *stream, struct gateway_refusal *out_refusal)
         return false;
     }
     drop_fields(stream, true);
-    if (!elsewhere) {
-        begin(stream, signing);
-    }
+    begin(stream, signing);
     return true;
 }
 
 bool signing_needs_body(const struct stream *stream)
 {
-    return stream->signing && !stream->signing->payload.text[0];
+    return stream->signing && !stream->relayed && !stream->signing->payload.text[0];
 }
 
 static void on_body(struct stream *stream)
@@ -243,7 +241,8 @@ void signing_sign(struct stream *stream)
     struct signing *signing = stream->signing;
     struct buf *fields = &stream->request.fields;
     struct aws_credentials credentials;
-    if (!signing || !aws_credentials_unpack(buf_span(&stream->gateway->aws.value), &credentials)) {
+    if (!signing || stream->relayed ||
+        !aws_credentials_unpack(buf_span(&stream->gateway->aws.value), &credentials)) {
         return;
     }
     AUTO_BUF struct buf signed_fields = {0};

@@ -100,7 +100,7 @@ struct stream {
     struct ticket ticket;
     struct gathering gathering;
     struct judged_message *message; /* NULL unless a rule names the operations on its route */
-    struct signing *signing;        /* NULL unless the gateway signs it */
+    struct signing *signing;        /* NULL unless a gateway signs it */
     struct upstream_pool *pool;     /* while it waits there for a connection */
     struct upstream *upstream;      /* while it has one */
     TAILQ_ENTRY(stream) waiting;

@@ -40,15 +40,19 @@ int key_advise_on_aws(const struct strings *argv, const struct strings *env, str
     list_each (variable, *env) {
         profile = str_starts(*variable, "AWS_PROFILE=") ? &strchr(*variable, '=')[1] : profile;
     }
+    bool exports = false;
+    const char *before = "";
     list_each (word, *argv) {
-        profile = str_equal(*word, "--profile") && word[1] ? word[1] : profile;
+        exports |= str_equal(*word, "export-credentials");
+        profile = str_equal(before, "--profile") ? *word : profile;
+        before = *word;
     }
     const char *option = *profile ? " --profile " : "";
     if (strstr(err->what, " SSO ") || strstr(err->what, " from sso")) {
         return error_remedy(err, "your SSO login has lapsed: run `aws sso login%s%s`", option,
                             profile);
     }
-    if (argv->len > 2 && str_equal(argv->items[2], "export-credentials")) {
+    if (exports) {
         return error_remedy(err,
                             "try `aws configure export-credentials%s%s`, which needs version "
                             "2.9 or later",

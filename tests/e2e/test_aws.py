@@ -51,6 +51,11 @@ def without_variables(world):
         del world.env[name]
 
 
+def compressed(status):
+    return lambda handler: handler.wfile.write(
+        b"HTTP/1.1 %d X\r\nContent-Encoding: gzip\r\nContent-Length: 6\r\n\r\nstored" % status)
+
+
 def test_the_host_decides_what_is_signed_for(world, aws):
     world.inside(f"""{CALL}
         for version in --http1.1 --http2; do
@@ -152,10 +157,6 @@ def test_nothing_of_the_credentials_comes_inside(world, aws):
         signed = handler.signed
         handler.reply(f"{signed} {handler.headers} {json.dumps(KEYS)} "
                       f"<CanonicalRequestBytes>{signed['canonical'].encode().hex(' ')}".encode(), 403)
-
-    def compressed(status):
-        return lambda handler: handler.wfile.write(
-            b"HTTP/1.1 %d X\r\nContent-Encoding: gzip\r\nContent-Length: 6\r\n\r\nstored" % status)
     aws.routes.update({"/mismatch": mismatch, "/object": compressed(200), "/error": compressed(403)})
     world.env["COPY"] = KEYS["SecretAccessKey"]
     flags = world.policy(**rules(aws), env={"pass": [*VARIABLES, "COPY"]})
@@ -293,14 +294,18 @@ def test_stated_expiry_brings_renewal_and_a_lapse_is_told(world, aws):
     assert "run `aws sso login --profile work`" in said and "is renewed again" in said
 
 
-def test_the_cli_reads_no_settings_that_a_sandbox_can_write(world, aws):
+def test_the_clis_settings_are_neither_written_nor_read_inside(world, aws):
     cli = StandIn(world, aws)
     cli.issue(1, 3600)
     flags = world.policy(**rules(aws))
     world.env["AWS_CONFIG_FILE"] = str(world.project / "aws.ini")
     said = world.run("true", *flags, status=125).stderr
     assert "aws.ini, which a sandbox can write" in said and not cli.calls.read_text()
-    world.run("true", *flags, env={"AWS_CONFIG_FILE": str(world.root / "aws.ini")})
+    world.env["AWS_CONFIG_FILE"] = str(write(world.home / "aws.ini", "made-up"))
+    write(world.home / ".aws/sso/cache/login.json", "made-up")
+    found = f"grep -rls made-up {world.home}/.aws {world.home}/aws.ini || true"
+    assert len(world.inside(found, "--read", world.home).split()) == 2
+    assert world.inside(found, "--read", world.home, *flags) == ""
     assert cli.calls.read_text() == "configure export-credentials\n"
 
 
@@ -326,6 +331,7 @@ def test_trust_boundaries_and_other_bindings(world, aws):
 
 def test_a_teams_gateway_signs_for_its_machines(world, aws, authority, tmp_path):
     without_variables(world)
+    aws.routes["/a"] = compressed(200)
     with Team(tmp_path, authority) as team:
         write(team.gateway.keys / "AWS_ACCESS_KEY_ID", json.dumps(KEYS), 0o600)
         team.publish({"keys": ["AWS_ACCESS_KEY_ID"]}, **rules(aws))

@@ -19,7 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len);
 const char *sanitizer_options(void) __asm__("__asan_default_options");
 _Noreturn void exit_as_failure(int status) INSTEAD_OF(_exit);
 
-static struct fuzz_target targets[64];
+static struct fuzz_target targets[128];
 static size_t target_count;
 static const struct fuzz_target *chosen;
 static bool is_seed;

@@ -159,8 +159,7 @@ const char *aws_find_scope(const char *host, const char *service, const char *re
         return "the host is not AWS's, so the key must name its \"service\" and \"region\"";
     }
     if (owned ? !read_host(span_of(host), &scope) : !(scope.service = listed_service(service))) {
-        return "ringfort signs only for services that are known to hand out no credentials, and "
-               "this is not one of them";
+        return "the service is not among those that are known to hand out no credentials";
     }
     if (!scope.region[0]) {
         best_effort(span_copy(span_of(region ?: "us-east-1"), scope.region, sizeof scope.region));

@@ -69,7 +69,7 @@ static void take_value(struct run_key *key, struct span value)
 static int take_output(struct run_key *key)
 {
     AUTO_SECRET struct secret packed = {0};
-    struct span value;
+    struct span value = {0};
     int64_t *wait_ms = key->plan->login_file ? &key->login_wait_ms : NULL;
     int r = is_aws(key) ? aws_credentials_parse(secret_span(&key->capture.output),
                                                 "the command's output", &packed, &key->failure)

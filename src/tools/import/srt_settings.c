@@ -8,7 +8,7 @@
 #define HELPER "ringfort needs no such helper", LOSS_NONE
 #define OUTSIDE_FILTER "ringfort cannot filter that way", LOSS_NETWORK
 #define PARTLY_MASKED "ringfort masks only whole values, so the variable is withheld"
-#define NO_SIGNING "ringfort does not sign AWS requests"
+#define NO_SIGNING "to have AWS requests signed, add a key with \"sign: aws\" to a policy"
 
 static const struct shape tls_shape[] = {
     {"caCertPath", IS_TEXT, .lost = "ringfort uses its own certificate authority"},
