@@ -18,8 +18,8 @@ const char *cause_words(enum cause cause)
         [CAUSE_DENIED_HOST] = "the host is in deny_hosts",
         [CAUSE_DENIED_ROUTE] = "a deny rule matches this method and path",
         [CAUSE_DENIED_OPERATION] = "a deny rule matches this operation",
-        [CAUSE_UNREAD_MESSAGE] = "a deny rule names operations on this path, and this request "
-                                 "cannot be read as that kind of message",
+        [CAUSE_UNREAD_MESSAGE] =
+            "it cannot be read as the kind of message that a deny rule here names",
         [CAUSE_DELETED_REF] = "a PUSH rule never allows deleting a ref",
         [CAUSE_AMBIGUOUS_PATH] = "the path hides a . or .. segment",
         [CAUSE_PRIVATE_ADDRESS] = "the name resolves to a private address that no rule lists",

@@ -38,7 +38,8 @@ static const struct {
 /* Whether a rule's three words say all of the request. */
 static bool is_usual_message(const struct access_request *request)
 {
-    return request->message && request->operation && str_equal(request->method, "POST") &&
+    return request->method && request->message && request->operation &&
+           str_equal(request->method, "POST") &&
            (request->message != MESSAGE_PUSH ||
             (str_ends(request->path.data, PUSH_SUFFIX) &&
              !str_ends(request->path.data, PUSH_SUFFIX PUSH_SUFFIX)));
