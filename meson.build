@@ -118,6 +118,7 @@ executables = {
   'ringfort-exec': ['helpers/exec/main.c', 'lib/', 'proto', 'init', 'helpers/exec'],
   'ringfort-workspace': ['workspace/main.c', 'lib/', 'proto', 'workspace', 'driver/ns', 'init'],
   'ringfort-launch': ['helpers/launch/main.c', 'lib/'],
+  'ringfort-mcp': ['helpers/mcp/main.c', 'lib/', 'proto', 'helpers/mcp'],
   'ringfort-acp': ['helpers/acp/main.c', 'lib/', 'helpers/acp'],
 }
 if has_server

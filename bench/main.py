@@ -17,6 +17,7 @@ import enrolled
 import entering
 import gateway
 import history
+import isolated_mcp
 import messages
 import prover
 import push
@@ -154,6 +155,7 @@ BENCHMARKS: dict[str, Action] = {
     "memory": memory, "workspace": workspace, "build": build, "large": large,
     "approval": approval.approval, "gateway": gateway.gateway, "prover": prover.prover,
     "messages": messages.messages,
+    "mcp": isolated_mcp.isolated_mcp,
     "push": push.push, "split": split.split, "growth": growth, "verify": verify.verify,
     "history": history.history, "sync": history.sync, "checkpoints": checkpoints.checkpoints,
     "dependencies": dependencies.dependencies, "attach": attach.attach,

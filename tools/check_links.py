@@ -26,6 +26,7 @@ MAY_LINK = {
     "ringfort-unpack": [*SHARED, "helpers/unpack"],
     "ringfort-screen": [*SHARED, "helpers/screen", "launch/terminal", "launch/paste"],
     "ringfort-launch": [*SHARED, "helpers/launch"],
+    "ringfort-mcp": [*SHARED, "helpers/mcp"],
     "ringfort-acp": [*SHARED, "helpers/acp"],
     "ringfort-exec": [*SHARED, "init", "helpers/exec"],
     "ringfort-login": [*SHARED, *LAUNCH, "helpers/login"],

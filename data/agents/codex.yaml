@@ -200,6 +200,8 @@ with_files:
 mcp:
   .codex/config.toml: [mcp_servers]
   .codex/plugins/cache/*/*/*/.mcp.json: [mcpServers]
+# By itself it would give up on a call after a minute, while the person may still be asked.
+mcp_server: '{"command": "{command}", "args": [], "startup_timeout_sec": 60, "tool_timeout_sec": 360}'
 
 plugins:
   folders: [.codex/plugins/cache/*/*, .codex/.tmp/marketplaces/*]

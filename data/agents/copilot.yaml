@@ -83,6 +83,7 @@ with_files:
 
 mcp:
   .copilot/mcp-config.json: [mcpServers]
+mcp_server: '{"type": "local", "command": "{command}", "args": [], "tools": ["*"]}'
 
 local: [.github/copilot-instructions.md, .github/instructions, .github/agents, .github/skills,
         .github/hooks]

@@ -134,6 +134,7 @@ with_files:
 mcp:
   .config/opencode/opencode.json: [mcp]
   .config/opencode/opencode.jsonc: [mcp]
+mcp_server: '{"type": "local", "command": ["{command}"], "timeout": 360000}'
 
 plugins:
   folders: [.config/opencode/node_modules, .cache/opencode/packages/*]

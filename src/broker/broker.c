@@ -22,6 +22,7 @@ static int publish(struct broker *broker, const char *text, struct error *err)
     }
     policy_merge(&wider, broker->sides[last].first);
     wider.commands = NULL;
+    wider.mcp.len = 0;
     policy_merge(&wider, &layer);
     if (boundary_check(&broker->setup.boundary, &wider, err) < 0) {
         return error_code(err);
@@ -36,11 +37,13 @@ static void run_operation(struct broker *broker, const struct api_operation *ope
 {
     AUTO_BUF struct buf words = {0};
     struct error err = {0};
-    int r = operation->operation == BROKER_TEAM ? team_link_update(&broker->team, &words, &err)
-            : operation->operation == BROKER_PUBLISH
-                ? publish(broker, operation->text, &err)
-                : side_run_operation(&broker->sides[0], operation->operation, operation->text,
-                                     &words, &err);
+    int r = servers_decide(&broker->servers, operation->operation, operation->text, &err);
+    r = r <= 0                                ? r
+        : operation->operation == BROKER_TEAM ? team_link_update(&broker->team, &words, &err)
+        : operation->operation == BROKER_PUBLISH
+            ? publish(broker, operation->text, &err)
+            : side_run_operation(&broker->sides[0], operation->operation, operation->text, &words,
+                                 &err);
     const char *text = buf_string(&words);
     api_reply(answer_fd, r, (struct api_value){&text_schema, (void *)&text}, -EBADF, &err);
 }
@@ -56,11 +59,20 @@ static void take_event(struct broker *broker, struct message *event)
     struct api_generation generation;
     struct api_operation operation;
     struct api_records records;
+    struct api_server server;
     if (event->type == API_EVENT_REFUSED && READ(api_refusal, refusal)) {
-        side_take_refusal(&broker->sides[refusal.sandbox], &refusal.record);
+        if (refusal.sandbox < broker->setup.sides.len) {
+            side_take_refusal(&broker->sides[refusal.sandbox], &refusal.record);
+        } else {
+            servers_take_refusal(&broker->servers, refusal.sandbox, &refusal.record);
+        }
+    } else if (event->type == API_EVENT_HELD_CALL && READ(api_server, server) &&
+               event->fd_count == 1) {
+        servers_hold_call(&broker->servers, server.sandbox, take_fd(&event->fds[0]));
     } else if (event->type == API_EVENT_ASKED && READ(api_question, question)) {
         side_answer(&broker->sides[question.sandbox], question.ticket, question.question);
-    } else if (event->type == API_EVENT_LEFT && READ(api_answer, left)) {
+    } else if (event->type == API_EVENT_LEFT && READ(api_answer, left) &&
+               left.sandbox < broker->setup.sides.len) {
         side_forget(&broker->sides[left.sandbox], left.ticket);
     } else if (event->type == API_EVENT_RULES_TAKEN && READ(api_generation, generation)) {
         broker->sides[generation.sandbox].changes_taken = generation.count;
@@ -100,6 +112,7 @@ int broker_run(struct broker *broker)
     for (size_t i = 0; i < setup->sides.len; i++) {
         side_open(&broker->sides[i], broker, (uint8_t)i);
     }
+    broker->servers.broker = broker;
     team_link_open(&broker->team, broker);
     event_add(event_new(broker->events, BROKER_FD_API, EV_READ | EV_PERSIST, on_readable, broker),
               NULL);
@@ -109,6 +122,7 @@ int broker_run(struct broker *broker)
             return -EIO;
         }
     }
+    servers_close(&broker->servers);
     team_link_close(&broker->team);
     for (size_t i = setup->sides.len; i-- > 0;) {
         side_close(&broker->sides[i]);

@@ -1,6 +1,7 @@
 /* What the files of ringfort-broker share. It is a client of the supervisor's API. */
 #pragma once
 
+#include "broker/calls.h"
 #include "broker/team.h"
 
 struct broker {
@@ -12,7 +13,8 @@ struct broker {
 
     struct request_queue queue;
     struct request_notifier notifier;
-    struct broker_side sides[PLAN_SANDBOXES_MAX];
+    struct broker_side sides[PLAN_SIDES_MAX];
+    struct broker_servers servers;
     struct team_link team;
 };
 

@@ -1,6 +1,7 @@
 sources += {'broker': files(
   'answers.c',
   'broker.c',
+  'calls.c',
   'narrow.c',
   'notifier.c',
   'reload.c',

@@ -27,18 +27,25 @@ void notifier_note(struct request_notifier *notifier, const struct request *requ
     notifier->due_ms = MAX(earliest_ms, clock_monotonic_ms() + (urgent ? 0 : CALM_DELAY_MS));
 }
 
+void notifier_forget(struct request_notifier *notifier, const struct request *request)
+{
+    notifier->news = notifier->news == request ? NULL : notifier->news;
+}
+
 static void send_news(const struct request_notifier *notifier)
 {
     AUTO_ARENA struct arena arena = {0};
     const struct request *request = notifier->news;
-    struct api_value bell = API_VALUE(api_bell, notifier->urgent, request->rule.host);
+    struct api_value bell =
+        API_VALUE(api_bell, notifier->urgent, request->call.server ?: request->rule.host,
+                  request->call.server != NULL);
     broker_helper_tell(notifier->helper, HELPER_NOTIFY, bell);
     if (notifier->setup->has_terminal) {
         broker_send(API_EVENT_BELL, bell);
     } else if (notifier->urgent) {
         /* No text of the sandbox's shares a line with a command. */
-        broker_say(false, arena_printf(&arena, "the sandbox asks for %s",
-                                       draft_words(&arena, &request->rule)));
+        broker_say(false,
+                   arena_printf(&arena, "the sandbox asks for %s", request_words(&arena, request)));
         broker_say(false, arena_printf(&arena, "waiting for `ringfort approve %s`", request->id));
     }
 }

@@ -17,5 +17,7 @@ struct request_notifier {
 bool notifier_reaches_person(const struct request_notifier *notifier);
 /* `urgent` if something inside waits for the answer. Under --quiet, no other is told of. */
 void notifier_note(struct request_notifier *notifier, const struct request *request, bool urgent);
+/* Before a request is freed. */
+void notifier_forget(struct request_notifier *notifier, const struct request *request);
 /* Notifies if it is time. Returns whether it must be called again. */
 bool notifier_tick(struct request_notifier *notifier);

@@ -92,7 +92,7 @@ static int read_revision(struct team_change *revision, struct error *err)
 static struct policy without_network(struct policy policy)
 {
     policy.hosts.len = policy.keys.len = policy.sockets.len = 0;
-    policy.published.len = policy.host_ports.len = 0;
+    policy.published.len = policy.host_ports.len = policy.mcp.len = 0;
     policy.commands = NULL;
     return policy;
 }
@@ -176,10 +176,12 @@ void team_link_revise(struct team_link *link)
     link->notes = (struct strings){0};
     if (r == 0) {
         describe_effects(arena, &revision);
+        servers_check(&broker->servers, &link->notes);
         return;
     }
     /* Nor may an approval or a reload open it again. */
     boundary_close_team(arena, &broker->setup.boundary);
     strings_printf(arena, &link->notes, "the network is cut: %s", err.what);
+    servers_check(&broker->servers, &link->notes);
     link->state = TEAM_DIFFERENT;
 }

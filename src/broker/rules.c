@@ -23,6 +23,7 @@ struct policy *side_compose(const struct broker_side *side, const struct policy 
     const struct request_queue *queue = &side->broker->queue;
     struct policy *policy = arena_alloc(queue->arena, sizeof *policy);
     *policy = *base;
+    policy->mcp.len = 0; /* no approval or reload changes those */
     policy->hosts.len = 0;
     list_reserve(queue->arena, policy->hosts, base->hosts.len + queue->requests.len);
     list_each (rule, base->hosts) {

@@ -28,24 +28,29 @@ static void save(struct broker_side *side)
     side->unsaved = false;
 }
 
+void side_report_request(const struct broker_side *side, struct request *request)
+{
+    if (request->reported == request_status_words[request->status]) {
+        return;
+    }
+    request->reported = request_status_words[request->status];
+    AUTO_JSON json_t *fields = request_to_json(request);
+    AUTO_BUF struct buf text = {0};
+    /* These two change without an event. */
+    json_object_del(fields, "count");
+    json_object_del(fields, "held");
+    json_object_del(fields, "arguments"); /* those of a tool call are never logged */
+    json_object_set_new(fields, "waiting",
+                        json_boolean(request->awaited && request_is_open(request)));
+    json_add_to(&text, fields, 0);
+    broker_helper_tell(&side->broker->helper, HELPER_ADD_EVENT,
+                       API_VALUE(helper_bytes, buf_span(&text)));
+}
+
 void side_report_requests(const struct broker_side *side)
 {
-    list_each (item, side->broker->queue.requests) {
-        struct request *request = *item;
-        if (request->reported == request_status_words[request->status]) {
-            continue;
-        }
-        request->reported = request_status_words[request->status];
-        AUTO_JSON json_t *fields = request_to_json(request);
-        AUTO_BUF struct buf text = {0};
-        /* These two change without an event. */
-        json_object_del(fields, "count");
-        json_object_del(fields, "held");
-        json_object_set_new(fields, "waiting",
-                            json_boolean(request->awaited && request_is_open(request)));
-        json_add_to(&text, fields, 0);
-        broker_helper_tell(&side->broker->helper, HELPER_ADD_EVENT,
-                           API_VALUE(helper_bytes, buf_span(&text)));
+    list_each (request, side->broker->queue.requests) {
+        side_report_request(side, *request);
     }
 }
 

@@ -54,6 +54,7 @@ void side_log(const struct broker_side *side, const struct log_entry *entry, con
 struct request *side_submit(struct broker_side *side, struct request *wanted, bool urgent);
 /* Adds to the run's events each request that is new, or has another status than at its last. */
 void side_report_requests(const struct broker_side *side);
+void side_report_request(const struct broker_side *side, struct request *request);
 void side_hold(struct broker_side *side, struct waiter waiter);
 /* Answers all who wait for a request that is decided, and saves the queue. */
 void side_flush(struct broker_side *side);

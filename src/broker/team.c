@@ -158,13 +158,22 @@ void team_link_take_records(struct team_link *link, const struct api_records *ba
     const struct broker_setup *setup = &link->broker->setup;
     AUTO_BUF struct buf lines = {0};
     list_each (record, batch->records) {
-        struct log_writer from = {.sandbox = setup->name,
-                                  .revision = record->revision,
-                                  .side = setup->sides.items[record->sandbox].name};
+        AUTO_ARENA struct arena arena = {0};
+        bool of_server = record->sandbox >= setup->sides.len;
+        struct log_writer from = {
+            .sandbox = setup->name,
+            .revision = record->revision,
+            .side =
+                of_server
+                    ? arena_printf(&arena, MCP_SIDE_PREFIX "%s",
+                                   setup->policy.mcp.items[record->sandbox - setup->sides.len].name)
+                    : setup->sides.items[record->sandbox].name};
         const char *program = record->entry.program;
         if (record->time && span_copy(span_of(record->time), from.stamp, sizeof from.stamp)) {
             redact_record(&from, &record->entry,
-                          program ? name_program(link, record->sandbox, program) : NULL,
+                          !program    ? NULL
+                          : of_server ? PROGRAM_OF_SANDBOX
+                                      : name_program(link, record->sandbox, program),
                           link->revision, &lines);
         }
     }

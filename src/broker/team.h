@@ -10,10 +10,10 @@ struct team_link {
     struct event *tick; /* NULL until the run has joined */
     int64_t revision;
     enum team_state state;
-    const struct policy *first_layer;        /* the team's, when the run started */
-    const struct policy *layer;              /* the one in force */
-    struct strings notes;                    /* for the person, on the latest revision */
-    struct map programs[PLAN_SANDBOXES_MAX]; /* as they are sent, for each side */
+    const struct policy *first_layer;    /* the team's, when the run started */
+    const struct policy *layer;          /* the one in force */
+    struct strings notes;                /* for the person, on the latest revision */
+    struct map programs[PLAN_SIDES_MAX]; /* as they are sent, for each side */
 };
 
 void team_link_open(struct team_link *link, struct broker *broker);

@@ -151,7 +151,11 @@ int dry_run_print(const struct args *args, const struct plan *plan, const struct
     }
     struct page page = page_open(false);
     list_each (sandbox, plan->sandboxes) {
-        if (sandbox->side) {
+        if (sandbox->server) {
+            page_printf(&page, COLOUR_CYAN,
+                        "# The sandbox for the MCP server %s, made when it is first used",
+                        sandbox->server->name);
+        } else if (sandbox->side) {
             page_printf(&page, COLOUR_CYAN, "# The sandbox for its shell commands");
         }
         print_command(arena, &page, sandbox);

@@ -51,7 +51,7 @@ static void put_rows(struct inbox *inbox, struct screen_frame *frame)
         screen_put(frame, i == inbox->chosen ? "\033[7m" : "",
                    arena_printf(&inbox->arena, "%s %s %s%s", i == inbox->chosen ? ">" : " ",
                                 request->id, request->held ? "(waiting) " : "",
-                                draft_words(&inbox->arena, &request->rule)),
+                                request_words(&inbox->arena, request)),
                    1);
     }
     screen_put(frame, "", "", 1);

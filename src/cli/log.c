@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/format/date.h"
 #include "lib/log/ocsf.h"
+#include "proto/mcp.h"
 
 #define FOLLOW_POLL_US 100000
 
@@ -132,6 +133,28 @@ int log_parse_since(struct arena *arena, const char *text, const char **out_time
     return 0;
 }
 
+/* Its filter has escaped the lines, and so does the page. */
+static int show_complaints(const struct workspace *workspace, const char *name, struct error *err)
+{
+    AUTO_BUF struct buf text = {0};
+    const char *file = arena_printf(workspace->arena, LOG_FOLDER "/" MCP_FILE_PREFIX "%s", name);
+    int r = span_all(span_of(name), is_portable_byte)
+                ? read_file_beneath(workspace->fd, file, 2 * MCP_COMPLAINTS_MAX, &text)
+                : -ENOENT;
+    if (r == -ENOENT) {
+        return error_set(err, r, "no MCP server %.100s has been started in this sandbox", name);
+    }
+    if (r < 0) {
+        return error_cause(err, r, "cannot read what the MCP server %s printed", name);
+    }
+    struct page page = page_open(true);
+    struct reader in = reader_of(buf_span(&text));
+    for (struct span line; read_piece(&in, '\n', &line);) {
+        page_line(&page, COLOUR_PLAIN, line);
+    }
+    return page_close(&page, err);
+}
+
 static int run_log(const struct context *context, const struct args *args, struct error *err)
 {
     AUTO_WORKSPACE struct workspace workspace = {0};
@@ -145,6 +168,9 @@ static int run_log(const struct context *context, const struct args *args, struc
     r = r < 0 ? r : choose_sandbox(context, args_word(args), &workspace, err);
     if (r < 0) {
         return r;
+    }
+    if (r > 0 && args_has(args, "--mcp")) {
+        return show_complaints(&workspace, args_value(args, "--mcp"), err);
     }
     struct strings files =
         r > 0 ? log_files(context->arena, workspace.fd, since != NULL) : (struct strings){0};
@@ -167,7 +193,7 @@ static int run_log(const struct context *context, const struct args *args, struc
 
 const struct command command_log = {
     "log",
-    "[NAME] [--deny] [--follow] [--since DURATION] [--json] [--ocsf]",
+    "[NAME] [--deny] [--follow] [--since DURATION] [--json] [--ocsf] [--mcp SERVER]",
     "Show the network decisions of the latest run",
     "ringfort log --deny",
     (const struct option_spec[]){
@@ -176,6 +202,7 @@ const struct command command_log = {
         {"--since", "DURATION", "from all kept runs, as far back as 30s, 10m, 1h or 2d"},
         {"--json", NULL, "print one object a line"},
         {"--ocsf", NULL, "print one OCSF event a line, for a SIEM"},
+        {"--mcp", "SERVER", "show instead what that MCP server printed besides its messages"},
         {0},
     },
     .max_words = 1,

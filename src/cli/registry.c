@@ -7,6 +7,15 @@
 #include "plan/layers/consent.h"
 #include "team/client/sync_client.h"
 
+/* A run that was killed has left its tool calls open. */
+static void end_call(struct request *request)
+{
+    if (request->call.server && request_is_open(request)) {
+        request->status = REQUEST_WITHDRAWN;
+        request->call.arguments = NULL;
+    }
+}
+
 void registry_add_sandbox(struct arena *arena, const struct store *store,
                           const struct sandbox_entry *entry, bool watching,
                           struct registry *registry)
@@ -30,6 +39,9 @@ void registry_add_sandbox(struct arena *arena, const struct store *store,
     list_each (request, filed.queue->requests) {
         filed.request = *request;
         filed.request->held *= entry->running;
+        if (!entry->running) {
+            end_call(filed.request);
+        }
         list_add(arena, registry->requests, filed);
     }
 }
@@ -177,6 +189,10 @@ int registry_answer(const struct context *context, struct filed_request *filed, 
             return r;
         }
         filed->running = false;
+    }
+    if (filed->request->call.server) {
+        end_call(filed->request);
+        return request_check_call(filed->request, false, err);
     }
     return answer_afterwards(context, filed, fd, ruling, reason, err);
 }

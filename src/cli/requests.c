@@ -12,7 +12,12 @@ struct strings requests_describe(struct arena *arena, const struct filed_request
 {
     const struct request *request = filed->request;
     struct strings facts = {0};
-    struct strings lines = strings_of(arena, WORDS(draft_words(arena, &request->rule)));
+    struct strings lines = strings_of(arena, WORDS(request_words(arena, request)));
+    /* In the first line, which has to be on the screen before a key can approve it. */
+    if (request->call.arguments) {
+        lines.items[0] =
+            arena_printf(arena, "%s, with %s", lines.items[0], request->call.arguments);
+    }
     if (request->count > 0) {
         strings_printf(arena, &facts, "%s %zu time%s%s%s",
                        request->proposed ? "asked for" : "tried", request->count,
@@ -58,12 +63,14 @@ const char *requests_outcome(struct arena *arena, const struct filed_request *fi
     const char *what = "approved, until this run ends";
     if (ruling == RULING_DENY) {
         what = "denied";
+    } else if (filed->request->call.server) {
+        what = "approved";
     } else if (ruling == RULING_SAVE || filed->request->status == REQUEST_SAVED) {
         what = "approved for every run of this project";
     } else if (!filed->running) {
         what = "approved for this project's next run";
     }
-    return arena_printf(arena, "%s: %s", what, draft_words(arena, &filed->request->rule));
+    return arena_printf(arena, "%s: %s", what, request_words(arena, filed->request));
 }
 
 static void print_request(struct arena *arena, const struct page *page,

@@ -141,8 +141,10 @@ static int execute(struct planner *planner, const struct epilogue *epilogue,
     }
     const char *command = arena_printf(context->arena, "%.*s", COMMAND_SHOWN_MAX,
                                        strings_join(context->arena, &planner->options.argv, " "));
+    struct plan sides = *plan; /* an MCP server's home holds no work */
+    sides.sandboxes.len = plan_sandboxes_at_start(plan);
     if ((launch->holder && open_holder(planner, launch->holder, err) < 0) ||
-        work_begin(&planner->work, plan, command, planner->image ? planner->image->shell : NULL,
+        work_begin(&planner->work, &sides, command, planner->image ? planner->image->shell : NULL,
                    err) < 0) {
         return error_code(err);
     }

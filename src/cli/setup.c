@@ -7,6 +7,7 @@
 #include "cli/screen.h"
 #include "cli/setup_screen.h"
 #include "lib/base/text.h"
+#include "lib/policy/hostname.h"
 #include "plan/agents/installed.h"
 #include "plan/mounts/grants.h"
 
@@ -149,6 +150,7 @@ struct setup_state {
     struct layer_sources sources;
     struct base_policy base;
     struct boundary boundary;
+    struct variables named_servers;
     struct offer_search search;
     struct offers offers;
 };
@@ -172,8 +174,13 @@ static int load(const struct context *context, bool dry, struct setup_state *sta
         return error_code(err);
     }
     state->workspace.distrusted = grants_distrusted(&state->base.policy, project);
-    state->search = (struct offer_search){context,      &state->workspace, &state->sources,
-                                          &state->base, &state->boundary,  .dry = dry};
+    state->search = (struct offer_search){context,
+                                          &state->workspace,
+                                          &state->sources,
+                                          &state->base,
+                                          &state->boundary,
+                                          .dry = dry,
+                                          .named_servers = state->named_servers};
     struct strings names = catalog_names(arena, context->places.config);
     list_each (name, names) {
         struct agent *agent = arena_alloc(arena, sizeof *agent);
@@ -302,7 +309,9 @@ static int answer_by_options(const struct args *args, struct setup_state *state,
             states[i] = ANSWER_NONE;
         }
         /* To name an item again renews its policy, but never from what the project says now. */
-        if (states[i] == offer->state && offer->source != OFFER_USUAL) {
+        if (states[i] == offer->state && offer->source != OFFER_USUAL &&
+            !(offer->source == OFFER_PROJECT_SERVER &&
+              *(variables_get(&state->named_servers, offer->item) ?: ""))) {
             states[i] = ANSWER_NONE;
         }
         if (states[i] == ANSWER_YES && offer_check(&state->search, offer, err) < 0) {
@@ -353,12 +362,47 @@ static int print(const struct setup_state *state, const struct args *args, struc
     return reply(args, page_close(&page, err), record, err);
 }
 
+/* Takes the hosts off each `--with mcp:NAME=HOST,HOST`. */
+static int read_named_servers(struct arena *arena, struct args *args, struct variables *named,
+                              struct error *err)
+{
+    list_each (option, args->options) {
+        if (!str_equal(option->name, "--with") || !str_starts(option->value, ITEM_MCP)) {
+            continue;
+        }
+        const char *equals = strchrnul(option->value, '=');
+        struct strings hosts = strings_split(arena, equals, "=,");
+        list_each (host, hosts) {
+            struct url url;
+            struct hostname name;
+            uint16_t port;
+            if (!url_parse_target(span_of(arena_printf(arena, "https://%s", *host)), &url, &name,
+                                  &port) ||
+                url.rest.len + url.userinfo.len > 0 || hostname_is_loopback(name.text)) {
+                error_fill(err, -EINVAL, false,
+                           "\"%.100s\" is not a host that can be given to a server", *host);
+                return error_remedy(
+                    err, "write it like mcp:NAME=api.example.com, with commas between several");
+            }
+        }
+        option->value = arena_strndup(arena, option->value, (size_t)(equals - option->value));
+        strings_extend(arena, &hosts, WORDS(variables_get(named, option->value)));
+        variables_set(arena, named, option->value, strings_join(arena, &hosts, ","));
+    }
+    return 0;
+}
+
 /* Loads `state`, has it answered, and prints what holds then. */
-static int set_up_project(const struct context *context, const struct args *args,
+static int set_up_project(const struct context *context, const struct args *given,
                           struct setup_state *state, struct error *err)
 {
+    struct args own = *given;
+    const struct args *args = &own;
+    memset(&own.options, 0, sizeof own.options);
+    list_extend(context->arena, own.options, given->options);
     bool asks = args->options.len == 0 && setup_screen_is_possible();
-    if (load(context, false, state, err) < 0) {
+    if (read_named_servers(context->arena, &own, &state->named_servers, err) < 0 ||
+        load(context, false, state, err) < 0) {
         return error_code(err);
     }
     int r = asks && state->offers.len > 0 ? ask_and_save(&state->search, &state->offers, err)
@@ -411,7 +455,8 @@ const struct command command_setup = {
     "ringfort setup --yes --with env",
     (const struct option_spec[]){
         {"--yes", NULL, "take history, dependencies and presets, and do not ask"},
-        {"--with", "ITEM", "take history, dependencies, presets, env, login, push or mcp:NAME"},
+        {"--with", "ITEM",
+         "take history, dependencies, presets, env, login, push or mcp:NAME[=HOST]"},
         {"--without", "ITEM", "leave this item out"},
         {"--json", NULL, "print the items and their answers as JSON, and do not ask"},
         {0},

@@ -215,7 +215,7 @@ static void show_requests(const struct page *page, const struct sandbox_status *
     for (size_t i = 0; i < MIN(count, REQUESTS_SHOWN); i++) {
         const struct request *request = status->requests.items[i];
         page_printf(page, COLOUR_YELLOW, "  %s %s", request->id,
-                    draft_words(status->arena, &request->rule));
+                    request_words(status->arena, request));
     }
     if (count > REQUESTS_SHOWN) {
         page_printf(page, COLOUR_PLAIN, "  and %zu more", count - REQUESTS_SHOWN);

@@ -7,6 +7,7 @@
 #include "lib/base/fs.h"
 #include "lib/log/reader.h"
 #include "lib/policy/emit.h"
+#include "lib/policy/mcp_entry.h"
 #include "lib/prove/draft.h"
 #include "plan/layers/layers.h"
 
@@ -83,7 +84,8 @@ static void take_line(void *context, const struct log_line *line)
     struct drafter *drafter = context;
     const struct log_entry *entry = &line->entry;
     if (entry->allowed || strcmp(line->time, drafter->since) < 0 ||
-        str_equal(entry->kind, "approval")) {
+        str_equal(entry->kind, "approval") ||
+        (line->side && str_starts(line->side, MCP_SIDE_PREFIX))) {
         return;
     }
     AUTO_ARENA struct arena arena = {0};

@@ -17,7 +17,7 @@ static void show_requests(struct arena *arena, const struct request_queue *queue
     size_t count = 0;
     list_each (item, queue->requests) {
         const struct request *request = *item;
-        if (request->status != REQUEST_PENDING) {
+        if (request->status != REQUEST_PENDING || request->call.server) {
             continue;
         }
         first = first ? first : request;

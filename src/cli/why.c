@@ -7,6 +7,7 @@
 #include "lib/policy/aws_hosts.h"
 #include "lib/policy/emit.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/mcp_entry.h"
 #include "lib/policy/route.h"
 #include "lib/policy/urlpath.h"
 #include "lib/prove/draft.h"
@@ -365,14 +366,54 @@ struct why_subject {
     bool of_boundary;
 };
 
+static const struct mcp_entry *find_server(const struct policy *policy, const char *name,
+                                           struct error *err)
+{
+    const struct mcp_entry *server = mcp_entry_bounds(policy, name);
+    if (!server) {
+        error_fill(err, -ENOENT, false, "the policy has no MCP server %.100s", name);
+        error_fill_remedy(err, "for one that `setup` has added, name its agent with --agent");
+    }
+    return server;
+}
+
+static int explain_tool(const struct policy *policy, const char *name, const char *tool,
+                        struct explanation *out_found, struct error *err)
+{
+    static const char *const reasons[] = {
+        [TOOL_DENY] = "the server's `deny` names this tool, or its `allow` and `ask` do not",
+        [TOOL_ASK] = "each call waits for your approval",
+        [TOOL_ALLOW] = "the agent can call this tool without asking",
+    };
+    const struct mcp_entry *server = find_server(policy, name, err);
+    if (!server) {
+        return error_code(err);
+    }
+    enum tool_verdict verdict = tools_judge(&server->tools, tool);
+    *out_found =
+        (struct explanation){verdict != TOOL_DENY, reasons[verdict], .origin = server->origin};
+    return 0;
+}
+
 static int put_question(const struct context *context, const struct args *args,
                         struct why_subject subject, struct explanation *out_found,
                         struct error *err)
 {
     const char *verb = args->words.items[0];
     const char *target = args->words.items[1];
+    if (str_starts(verb, MCP_SIDE_PREFIX)) {
+        return explain_tool(subject.policy, &verb[strlen(MCP_SIDE_PREFIX)], target, out_found, err);
+    }
     if (!words_contain(WORDS("read", "write"), verb) || strstr(target, "://")) {
         struct network_question question = {0};
+        if (args_has(args, "--mcp")) {
+            const struct mcp_entry *server =
+                find_server(subject.policy, args_value(args, "--mcp"), err);
+            if (!server) {
+                return error_code(err);
+            }
+            subject.policy = &server->own;
+        }
         if (read_network_question(context->arena, args, &question, err) < 0) {
             return error_code(err);
         }
@@ -473,13 +514,15 @@ static int run_why(const struct context *context, const struct args *args, struc
 
 const struct command command_why = {
     "why",
-    "METHOD URL [OPERATION]... | read PATH | write PATH | tcp HOST:PORT | connect HOST:PORT",
+    "METHOD URL [OPERATION]... | read PATH | write PATH | tcp HOST:PORT | connect HOST:PORT | "
+    "mcp:SERVER TOOL",
     "Name the rule that allows or refuses something, or the rule to add",
     "ringfort why POST https://api.github.com/repos/me/app/issues",
     (const struct option_spec[]){
         {"--policy", "FILE", "use this policy in place of the project's ringfort.yaml"},
         {"--boundary", "FILE", "ask this boundary, in place of any policy"},
         {"--agent", "AGENT", "add this agent's endpoints, key and files"},
+        {"--mcp", "SERVER", "ask about a request that this MCP server makes"},
         {"--program", "PATH", "the executable that calls; again for each of its ancestors"},
         {"--method", "METHOD", "with GRAPHQL, MCP or PUSH: what carries it to just this URL"},
         {"--address", "IP", "what the host's name resolves to"},

@@ -28,10 +28,11 @@ struct driver {
     const char *name;
     /* Before the plan is known. It may begin what every sandbox needs. */
     void *(*open)(const struct driver_context *context);
-    /* Raises the walls, and runs nothing of the plan's. The endpoints stay the driver's. */
+    /* Raises the walls, and runs nothing of the plan's. The endpoints stay the driver's. An MCP
+     * server's sandbox comes after `start`, if at all, and gets its ports and limits at once. */
     int (*create)(void *run, size_t sandbox, int out_endpoints[ENDPOINT_COUNT],
                   struct api_started *out_started, struct error *err);
-    /* Once all are created: opens their ports, and sets their limits. */
+    /* Once the others are created: opens their ports, and sets their limits. */
     int (*start)(void *run, struct error *err);
     /* In a new process, which it confines: answers each caller_request on `fd`. A driver that
      * cannot tell which program makes a call leaves this NULL, and rules with `programs` then never

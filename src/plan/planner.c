@@ -8,6 +8,7 @@
 #include "plan/mounts/grants.h"
 #include "plan/personal/personal.h"
 #include "plan/sandbox/git_https.h"
+#include "plan/servers/servers.h"
 #include "plan/setup/offers.h"
 #include "plan/setup/push.h"
 #include "plan/split/split.h"
@@ -134,7 +135,8 @@ int planner_find_keys(struct planner *planner, struct error *err)
     push_withhold_token(&planner->policy, context->notifier);
     planner->work.workspace.distrusted =
         grants_distrusted(&planner->policy, planner->sources.project);
-    keyring->policy = split_key_policy(&planner->policy, planner->options.split);
+    keyring->policy =
+        servers_key_policy(split_key_policy(&planner->policy, planner->options.split));
     struct plan_inputs in = inputs_of(planner);
     if (split_check(&in, err) < 0 || keyring_open(keyring, err) < 0 ||
         (planner->agent &&
@@ -170,7 +172,7 @@ int planner_prepare(struct planner *planner, struct error *err)
     const struct image_request image = {planner->context, options->image_ref,
                                         &planner->policy, &planner->boundary,
                                         &work->workspace, &planner->keyring.key_files};
-    work->policy = &planner->policy;
+    work->policy = servers_work_policy(&planner->policy);
     work->split = options->split;
     work->agent = planner->agent ? planner->agent->name : NULL;
     work->local = planner->agent ? local_paths(planner) : (struct strings){0};
@@ -196,12 +198,27 @@ static void add_to_guide(struct arena *arena, struct sandbox_plan *sandbox, cons
     }
 }
 
+static int add_server(const struct planner *planner, const struct sandbox_draft *agent,
+                      const struct mcp_entry *server, struct plan *plan, struct error *err)
+{
+    struct arena *arena = planner->context->arena;
+    struct boundary bounds = boundary_of_server(arena, &planner->boundary, server->name);
+    struct sandbox_draft draft;
+    if (server_fill(agent, server, &draft, err) < 0) {
+        return error_code(err);
+    }
+    draft_finish(&draft);
+    list_add(arena, plan->sandboxes, draft.plan);
+    plan->mcp_filter = servers_filter_program(planner->context);
+    return boundary_check_sandbox(&bounds, &draft.plan, &(struct variables){0}, err);
+}
+
 int planner_compile(const struct planner *planner, struct plan *out_plan,
                     struct launch_keys *out_keys, struct error *err)
 {
     struct arena *arena = planner->context->arena;
     const struct workspace *workspace = &planner->work.workspace;
-    struct sandbox_draft drafts[PLAN_SANDBOXES_MAX] = {{.in = inputs_of(planner)}};
+    struct sandbox_draft drafts[PLAN_SIDES_MAX] = {{.in = inputs_of(planner)}};
     struct plan plan = {workspace->name, workspace->path, .joinable = true,
                         .started_in_subfolder = *workspace->project.subfolder};
     strings_extend(arena, &drafts[0].key_files, planner->keyring.key_files.items);
@@ -215,6 +232,9 @@ int planner_compile(const struct planner *planner, struct plan *out_plan,
     const char *pushing = push_describe(arena, &planner->base.answers);
     if (pushing) {
         add_to_guide(arena, &drafts[0].plan, pushing);
+    }
+    if (planner->policy.mcp.len > 0 && servers_connect(&drafts[0], err) < 0) {
+        return error_code(err);
     }
     if (planner->left_out) {
         add_to_guide(arena, &drafts[0].plan, planner->left_out);
@@ -230,6 +250,12 @@ int planner_compile(const struct planner *planner, struct plan *out_plan,
             return error_code(err);
         }
         list_add(arena, plan.sandboxes, drafts[i].plan);
+    }
+    list_each (server, planner->policy.mcp) {
+        if (add_server(planner, &drafts[0], server, &plan, err) < 0) {
+            error_prefix(err, "for the MCP server %s", server->name);
+            return error_code(err);
+        }
     }
     plan_assemble(&plan, planner->context, &planner->host, &planner->keyring, out_keys);
     *out_plan = plan;
@@ -257,9 +283,10 @@ static int read_contents(const struct planner *planner, struct seed_request *req
 int planner_seed(struct planner *planner, const struct plan *plan, struct error *err)
 {
     list_each (sandbox, plan->sandboxes) {
-        struct seed_request request = {
-            path_beneath(sandbox->home, plan->folder), .seeds = sandbox->seeds,
-            .has_local = planner->agent && planner->policy.mode != MODE_IN_PLACE};
+        struct seed_request request = {path_beneath(sandbox->home, plan->folder),
+                                       .seeds = sandbox->seeds,
+                                       .has_local = planner->agent && !sandbox->server &&
+                                                    planner->policy.mode != MODE_IN_PLACE};
         if (work_seed(&planner->work, &request, -EBADF, err) < 0) {
             return error_code(err);
         }

@@ -50,9 +50,10 @@ enum api_message {
     /* -> a socket. API_DONE comes on it once every process inside stands still, or else API_FAILED.
      * They go on when it is closed. */
     API_PAUSE,
-    API_ONLY_PAUSE, /* not answered; the connection may ask for nothing else from now on */
-    API_ATTACHMENT, /* api_attachment, not answered; for the run's events */
-    API_MASK,       /* api_masking, with no keys -> api_masking, with placeholders in the text */
+    API_ONLY_PAUSE,  /* not answered; the connection may ask for nothing else from now on */
+    API_ATTACHMENT,  /* api_attachment, not answered; for the run's events */
+    API_MASK,        /* api_masking, with no keys -> api_masking, with placeholders in the text */
+    API_STOP_SERVER, /* api_server, not answered; it ends, and is not started again */
 
     /* Events. Every subscriber gets the last. The broker sends notices and bells, to be passed on.
      */
@@ -66,12 +67,13 @@ enum api_message {
     API_EVENT_RULES_TAKEN,  /* api_generation */
     API_EVENT_OPERATION,    /* api_operation, and the socket for its answer */
     API_EVENT_ENDED,        /* api_outcome */
+    API_EVENT_HELD_CALL,    /* api_server, and the socket of mcp.h's MCP_HOLD */
 };
 
 enum api_topic {
     TOPIC_NOTICES = 1,
     TOPIC_RECORDS = 2,
-    TOPIC_APPROVALS = 4, /* from API_EVENT_REFUSED to API_EVENT_OPERATION */
+    TOPIC_APPROVALS = 4, /* from API_EVENT_REFUSED to API_EVENT_OPERATION, and held calls */
 };
 
 struct api_subscription {
@@ -100,6 +102,7 @@ struct api_notice {
 struct api_bell {
     bool awaited;     /* something inside waits for the answer */
     const char *host; /* the sandbox's choice */
+    bool is_server;   /* `host` is then the name of an MCP server, whose tool is to be called */
 };
 
 /* Wherever it occurs, `sandbox` is a place in the plan's list. */
@@ -142,6 +145,12 @@ struct api_record {
 
 struct api_records {
     LIST_OF(struct api_record) records;
+};
+
+/* The sandbox of an MCP server. */
+struct api_server {
+    uint8_t sandbox;
+    const char *reason;
 };
 
 struct api_port {
@@ -195,7 +204,8 @@ extern const struct schema api_nothing_schema, api_subscription_schema, api_star
     api_finish_schema, api_notice_schema, api_bell_schema, api_rules_schema, api_generation_schema,
     api_refusal_schema, api_question_schema, api_answer_schema, api_record_schema,
     api_records_schema, api_port_schema, api_origins_schema, api_path_schema, api_status_schema,
-    api_operation_schema, api_outcome_schema, api_attachment_schema, api_masking_schema;
+    api_operation_schema, api_outcome_schema, api_attachment_schema, api_masking_schema,
+    api_server_schema;
 
 /* A struct and its table. */
 struct api_value {

@@ -28,7 +28,8 @@ const struct schema api_notice_schema = SCHEMA(T, BOOL_FIELD(T, alarm), TEXT_FIE
 #undef T
 
 #define T struct api_bell
-const struct schema api_bell_schema = SCHEMA(T, BOOL_FIELD(T, awaited), TEXT_FIELD(T, host));
+const struct schema api_bell_schema =
+    SCHEMA(T, BOOL_FIELD(T, awaited), TEXT_FIELD(T, host), BOOL_FIELD(T, is_server));
 #undef T
 
 #define T struct api_rules
@@ -79,6 +80,10 @@ const struct schema api_record_schema =
 
 #define T struct api_records
 const struct schema api_records_schema = SCHEMA(T, LIST_FIELD(T, records, api_record_schema));
+#undef T
+
+#define T struct api_server
+const struct schema api_server_schema = SCHEMA(T, SANDBOX_FIELD(T), TEXT_FIELD(T, reason));
 #undef T
 
 #define T struct api_port

@@ -6,6 +6,12 @@
 const char *bell_text(struct arena *arena, const struct api_bell *bell)
 {
     struct hostname host;
+    if (bell->is_server && span_all(span_of(bell->host), is_portable_byte)) {
+        return arena_printf(arena,
+                            "the sandbox waits to call a tool of the MCP server %.*s. Answer with: "
+                            "ringfort requests",
+                            MCP_NAME_MAX, bell->host);
+    }
     return hostname_parse_target(span_of(bell->host), &host)
                ? arena_printf(arena, "the sandbox %s %s. Answer with: ringfort requests",
                               bell->awaited ? "waits for access to" : "was refused access to",

@@ -9,6 +9,7 @@ sources += {'proto': files(
   'job.c',
   'key_command.c',
   'layout.c',
+  'mcp.c',
   'plan.c',
   'policy_codec.c',
   'question.c',

@@ -10,13 +10,14 @@ static const struct schema socket_schema =
 #undef T
 
 #define T struct sandbox_plan
-static const struct schema sandbox_schema = SCHEMA(
-    T, OPTIONAL_TEXT_FIELD(T, side), STRUCT_FIELD(T, policy, policy_schema),
-    STRUCT_FIELD(T, layout, layout_schema), LIST_FIELD(T, sockets, socket_schema),
-    STRINGS_FIELD(T, argv), STRINGS_FIELD(T, env), TEXT_FIELD(T, cwd),
-    OPTIONAL_TEXT_FIELD(T, job_socket), BYTES_FIELD(T, user), BOOL_FIELD(T, restorable),
-    BOOL_FIELD(T, no_unix_sockets), OPTIONAL_TEXT_FIELD(T, home), OPTIONAL_TEXT_FIELD(T, copy),
-    LIST_FIELD(T, seeds, seed_schema), STRINGS_FIELD(T, covered_in_project));
+static const struct schema sandbox_schema =
+    SCHEMA(T, OPTIONAL_TEXT_FIELD(T, side), STRUCT_FIELD(T, policy, policy_schema),
+           STRUCT_FIELD(T, layout, layout_schema), LIST_FIELD(T, sockets, socket_schema),
+           STRINGS_FIELD(T, argv), STRINGS_FIELD(T, env), TEXT_FIELD(T, cwd),
+           OPTIONAL_TEXT_FIELD(T, job_socket), POINTER_FIELD(T, server, mcp_entry_schema),
+           BYTES_FIELD(T, user), BOOL_FIELD(T, restorable), BOOL_FIELD(T, no_unix_sockets),
+           OPTIONAL_TEXT_FIELD(T, home), OPTIONAL_TEXT_FIELD(T, copy),
+           LIST_FIELD(T, seeds, seed_schema), STRINGS_FIELD(T, covered_in_project));
 #undef T
 
 #define T struct host_program
@@ -40,5 +41,15 @@ const struct schema plan_schema = SCHEMA(
     LIST_FIELD(T, keys, key_schema), STRINGS_FIELD(T, outputs), STRINGS_FIELD(T, host_env),
     TEXT_FIELD(T, ca_folder), STRUCT_FIELD(T, gateway, host_program_schema),
     STRUCT_FIELD(T, team_token, host_program_schema), STRUCT_FIELD(T, broker, host_program_schema),
-    SPAN_FIELD(T, broker_setup), BOOL_FIELD(T, in_team));
+    STRUCT_FIELD(T, mcp_filter, host_program_schema), SPAN_FIELD(T, broker_setup),
+    BOOL_FIELD(T, in_team));
 #undef T
+
+size_t plan_sandboxes_at_start(const struct plan *plan)
+{
+    size_t count = 0;
+    while (count < plan->sandboxes.len && !plan->sandboxes.items[count].server) {
+        count++;
+    }
+    return count;
+}

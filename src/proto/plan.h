@@ -3,12 +3,13 @@
 #pragma once
 
 #include "lib/base/identity.h"
-#include "lib/policy/policy.h"
+#include "lib/policy/mcp_entry.h"
 #include "proto/codec.h"
 #include "proto/layout.h"
 #include "proto/seed.h"
 
-#define PLAN_SANDBOXES_MAX 2
+#define PLAN_SIDES_MAX 2 /* the sandboxes that are made at the start */
+#define PLAN_SANDBOXES_MAX (PLAN_SIDES_MAX + MCP_ENTRIES_MAX)
 #define PLAN_DRIVER_NAMESPACES "namespaces"
 /* In the plan's folder, which only the person can enter. */
 #define PLAN_SOCKETS_FOLDER "sockets"
@@ -26,11 +27,14 @@ struct sandbox_plan {
     struct policy policy;
     struct layout layout;
     LIST_OF(struct planned_socket) sockets;
-    struct strings argv; /* empty in any but the first, which waits for jobs instead */
+    struct strings argv; /* empty for the commands of a split run, which come as jobs */
     struct strings env;  /* NAME=VALUE */
     const char *cwd;
     /* Where such a sandbox takes its jobs: a name in PLAN_SOCKETS_FOLDER. */
     const char *job_socket;
+    /* If it is an MCP server's: what its filter needs. Such sandboxes come last. Each is made when
+     * it is first used, and runs `argv` once for each connection. */
+    const struct mcp_entry *server;
     struct identity user; /* inside; zero is SANDBOX_ID */
     bool restorable;      /* the host may replace a path that has a mount on it */
     bool no_unix_sockets; /* for when the host's could not all be hidden */
@@ -81,6 +85,7 @@ struct plan {
     const char *ca_folder;
     struct host_program gateway;
     struct host_program team_token;
+    struct host_program mcp_filter;
     struct host_program broker;
     struct span broker_setup; /* which only the broker reads */
     bool in_team;             /* so the broker starts at once, and gets every record */
@@ -94,3 +99,6 @@ struct launch_keys {
 };
 
 extern const struct schema plan_schema;
+
+/* How many come before those of the MCP servers. */
+size_t plan_sandboxes_at_start(const struct plan *plan);

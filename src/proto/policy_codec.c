@@ -1,6 +1,8 @@
 /* The fields of lib/policy/policy.h, as tables for codec.c. */
 #include "proto/policy_codec.h"
 
+#include "lib/policy/mcp_entry.h"
+
 static const struct schema port_schema = {
     sizeof(uint16_t), (const struct schema_field[]){{FIELD_BYTES, .size = sizeof(uint16_t)}, {0}}};
 
@@ -68,6 +70,14 @@ static const struct schema team_gateway_schema =
            STRUCT_FIELD(T, reach, policy_schema), OPTIONAL_TEXT_FIELD(T, origin));
 #undef T
 
+#define T struct mcp_entry
+const struct schema mcp_entry_schema =
+    SCHEMA(T, TEXT_FIELD(T, name), STRINGS_FIELD(T, command),
+           NUMBER_FIELD(T, project, MCP_PROJECT_WRITE), BOOL_FIELD(T, tools.names_allow),
+           STRINGS_FIELD(T, tools.allow), STRINGS_FIELD(T, tools.ask), STRINGS_FIELD(T, tools.deny),
+           OPTIONAL_TEXT_FIELD(T, origin), STRUCT_FIELD(T, own, policy_schema));
+#undef T
+
 #define T struct policy
 const struct schema policy_schema = SCHEMA(
     T, ARENA_FIELD(T, arena), NUMBER_FIELD(T, defaults, SWITCH_ON),
@@ -84,5 +94,6 @@ const struct schema policy_schema = SCHEMA(
     BYTES_FIELD(T, names_base), NUMBER_FIELD(T, fake_ip, SWITCH_ON), BYTES_FIELD(T, limits),
     NUMBER_FIELD(T, preflight, SWITCH_ON), OPTIONAL_TEXT_FIELD(T, detach_key),
     NUMBER_FIELD(T, hangup_detaches, SWITCH_ON), OPTIONAL_TEXT_FIELD(T, agents_origin),
-    STRINGS_FIELD(T, agents), POINTER_FIELD(T, commands, policy_schema));
+    STRINGS_FIELD(T, agents), LIST_FIELD(T, mcp, mcp_entry_schema),
+    POINTER_FIELD(T, commands, policy_schema));
 #undef T

@@ -9,3 +9,5 @@ extern const struct schema policy_schema;
 extern const struct schema host_rule_schema;
 extern const struct schema port_link_schema;
 extern const struct schema variable_schema;
+
+extern const struct schema mcp_entry_schema;

@@ -17,6 +17,8 @@ enum spawner_message {
     SPAWNER_LOG,         /* api_record */
     SPAWNER_LOG_NOTABLE, /* the same, for the summary too */
     SPAWNER_FAULT,       /* api_notice */
+    /* One more call. */
+    SPAWNER_CREATE_SERVER, /* api_server -> as SPAWNER_CREATE; once for each, while the run lasts */
 };
 
 /* What the supervisor holds of a sandbox. */
@@ -34,6 +36,7 @@ enum program_role {
     PROGRAM_BROKER,
     PROGRAM_TEAM_TOKEN,
     PROGRAM_KEY_COMMAND, /* `index` is the key's */
+    PROGRAM_MCP_FILTER,  /* `index` is the sandbox's; its descriptors are in mcp.h */
     PROGRAM_RESOLVER,    /* reads a name from descriptor 0, and writes the addresses there */
     PROGRAM_INSPECTOR,   /* `index` is the sandbox's; answers caller_request on descriptor 0 */
 };

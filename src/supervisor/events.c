@@ -49,6 +49,16 @@ static void on_alarm(void *supervisor, const char *text)
                 -EBADF);
 }
 
+static uint8_t index_of(const struct supervisor *supervisor, const struct log_writer *log)
+{
+    uint8_t index = 0;
+    while (index + 1U < supervisor->plan.sandboxes.len &&
+           &supervisor->sandboxes[index].log != log) {
+        index++;
+    }
+    return index;
+}
+
 /* Its texts last only for the call, so it is copied by way of its own table. */
 static void on_record(void *owner, const struct log_writer *from, const struct log_entry *entry)
 {
@@ -57,7 +67,7 @@ static void on_record(void *owner, const struct log_writer *from, const struct l
         return;
     }
     AUTO_BUF struct buf bytes = {0};
-    struct api_record record = {from->trunk != NULL, from->stamp, from->revision, *entry,
+    struct api_record record = {index_of(supervisor, from), from->stamp, from->revision, *entry,
                                 from->sandbox};
     codec_write(&api_record_schema, &record, &bytes);
     if (codec_read(&api_record_schema, &supervisor->record_arena, buf_span(&bytes), &record)) {
@@ -95,7 +105,9 @@ static int on_report(void *owner, struct message *message)
     }
     struct supervised *sandbox = &supervisor->sandboxes[record.sandbox];
     if (!sandbox->log.revision) {
-        sandbox->log.revision = policy_revision(sandbox->monitor.policy, &supervisor->arena);
+        sandbox->log.revision = policy_revision(
+            sandbox->monitor.policy ?: &supervisor->plan.sandboxes.items[record.sandbox].policy,
+            &supervisor->arena);
     }
     log_add(&sandbox->log, &record.entry, message->type == SPAWNER_LOG_NOTABLE);
     return log_flush(&sandbox->log);
@@ -156,7 +168,7 @@ void events_connect_sandbox(struct supervised *sandbox)
     struct monitor_hooks *hooks = &sandbox->monitor.hooks;
     bool managed = sandbox->supervisor->plan.managed;
     hooks->refused = managed ? NULL : on_refused;
-    hooks->asked = managed ? NULL : on_asked;
+    hooks->asked = managed || sandbox->listener ? NULL : on_asked;
     hooks->introspect = managed ? on_token : NULL;
     hooks->left = on_left;
     hooks->rules_taken = on_rules_taken;

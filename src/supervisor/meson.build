@@ -3,5 +3,6 @@ sources += {'supervisor': files(
   'confine.c',
   'events.c',
   'requests.c',
+  'servers.c',
   'supervisor.c',
 )}

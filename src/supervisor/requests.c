@@ -29,6 +29,7 @@ struct api_request {
         struct api_bell bell;
         struct api_attachment attachment;
         struct api_masking masking;
+        struct api_server server;
     } in;
 };
 
@@ -146,6 +147,14 @@ static void answer_call(struct api_request *request)
                    answer->status, answer->text);
 }
 
+static void stop_server(struct api_request *request)
+{
+    struct supervised *sandbox = &request->supervisor->sandboxes[request->in.server.sandbox];
+    if (sandbox->listener) {
+        servers_stop(sandbox, request->in.server.reason);
+    }
+}
+
 static void log_event(struct api_request *request)
 {
     const struct api_record *record = &request->in.record;
@@ -197,6 +206,7 @@ static const struct api_handler {
     {API_SET_RULES, ROLE_BROKER, &api_rules_schema, 0, true, set_rules},
     {API_ANSWER, ROLE_BROKER, &api_answer_schema, 0, true, answer_call},
     {API_LOG, ROLE_BROKER, &api_record_schema, 0, true, log_event},
+    {API_STOP_SERVER, ROLE_BROKER, &api_server_schema, 0, false, stop_server},
     {API_STATUS, 0, &api_nothing_schema, 1, false, pass_to_spawner},
     {API_PUBLISH, ROLE_BROKER, &api_port_schema, 1, true, pass_to_spawner},
     {API_WITHDRAW, ROLE_BROKER, &api_rules_schema, 1, true, pass_to_spawner},
@@ -220,7 +230,7 @@ static const struct api_handler *admit(struct api_request *request, struct arena
             api_read(request->message, arena, request->value) &&
             request->message->fd_count == handler->fd_count &&
             (!handler->names_sandbox ||
-             request->in.path.sandbox < request->supervisor->plan.sandboxes.len)) {
+             request->in.path.sandbox < plan_sandboxes_at_start(&request->supervisor->plan))) {
             return handler;
         }
     }

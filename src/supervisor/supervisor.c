@@ -33,32 +33,40 @@ static int take_plan(struct supervisor *supervisor, struct error *err)
     return call(supervisor, API_PLAN, plan, err);
 }
 
+static int create(struct supervised *sandbox, uint8_t type, struct api_value value,
+                  struct error *err)
+{
+    struct supervisor *supervisor = sandbox->supervisor;
+    struct api_started started;
+    AUTO_MESSAGE(answer);
+    if (spawner_call(&supervisor->spawner, type, value, NULL, 0, &answer, err) < 0) {
+        return error_code(err);
+    }
+    if (answer.fd_count != ENDPOINT_COUNT ||
+        !api_read(&answer, &supervisor->arena, (struct api_value){&api_started_schema, &started})) {
+        return error_cause(err, -EMFILE, "cannot receive the sandbox's sockets");
+    }
+    for (size_t k = 0; k < ENDPOINT_COUNT; k++) {
+        sandbox->endpoints[k] = take_fd(&answer.fds[k]);
+    }
+    supervisor->started = sandbox->index == 0 ? started : supervisor->started;
+    return 0;
+}
+
 static int create_sandboxes(struct supervisor *supervisor, struct error *err)
 {
-    supervisor->sandboxes[0] =
-        (struct supervised){supervisor, .endpoints = {-EBADF, -EBADF, -EBADF, -EBADF}};
-    for (size_t i = 0; i < supervisor->plan.sandboxes.len && !supervisor->plan.managed; i++) {
-        struct supervised *sandbox = &supervisor->sandboxes[i];
-        const char *side = supervisor->plan.sandboxes.items[i].side;
-        struct api_started started;
-        AUTO_MESSAGE(answer);
-        if (spawner_call(&supervisor->spawner, SPAWNER_CREATE, API_NOTHING, NULL, 0, &answer, err) <
-            0) {
+    const struct plan *plan = &supervisor->plan;
+    for (size_t i = 0; i < plan_sandboxes_at_start(plan); i++) {
+        const char *side = plan->sandboxes.items[i].side;
+        supervisor->sandboxes[i] = (struct supervised){
+            supervisor, (uint8_t)i, .endpoints = {-EBADF, -EBADF, -EBADF, -EBADF}};
+        if (!plan->managed &&
+            create(&supervisor->sandboxes[i], SPAWNER_CREATE, API_NOTHING, err) < 0) {
             if (side) {
                 error_prefix(err, "for %s", side);
             }
             return error_code(err);
         }
-        if (answer.fd_count != ENDPOINT_COUNT ||
-            !api_read(&answer, &supervisor->arena,
-                      (struct api_value){&api_started_schema, &started})) {
-            return error_cause(err, -EMFILE, "cannot receive the sandbox's sockets");
-        }
-        *sandbox = (struct supervised){supervisor, .index = (uint8_t)i};
-        for (size_t k = 0; k < ENDPOINT_COUNT; k++) {
-            sandbox->endpoints[k] = take_fd(&answer.fds[k]);
-        }
-        supervisor->started = i == 0 ? started : supervisor->started;
     }
     return 0;
 }
@@ -141,24 +149,39 @@ static int start_broker(struct supervisor *supervisor, struct error *err)
     return r < 0 ? error_cause(err, r, "cannot start " BROKER_PROGRAM_NAME) : 0;
 }
 
+static void start_monitor(struct supervised *sandbox)
+{
+    struct supervisor *supervisor = sandbox->supervisor;
+    sandbox->monitor = (struct monitor){&supervisor->spawner,
+                                        sandbox->index,
+                                        &supervisor->plan.sandboxes.items[sandbox->index].policy,
+                                        sandbox->endpoints,
+                                        &sandbox->log,
+                                        supervisor->ca_fd,
+                                        sandbox->index == 0 ? supervisor->headers_fd : -EBADF,
+                                        .hooks = {give_key, .owner = sandbox}};
+    sandbox->is_created = true;
+    events_connect_sandbox(sandbox);
+    monitor_start(&sandbox->monitor, supervisor->events);
+}
+
 static int start_monitors(struct supervisor *supervisor, struct error *err)
 {
-    for (size_t i = 0; i < supervisor->plan.sandboxes.len; i++) {
-        struct supervised *sandbox = &supervisor->sandboxes[i];
-        sandbox->monitor = (struct monitor){&supervisor->spawner,
-                                            i,
-                                            &supervisor->plan.sandboxes.items[i].policy,
-                                            sandbox->endpoints,
-                                            &sandbox->log,
-                                            supervisor->ca_fd,
-                                            i == 0 ? supervisor->headers_fd : -EBADF,
-                                            sandbox->monitor.own_refs_fd,
-                                            .hooks = {give_key, .owner = sandbox}};
-        events_connect_sandbox(sandbox);
-        monitor_start(&sandbox->monitor, supervisor->events);
+    for (size_t i = 0; i < plan_sandboxes_at_start(&supervisor->plan); i++) {
+        start_monitor(&supervisor->sandboxes[i]);
     }
     fcntl(supervisor->launcher->fd, F_SETFL, O_NONBLOCK);
     return supervisor->plan.managed ? 0 : call(supervisor, SPAWNER_START, API_NOTHING, err);
+}
+
+int supervisor_create_late(struct supervised *sandbox, struct error *err)
+{
+    if (create(sandbox, SPAWNER_CREATE_SERVER, API_VALUE(api_server, sandbox->index, ""), err) <
+        0) {
+        return error_code(err);
+    }
+    start_monitor(sandbox);
+    return 0;
 }
 
 static void on_report(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
@@ -176,6 +199,7 @@ static void finish(struct supervisor *supervisor)
     struct api_value value = {&api_outcome_schema, &outcome};
     struct error ignored;
     AUTO_MESSAGE(answer);
+    servers_finish(supervisor);
     best_effort(!supervisor->plan.managed &&
                 spawner_call(&supervisor->spawner, SPAWNER_FINISH,
                              (struct api_value){&api_finish_schema, &supervisor->finish}, NULL, 0,
@@ -183,7 +207,9 @@ static void finish(struct supervisor *supervisor)
                 api_read(&answer, &supervisor->arena, value));
     keys_stop(&supervisor->keys);
     for (size_t i = supervisor->plan.sandboxes.len; i-- > 0;) {
-        monitor_finish(&supervisor->sandboxes[i].monitor);
+        if (supervisor->sandboxes[i].is_created) {
+            monitor_finish(&supervisor->sandboxes[i].monitor);
+        }
     }
     keys_wipe(&supervisor->keys);
     broker_finish(supervisor, value);
@@ -211,6 +237,7 @@ int supervisor_run(int launcher_fd)
     static int (*const steps[])(struct supervisor *, struct error *) = {
         fork_spawner,     /* first: it must never have a key, and it begins a sandbox meanwhile */
         take_plan,        /* the spawner gets it too, this once */
+        servers_listen,   /* the first sandbox has their sockets mounted */
         create_sandboxes, /* early: init builds the root while we go on */
         open_files,       /* all that confinement would forbid */
         confine,          /* before there is a key, or anything to read from inside */

@@ -11,6 +11,12 @@ struct supervised {
     struct log_writer log;
     struct monitor monitor;
     uint32_t rule_changes;
+    bool is_created;
+    /* The rest is for an MCP server's. */
+    struct event *listener;
+    LIST_HEAD(, server_connection) connections;
+    size_t connection_count;
+    const char *refusal; /* why it takes no more connections */
 };
 
 /* What a connection may ask for; see the table in requests.c. */
@@ -65,6 +71,16 @@ struct supervisor {
 
 /* From the plan to the end of the run. */
 MUST_CHECK int supervisor_run(int launcher_fd);
+
+/* Has an MCP server's sandbox made, and watches its network. */
+MUST_CHECK int supervisor_create_late(struct supervised *sandbox, struct error *err);
+
+/* servers.c: the MCP servers. */
+MUST_CHECK int servers_listen(struct supervisor *supervisor, struct error *err);
+/* `why` follows the server's name in a sentence. */
+void servers_stop(struct supervised *sandbox, const char *why);
+/* Takes the filters' last records, and ends them. */
+void servers_finish(struct supervisor *supervisor);
 
 /* confine.c */
 MUST_CHECK int supervisor_confine(const struct supervisor *supervisor, struct error *err);

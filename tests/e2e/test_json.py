@@ -52,7 +52,7 @@ def objects(schema):
 def test_the_schema_is_installed_describes_each_field_and_takes_no_other(world):
     assert json.loads((PREFIX / "share/ringfort/output.schema.json").read_text()) == SCHEMA
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
-    extended = [SCHEMA["$defs"][name] for name in ("Work", "Request", "Record")]
+    extended = [SCHEMA["$defs"][name] for name in ("Work", "Request", "CallRequest", "Record")]
     for shape in objects(SCHEMA):
         assert all("description" in field for field in shape["properties"].values()), shape
         assert shape in extended or False in (shape.get("additionalProperties"),

@@ -52,3 +52,19 @@ struct log_entry request_log_entry(struct arena *arena, const struct request *re
         .reason = arena_printf(arena, "%s: %s", what, draft_text(arena, &request->rule)),
     };
 }
+
+int request_check_call(const struct request *request, bool save, struct error *err)
+{
+    if (request->status != REQUEST_PENDING) {
+        error_fill(err, -EPERM, false, "%s was one call of a tool, and has been %s", request->id,
+                   request_status_words[request->status]);
+        return error_remedy(err, "if the agent calls again, there will be a new request");
+    }
+    if (save) {
+        error_fill(err, -EPERM, false, "%s is one call of a tool, which cannot be saved",
+                   request->id);
+        return error_remedy(err, "approve it without --save; to be asked no more, move the tool "
+                                 "from `ask` to `allow` in the policy");
+    }
+    return 0;
+}

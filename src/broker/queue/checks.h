@@ -14,3 +14,6 @@ MUST_CHECK int request_check_standing(const struct request *request, struct erro
 /* For the answer that it now has, or with `failure` one that was refused. */
 struct log_entry request_log_entry(struct arena *arena, const struct request *request, bool running,
                                    const struct error *failure);
+
+/* Whether a tool call can be answered, or with `save` approved for good. */
+MUST_CHECK int request_check_call(const struct request *request, bool save, struct error *err);

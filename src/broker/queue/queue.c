@@ -14,8 +14,8 @@
 #define PATHS_BEFORE_FOLDING 4
 #define RULE_TEXT_MAX (3 * KIB)
 
-const char *const request_status_words[] = {"pending", "folded",   "approved", "saved",
-                                            "allowed", "unfolded", "denied",   NULL};
+const char *const request_status_words[] = {"pending",  "folded",    "approved", "saved", "allowed",
+                                            "unfolded", "withdrawn", "denied",   NULL};
 
 bool request_is_open(const struct request *request)
 {
@@ -55,6 +55,13 @@ struct request *request_listed(struct request *request)
         request = request->folded_into;
     }
     return request;
+}
+
+const char *request_words(struct arena *arena, const struct request *request)
+{
+    return request->call.server ? arena_printf(arena, "one call of %s, a tool of the MCP server %s",
+                                               request->call.tool, request->call.server)
+                                : draft_words(arena, &request->rule);
 }
 
 const char *request_key_words(struct arena *arena, const struct request *request)

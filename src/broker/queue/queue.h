@@ -15,12 +15,20 @@ enum request_status {
     REQUEST_FOLDED, /* a wider one is listed in its place, but it can still be answered */
     REQUEST_APPROVED,
     REQUEST_SAVED,
-    REQUEST_ALLOWED,  /* by some other change */
-    REQUEST_UNFOLDED, /* a wider one, withdrawn because the person denied a part of it */
+    REQUEST_ALLOWED,   /* by some other change */
+    REQUEST_UNFOLDED,  /* a wider one, withdrawn because the person denied a part of it */
+    REQUEST_WITHDRAWN, /* a tool call that was cancelled, or waited too long */
     REQUEST_DENIED,
 };
 
 extern const char *const request_status_words[];
+
+/* One call of an MCP server's tool. To approve it runs that call, and adds no rule. */
+struct tool_call {
+    const char *server;
+    const char *tool;
+    const char *arguments; /* NULL once it is decided */
+};
 
 /* Texts that the sandbox chose are escaped already. What is not known is NULL. */
 struct request {
@@ -38,14 +46,16 @@ struct request {
     size_t held;  /* calls and questions that wait for the answer */
     bool awaited; /* the person has been told that something waits */
     struct request *folded_into;
-    bool for_commands;    /* from the commands' side of a split run, and granted to that alone */
-    const char *reported; /* in the broker: its status, as the latest event about it gave that */
+    bool for_commands;     /* from the commands' side of a split run, and granted to that alone */
+    const char *reported;  /* in the broker: its status, as the latest event about it gave that */
+    struct tool_call call; /* if it has a server, there is no `rule` */
 };
 
 struct request_queue {
     struct arena *arena;
     LIST_OF(struct request *) requests;
-    size_t dropped; /* because the list was full */
+    LIST_OF(struct request *) calls; /* in the broker; when loaded, they are among the others */
+    size_t dropped;                  /* because the list was full */
     /* The run's, as absolute paths; NULL if it had none. */
     const char *policy_file;
     const char *boundary_file;
@@ -56,6 +66,8 @@ struct request_queue {
 struct request *queue_submit(struct request_queue *queue, const struct request *wanted);
 /* Takes it as it is. */
 NOT_NULL struct request *queue_add(struct request_queue *queue, struct request request);
+/* What it asks for, in one line. */
+NOT_NULL const char *request_words(struct arena *arena, const struct request *request);
 /* What to tell the person about keys, or NULL. */
 const char *request_key_words(struct arena *arena, const struct request *request);
 

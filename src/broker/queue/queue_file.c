@@ -4,8 +4,19 @@
 
 #include "lib/base/fs.h"
 
+static json_t *call_to_json(const struct request *request)
+{
+    return json_pack("{ss ss ss ss ss? sI ss?}", "id", request->id, "status",
+                     request_status_words[request->status], "server", request->call.server, "tool",
+                     request->call.tool, "arguments", request->call.arguments, "held",
+                     (json_int_t)request->held, "answer", request->answer);
+}
+
 json_t *request_to_json(const struct request *request)
 {
+    if (request->call.server) {
+        return call_to_json(request);
+    }
     AUTO_ARENA struct arena arena = {0};
     const struct host_rule *rule = &request->rule;
     const struct route *route =
@@ -27,6 +38,9 @@ void queue_format(const struct request_queue *queue, struct buf *out)
 {
     json_t *requests = json_array();
     list_each (request, queue->requests) {
+        json_array_append_new(requests, request_to_json(*request));
+    }
+    list_each (request, queue->calls) {
         json_array_append_new(requests, request_to_json(*request));
     }
     AUTO_JSON json_t *record =
@@ -64,13 +78,17 @@ static bool read_request(struct request_queue *queue, const json_t *item)
         .count = count_at(item, "count"),
         .held = count_at(item, "held"),
         .for_commands = json_is_true(json_object_get(item, "for_commands")),
+        .call = {json_copy_text(arena, item, "server"), json_copy_text(arena, item, "tool"),
+                 json_copy_text(arena, item, "arguments")},
     };
     while (request.status < REQUEST_DENIED &&
            !str_equal(request_status_words[request.status], json_get_text(item, "status", ""))) {
         request.status++;
     }
-    if (!request.id || draft_parse(arena, json_get_text(item, "rule", ""), request.id,
-                                   &request.rule, &ignored) < 0) {
+    if (!request.id ||
+        (request.call.server ? !request.call.tool
+                             : draft_parse(arena, json_get_text(item, "rule", ""), request.id,
+                                           &request.rule, &ignored) < 0)) {
         return false;
     }
     queue_add(queue, request);

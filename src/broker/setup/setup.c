@@ -120,7 +120,8 @@ int broker_add_to_plan(const struct context *context, struct broker_setup *setup
     AUTO_FREE char *current = getcwd(NULL, 0);
     setup->name = plan->name;
     setup->folder = plan->folder;
-    list_each (sandbox, plan->sandboxes) {
+    for (size_t i = 0; i < plan_sandboxes_at_start(plan); i++) {
+        const struct sandbox_plan *sandbox = &plan->sandboxes.items[i];
         list_add(arena, setup->sides, {sandbox->side, {.mounts = sandbox->layout.mounts}});
     }
     setup->places = context->places;

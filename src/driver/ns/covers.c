@@ -90,7 +90,7 @@ static void on_due(UNUSED evutil_socket_t fd, UNUSED short what, void *context)
     }
     list_each (side, covers->plan->sandboxes) {
         if (!watch_folders(covers, &side->layout) ||
-            (side->layout.unlisted.len > 0 &&
+            (side->layout.unlisted.len > 0 && sandbox_of(covers, side)->init > 0 &&
              listings_update(sandbox_of(covers, side), &side->layout))) {
             look_within(covers, UNWATCHED_EVERY_MS);
         }
@@ -119,6 +119,13 @@ void covers_watch(struct covers *covers, const struct driver_context *context,
         covers->sandboxes = sandboxes;
         covers->due = evtimer_new(context->events, on_due, covers);
         look_within(covers, urgent ? 0 : FIRST_LOOK_MS);
+    }
+}
+
+void covers_look_again(struct covers *covers)
+{
+    if (covers->due) {
+        look_within(covers, 0);
     }
 }
 

@@ -17,4 +17,6 @@ struct covers {
 /* `sandboxes` has one for each of the plan's. */
 void covers_watch(struct covers *covers, const struct driver_context *context,
                   const struct sandbox *sandboxes);
+/* For when a sandbox has been created late. */
+void covers_look_again(struct covers *covers);
 void covers_clear(struct covers *covers);

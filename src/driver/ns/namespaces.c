@@ -15,7 +15,7 @@
 
 struct namespace_run {
     const struct driver_context *context;
-    size_t count; /* of those that have been created */
+    size_t count; /* up to the last that has been created; any that has not is zero */
     struct sandbox sandboxes[PLAN_SANDBOXES_MAX];
     struct ports ports[PLAN_SANDBOXES_MAX];
     const struct policy *rules[PLAN_SANDBOXES_MAX];
@@ -76,8 +76,16 @@ static int stand_by(struct namespace_run *run, size_t index, struct error *err)
     if (job_send(sandbox->channel, &job, err) < 0 || job_await(sandbox->channel, err) < 0) {
         return error_code(err);
     }
-    event_add(run->jobs[index], NULL);
+    best_effort(run->jobs[index] && event_add(run->jobs[index], NULL));
     return 0;
+}
+
+static int start_late(struct namespace_run *run, size_t index, struct error *err)
+{
+    best_effort(network_add_interface(run->sandboxes[index].network));
+    covers_look_again(&run->covers);
+    return ports_open(&run->ports[index], err) < 0 ? error_code(err)
+                                                   : limits_add(&run->limits, index, err);
 }
 
 static int create(void *state, size_t index, int out_endpoints[ENDPOINT_COUNT],
@@ -95,19 +103,20 @@ static int create(void *state, size_t index, int out_endpoints[ENDPOINT_COUNT],
                                 &plan->policy,
                                 plan->user,
                                 .scratch_bytes = limits_scratch_share(whole, index)};
-    if (index != run->count) {
-        return error_set(err, -EINVAL, "sandboxes are created in their order, and once");
+    if (run->rules[index]) {
+        return error_set(err, -EINVAL, "a sandbox is created only once");
     }
-    run->count++;
+    run->count = MAX(run->count, index + 1);
     run->rules[index] = &plan->policy;
     if ((index == 0 && make_sockets(run, err) < 0) || sandbox_start(&spec, sandbox, err) < 0 ||
         limits_confine_memory(&run->limits, index, err) < 0 ||
-        (plan->job_socket && stand_by(run, index, err) < 0)) {
+        ((plan->job_socket || plan->server) && stand_by(run, index, err) < 0) ||
+        (plan->server && start_late(run, index, err) < 0)) {
         return error_code(err);
     }
     /* Only `ringfort run`, whose sandboxes have a home, has the options that hints name. Init is
      * still building the root, so nothing waits for this. */
-    if (plan->home && index == whole->sandboxes.len - 1) {
+    if (plan->home && index == plan_sandboxes_at_start(whole) - 1) {
         best_effort(sandbox->uncaptured == 0 && network_remember_refusals(sandbox->network));
         hints_start(&run->hints, &run->ports[index]);
     }
@@ -123,7 +132,7 @@ static int create(void *state, size_t index, int out_endpoints[ENDPOINT_COUNT],
 static void add_interfaces(UNUSED evutil_socket_t fd, UNUSED short what, void *state)
 {
     const struct namespace_run *run = state;
-    for (size_t i = 0; i < run->count; i++) {
+    for (size_t i = 0; i < plan_sandboxes_at_start(run->context->plan); i++) {
         best_effort(network_add_interface(run->sandboxes[i].network));
     }
 }

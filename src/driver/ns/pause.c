@@ -70,6 +70,9 @@ static int stop_all(const struct sandbox *sandboxes, size_t count)
     for (size_t known = SIZE_MAX; known != tracer.traced_count;) {
         known = tracer.traced_count;
         for (size_t i = 0; i < count; i++) {
+            if (sandboxes[i].init == 0) {
+                continue; /* an MCP server's, which has not been used */
+            }
             struct pids pids = descendants_of(&tracer.arena, tracer.proc_fd, sandboxes[i].init);
             for (size_t k = 1; k < pids.len; k++) {
                 interrupt_threads(&tracer, pids.items[k]);

@@ -4,15 +4,12 @@
 #include "helpers/acp/roles.h"
 
 #include "helpers/acp/filter.h"
-#include "lib/base/builtin.h"
 #include "lib/base/lockdown.h"
 #include "lib/base/message.h"
-#include "lib/base/process.h"
 #include "proto/acp.h"
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 
 /* A side is not read while so much waits to be sent to the other. */
@@ -30,23 +27,6 @@ struct filter_process {
     int to_agent;
     const char *end; /* why the run has ended, while the agent's last output is still read */
 };
-
-static int confine(void)
-{
-    struct landlock ruleset;
-    process_follow_parent();
-    prctl(PR_SET_DUMPABLE, 0);
-    json_object_seed(0); /* which reads /dev/urandom */
-    int r = landlock_abi();
-    r = r < 0 ? r : landlock_init(&ruleset, r);
-    r = r < 0 ? r : landlock_enforce(&ruleset);
-    r = r < 0 ? r : landlock_try();
-    r = r < 0 ? r : capabilities_drop();
-    /* The broker's calls are ours too: both resolve links, and move bytes between descriptors. */
-    r = r < 0 ? r : seccomp_enforce(builtin_file("filters/broker"));
-    AUTO_CLOSE int fd = sys_result(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    return r < 0 || fd == -EPERM ? r : -EPERM;
-}
 
 static void take_control(struct filter_process *process)
 {
@@ -156,7 +136,7 @@ int outside_main(void)
     for (size_t i = 0; i < ARRAY_LEN(fds); i++) {
         fcntl(fds[i], F_SETFL, fcntl(fds[i], F_GETFL) | O_NONBLOCK);
     }
-    int r = confine();
+    int r = confine_as_relay();
     if (r < 0 || message_send(ACP_FD_CONTROL, ACP_CONFINED, span_of(""), NULL, 0) < 0) {
         return r < 0 ? -r : EPIPE;
     }

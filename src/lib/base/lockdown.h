@@ -42,3 +42,7 @@ MUST_CHECK int seccomp_enforce(struct span program);
 
 /* Empties every capability set, the bounding set too where we may. */
 MUST_CHECK int capabilities_drop(void);
+
+/* All of the above, for a helper that only moves bytes between the descriptors that it has.
+ * Afterwards it can open no file, connect to nothing, start no program and send no signal. */
+MUST_CHECK int confine_as_relay(void);

@@ -15,6 +15,7 @@ sources += {'lib/base': files(
   'path.c',
   'percent.c',
   'process.c',
+  'relay_confinement.c',
   'span.c',
   'text.c',
   'tls_confinement.c',

@@ -4,6 +4,7 @@
 #define BROKER_PROGRAM_NAME "ringfort-broker"
 #define GATEWAY_PROGRAM_NAME "ringfort-gateway"
 #define LOGIN_PROGRAM_NAME "ringfort-login"
+#define MCP_PROGRAM_NAME "ringfort-mcp"
 #define PROBE_PROGRAM_NAME "ringfort-probe"
 #define SCREEN_PROGRAM_NAME "ringfort-screen"
 #define SPLIT_CLIENT_NAME "ringfort-exec"

@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/policy/commands.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/mcp_entry.h"
 #include "lib/policy/route.h"
 #include "lib/policy/terminal.h"
 
@@ -196,6 +197,27 @@ static json_t *commands_to_json(const struct policy *policy)
     return json;
 }
 
+static json_t *server_to_json(const struct policy *policy, const struct mcp_entry *entry)
+{
+    struct policy own = entry->own;
+    own.mode = policy->mode;
+    own.git = policy->git;
+    AUTO_JSON json_t *whole = policy_to_json(&own);
+    json_t *json = json_pack(
+        "{so* ss* so* so so}", "command", entry->command.len ? json_texts(&entry->command) : NULL,
+        "project", entry->project ? mcp_project_words[entry->project - 1] : NULL, "allow",
+        entry->tools.names_allow ? json_texts(&entry->tools.allow) : NULL, "ask",
+        json_texts(&entry->tools.ask), "deny", json_texts(&entry->tools.deny));
+    for (const char *const *key = MCP_POLICY_KEYS; *key; key++) {
+        json_object_set(json, *key, json_object_get(whole, *key));
+    }
+    /* Only a complete one has the default hosts spelled out. */
+    json_object_set_new(json, "defaults",
+                        json_boolean(!own.agent_side && own.defaults == SWITCH_ON));
+    json_object_del(json, own.defaults ? "" : "defaults");
+    return json;
+}
+
 json_t *policy_to_json(const struct policy *policy)
 {
     json_t *workspace = json_pack("{ss ss so so}", "mode", workspace_mode_words[policy->mode - 1],
@@ -229,6 +251,13 @@ json_t *policy_to_json(const struct policy *policy)
     }
     if (policy->detach_key || policy->hangup_detaches) {
         json_object_set_new(root, "terminal", policy_terminal_to_json(policy));
+    }
+    if (policy->mcp.len > 0) {
+        json_object_set_new(root, "mcp", json_object());
+    }
+    list_each (entry, policy->mcp) {
+        json_object_set_new(json_object_get(root, "mcp"), entry->name,
+                            server_to_json(policy, entry));
     }
     if (policy->commands) {
         json_object_set_new(root, "commands", commands_to_json(policy));
@@ -275,7 +304,13 @@ static void add_document(const struct policy *policy, json_t *root, struct buf *
     for (void *at = json_object_iter(root); at; at = json_object_iter_next(root, at)) {
         const char *key = json_object_iter_key(at);
         json_t *value = json_object_iter_value(at);
-        if (json_object_size(value) > 0) {
+        if (str_equal(key, "mcp")) {
+            buf_add_text(out, "mcp:\n");
+            list_each (entry, policy->mcp) {
+                buf_printf(out, "  \"%s\":\n", entry->name);
+                add_members(out, json_object_get(value, entry->name), "    ", "    ");
+            }
+        } else if (json_object_size(value) > 0) {
             buf_printf(out, "%s:\n", key);
             add_members(out, value, "  ", "  ");
         } else if (json_is_object(json_array_get(value, 0))) {

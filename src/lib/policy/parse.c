@@ -357,6 +357,12 @@ static int read_commands(void *target, const struct node *value, struct error *e
     return policy_read_commands(parser->layer, value, parser->bases, err);
 }
 
+static int read_mcp(void *target, const struct node *value, struct error *err)
+{
+    struct policy_parser *parser = target;
+    return policy_read_mcp(parser->layer, value, parser->bases, err);
+}
+
 static int read_preflight(void *target, const struct node *value, struct error *err)
 {
     struct policy_parser *parser = target;
@@ -375,12 +381,25 @@ int policy_read_layer(struct policy *layer, const struct node *map, const struct
                       struct error *err)
 {
     static const struct field fields[] = {
-        {"version", node_read_version},  {"defaults", read_defaults}, {"workspace", read_workspace},
-        {"files", read_files},           {"env", read_env},           {"hosts", read_hosts},
-        {"deny_hosts", read_deny_hosts}, {"unlisted", read_unlisted}, {"keys", read_keys},
-        {"gateway", read_gateway},       {"ports", read_ports},       {"dns", read_dns},
-        {"limits", read_limits},         {"agents", read_agents},     {"commands", read_commands},
-        {"preflight", read_preflight},   {"terminal", read_terminal}, {0},
+        {"version", node_read_version},
+        {"defaults", read_defaults},
+        {"workspace", read_workspace},
+        {"files", read_files},
+        {"env", read_env},
+        {"hosts", read_hosts},
+        {"deny_hosts", read_deny_hosts},
+        {"unlisted", read_unlisted},
+        {"keys", read_keys},
+        {"gateway", read_gateway},
+        {"ports", read_ports},
+        {"dns", read_dns},
+        {"limits", read_limits},
+        {"agents", read_agents},
+        {"commands", read_commands},
+        {"preflight", read_preflight},
+        {"terminal", read_terminal},
+        {"mcp", read_mcp},
+        {0},
     };
     return node_read_map(map, fields, &(struct policy_parser){.layer = layer, .bases = bases}, err);
 }

@@ -18,6 +18,10 @@ MUST_CHECK int policy_read_layer(struct policy *layer, const struct node *map,
 MUST_CHECK int policy_read_commands(struct policy *layer, const struct node *node,
                                     const struct path_bases *bases, struct error *err);
 
+/* parse_mcp.c: the map under `mcp`. */
+MUST_CHECK int policy_read_mcp(struct policy *layer, const struct node *node,
+                               const struct path_bases *bases, struct error *err);
+
 /* parse_network.c: node_readers whose target is the policy. */
 MUST_CHECK int policy_read_ports(void *policy, const struct node *node, struct error *err);
 MUST_CHECK int policy_read_dns(void *policy, const struct node *node, struct error *err);

@@ -9,7 +9,7 @@ int policy_read_commands(struct policy *layer, const struct node *node,
     for (size_t i = 0; node->kind == NODE_MAP && i < node->children.len; i += 2) {
         const struct node *key = node->children.items[i];
         if (words_contain(COMMANDS_SHARED_KEYS, key->text) ||
-            words_contain(WORDS("commands", "agents", "gateway"), key->text)) {
+            words_contain(WORDS("commands", "agents", "gateway", "mcp"), key->text)) {
             best_effort(node_error(key, err, "\"%s\" cannot stand under \"commands\"", key->text));
             return error_remedy(err, "move it to the top level, where it holds for both sides");
         }

@@ -4,6 +4,7 @@
 
 #include "lib/base/subnet.h"
 #include "lib/policy/commands.h"
+#include "lib/policy/mcp_entry.h"
 
 const char *const workspace_mode_words[] = {"read-only", "copy", "in-place", NULL};
 const char *const git_mode_words[] = {"none", "head", "history", NULL};
@@ -145,6 +146,9 @@ void policy_merge(struct policy *policy, const struct policy *layer)
     list_extend(arena, policy->host_ports, layer->host_ports);
     list_extend(arena, policy->hosts, layer->hosts);
     list_extend(arena, policy->deny_hosts, layer->deny_hosts);
+    list_each (entry, layer->mcp) {
+        mcp_entry_merge(mcp_entry_of(policy, entry->name), entry);
+    }
     if (layer->commands) {
         policy_merge(commands_of(policy), layer->commands);
     }

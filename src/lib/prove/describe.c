@@ -33,6 +33,11 @@ static const struct {
     [EXCESS_FAKE_IP] = {"fake-ip", NULL, "fake addresses, by dns.fake_ip", ""},
     [EXCESS_DEPENDENCIES] = {"dependencies", NULL,
                              "your dependencies and package caches, by workspace.dependencies", ""},
+    [EXCESS_SERVER] = {"mcp", "server", "the MCP server ", ""},
+    [EXCESS_SERVER_COMMAND] = {"command", "command", "the command `", "`"},
+    [EXCESS_SERVER_PROJECT] = {"project", "project", "project: ", ""},
+    [EXCESS_TOOL] = {"tool", "tool", "the tool ", ""},
+    [EXCESS_UNASKED_TOOL] = {"unasked-tool", "tool", "the tool ", " without asking"},
 };
 
 /* Whether a rule's three words say all of the request. */
@@ -66,6 +71,12 @@ static const char *target_of(struct arena *arena, const struct access_request *r
 
 const char *counterexample_words(struct arena *arena, const struct counterexample *found)
 {
+    if (found->server) {
+        struct counterexample own = *found;
+        own.server = NULL;
+        return arena_printf(arena, "%s for the MCP server %s", counterexample_words(arena, &own),
+                            found->server);
+    }
     if (found->kind == EXCESS_LIMIT &&
         str_equal(found->subject, limit_words[LIMIT_DISK_RESERVE].key)) {
         return "a smaller disk_reserve than the boundary's";
@@ -97,6 +108,9 @@ const char *counterexample_question(struct arena *arena, const struct counterexa
 {
     const struct access_request *request = &found->request;
     struct strings words = {0};
+    if (found->server) {
+        return NULL;
+    }
     if (request->message) {
         strings_extend(
             arena, &words,
@@ -160,6 +174,9 @@ json_t *counterexample_to_json(const struct counterexample *found)
     }
     if (request->caller.len > 1) {
         json_object_set_new(json, "programs", json_texts(&request->caller));
+    }
+    if (found->server) {
+        json_object_set_new(json, "server", json_text(found->server));
     }
     json_object_set_new(json, "rule", json_text(found->origin));
     json_object_set_new(json, "boundary_rule", json_text(found->denied_by));

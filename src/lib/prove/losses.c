@@ -5,6 +5,7 @@
 #include "lib/policy/glob.h"
 #include "lib/policy/route.h"
 #include "lib/prove/prove.h"
+#include "lib/prove/tools.h"
 
 struct comparison {
     struct arena *arena;
@@ -133,6 +134,32 @@ static void compare(const struct comparison *c)
     compare_variables(c);
 }
 
+/* A server that has gone altogether has lost nothing. */
+static void compare_server(const struct policy *old, const struct policy *now, const char *name,
+                           struct strings *lost)
+{
+    const struct mcp_entry *was = mcp_entry_find(old, name);
+    struct mcp_entry is = mcp_entry_resolve(now, name);
+    const struct comparison c = {now->arena, &was->own, &is.own,
+                                 arena_printf(now->arena, "for the MCP server %s, ", name), lost};
+    size_t budget = PROOF_BUDGET;
+    const char *tool = "(too intricate to name)";
+    if (was->command.len > 0 && is.command.len == 0) {
+        return;
+    }
+    compare(&c);
+    if (was->project && is.project > was->project) {
+        add_lost(&c, "project: %s", mcp_project_words[was->project - 1]);
+    }
+    struct tool_rules before = was->tools;
+    before.names_allow = false; /* to add to that list is a widening */
+    if (was->tools.names_allow && !is.tools.names_allow) {
+        add_lost(&c, "its list of allowed tools");
+    } else if (tools_prove(c.arena, &is.tools, &before, &budget, &tool) != PROOF_WITHIN) {
+        add_lost(&c, "the rule on the tool %s", tool);
+    }
+}
+
 struct strings policy_losses(const struct policy *below, const struct policy *old,
                              const struct policy *new)
 {
@@ -148,6 +175,9 @@ struct strings policy_losses(const struct policy *below, const struct policy *ol
             policy_merge(&side, now.commands);
         }
         compare(&(struct comparison){now.arena, old->commands, &side, "for commands, ", &lost});
+    }
+    list_each (entry, old->mcp) {
+        compare_server(old, &now, entry->name, &lost);
     }
     return lost;
 }

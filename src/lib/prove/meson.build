@@ -13,5 +13,6 @@ sources += {'lib/prove': files(
   'prove.c',
   'readings.c',
   'requests.c',
+  'tools.c',
   'widenings.c',
 )}

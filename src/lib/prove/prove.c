@@ -189,7 +189,7 @@ struct proof prove_within(struct arena *arena, const struct policy *policy,
     static bool (*const parts[])(struct prover *) = {
         prove_workspace,     prove_fake_ip,   prove_files,  prove_also,
         prove_project_paths, prove_endpoints, prove_keys,   prove_sockets,
-        prove_ports,         prove_variables, prove_limits,
+        prove_ports,         prove_variables, prove_limits, prove_servers,
     };
     AUTO_ARENA struct arena scratch = {0};
     struct prover prover = {

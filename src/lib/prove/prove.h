@@ -38,6 +38,11 @@ enum excess {
     EXCESS_LIMIT,        /* its key under `limits` */
     EXCESS_FAKE_IP,
     EXCESS_DEPENDENCIES,
+    EXCESS_SERVER,         /* an MCP server's name */
+    EXCESS_SERVER_COMMAND, /* its words */
+    EXCESS_SERVER_PROJECT, /* the word for its access */
+    EXCESS_TOOL,           /* a name */
+    EXCESS_UNASKED_TOOL,   /* the same */
 };
 
 /* One thing that the policy allows and the boundary does not. */
@@ -48,6 +53,7 @@ struct counterexample {
     const char *origin;            /* of the rule that allows it, or NULL */
     const char *denied_by;         /* the origin of the boundary's denial, or NULL */
     const struct key_binding *key; /* the policy's, for EXCESS_KEY */
+    const char *server;            /* the MCP server that has it, or NULL for the sandbox itself */
 };
 
 struct proof {

@@ -29,6 +29,7 @@ bool prove_also(struct prover *prover);
 bool prove_project_paths(struct prover *prover);
 bool prove_endpoints(struct prover *prover);
 bool prove_keys(struct prover *prover);
+bool prove_servers(struct prover *prover);
 
 /* An endpoint, and each policy cut down to the rules that bear on it. Of deny_hosts that leaves the
  * addresses; a denied name has no rules. */

@@ -3,8 +3,10 @@
 #include "lib/prove/prove.h"
 
 #include "lib/base/map.h"
+#include "lib/base/text.h"
 #include "lib/policy/commands.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/mcp_entry.h"
 #include "lib/policy/route.h"
 #include "lib/policy/terminal.h"
 
@@ -345,6 +347,57 @@ static void audit_commands(struct audit *audit)
     }
 }
 
+/* While no layer has an `allow`, every tool is allowed, and a pattern can only take some away. */
+static void audit_tools(struct audit *audit, const struct mcp_entry *entry,
+                        const struct mcp_entry *below)
+{
+    bool is_listed = false;
+    list_each (other, audit->policy->mcp) {
+        is_listed |= other->tools.names_allow;
+    }
+    list_each (pattern, entry->tools.allow) {
+        if (is_listed && !strings_contain(&below->tools.allow, *pattern)) {
+            add_found(audit, "for the MCP server %s, the tools %s", entry->name, *pattern);
+        }
+    }
+    list_each (pattern, entry->tools.ask) {
+        if (is_listed && !strings_contain(&below->tools.allow, *pattern) &&
+            !strings_contain(&below->tools.ask, *pattern)) {
+            add_found(audit, "for the MCP server %s, asking you for the tools %s", entry->name,
+                      *pattern);
+        }
+    }
+}
+
+static const char *command_words(struct arena *arena, const struct strings *command)
+{
+    struct strings words = {0};
+    list_each (word, *command) {
+        strings_add(arena, &words, text_shell_word(arena, *word));
+    }
+    return strings_join(arena, &words, " ");
+}
+
+static void audit_servers(struct audit *audit)
+{
+    list_each (entry, audit->layer->mcp) {
+        struct mcp_entry below = mcp_entry_resolve(audit->policy, entry->name);
+        const char *command = command_words(audit->arena, &entry->command);
+        if (*command && !str_equal(command, command_words(audit->arena, &below.command))) {
+            add_found(audit, "the MCP server %s, which runs %s", entry->name, command);
+        }
+        if (entry->project > below.project) {
+            add_found(audit, "for the MCP server %s, %s access to the project", entry->name,
+                      mcp_project_words[entry->project - 1]);
+        }
+        audit_tools(audit, entry, &below);
+        struct strings added = policy_widenings(&below.own, &entry->own);
+        list_each (words, added) {
+            add_found(audit, "for the MCP server %s, %s", entry->name, *words);
+        }
+    }
+}
+
 struct strings policy_widenings(const struct policy *policy, const struct policy *layer)
 {
     struct audit audit = {policy->arena, policy, layer, .budget = PROOF_BUDGET};
@@ -374,5 +427,6 @@ struct strings policy_widenings(const struct policy *policy, const struct policy
     audit_gateway(&audit);
     audit_ports(&audit);
     audit_commands(&audit);
+    audit_servers(&audit);
     return audit.found;
 }

@@ -44,7 +44,9 @@ struct agent {
     struct strings args;
     struct variables env;
     struct strings pass; /* patterns for the names of the user's variables that it gets */
-    const char *env_in;  /* a JSON file of the home whose `env` counts as such variables; or NULL */
+    const char
+        *mcp_server;    /* JSON: how its settings name a local server, or NULL for the usual way */
+    const char *env_in; /* a JSON file of the home whose `env` counts as such variables; or NULL */
     const char *version_variable; /* is set to its version; may be NULL */
     struct custom_headers headers;
     struct strings redirected_by;

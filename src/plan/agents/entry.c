@@ -2,6 +2,7 @@
  * files. */
 #include "plan/agents/catalog.h"
 
+#include "lib/base/json.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/policy/parse.h"
@@ -211,6 +212,15 @@ static int read_mcp_file(struct agent *agent, const struct node *name, const str
     return read_setting_names(agent, name, value, &find_settings(agent, name->text)->mcp, err);
 }
 
+static int read_mcp_server(void *target, const struct node *value, struct error *err)
+{
+    AUTO_JSON json_t *definition = json_loads(value->text, 0, NULL);
+    if (!json_is_object(definition) || !strstr(value->text, "{command}")) {
+        return node_error(value, err, "expected a JSON object with {command} in it, as one string");
+    }
+    return node_read_text(value, &((struct agent *)target)->mcp_server, err);
+}
+
 static int read_mcp(void *agent, const struct node *value, struct error *err)
 {
     return read_pairs(value, read_mcp_file, agent, err);
@@ -331,6 +341,7 @@ static const struct field fields[] = {
     {"preferences", read_preferences},
     {"with_files", read_with_files},
     {"mcp", read_mcp},
+    {"mcp_server", read_mcp_server},
     {"plugins", read_plugins},
     {"local", read_local},
     {"local_settings", read_local_settings},

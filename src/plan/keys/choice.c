@@ -3,6 +3,7 @@
 #include "plan/keys/held.h"
 
 #include "lib/policy/judge.h"
+#include "lib/policy/mcp_entry.h"
 #include "plan/keys/remembered.h"
 #include "plan/keys/vault.h"
 
@@ -164,7 +165,6 @@ static int gather(const struct choice *choice, struct error *err)
 {
     struct keyring *keyring = choice->keyring;
     struct policy sought = {.arena = keyring->context->arena};
-    const struct policy *commands = keyring->policy->commands;
     list_each (key, keyring->policy->keys) {
         policy_add_key(&sought, *key);
     }
@@ -176,10 +176,11 @@ static int gather(const struct choice *choice, struct error *err)
         bare.command = (struct strings){0};
         policy_add_key(&sought, bare);
     }
-    for (size_t i = 0; commands && i < commands->keys.len; i++) {
-        const struct key_binding *key = &commands->keys.items[i];
-        list_add(sought.arena, sought.keys,
-                 {key->env, key->placeholder, .origin = key->origin, .signs = key->signs});
+    for (size_t i = 1; policy_part(keyring->policy, i); i++) {
+        list_each (key, policy_part(keyring->policy, i)->keys) {
+            list_add(sought.arena, sought.keys,
+                     {key->env, key->placeholder, .origin = key->origin, .signs = key->signs});
+        }
     }
     return keyring_gather(keyring, &sought, err);
 }

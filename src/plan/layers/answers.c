@@ -4,6 +4,7 @@
 
 #include "lib/base/fs.h"
 #include "lib/base/json.h"
+#include "lib/policy/mcp_entry.h"
 #include "lib/policy/origins.h"
 #include "workspace/store/store.h"
 
@@ -156,13 +157,8 @@ const char *answers_login(const struct answer_list *answers, const char *agent)
     return NULL;
 }
 
-int answer_compile(const struct setup_answer *answer, struct policy *layer, struct error *err)
+static void name_origin(struct policy *layer, const char *origin)
 {
-    const char *origin = arena_printf(layer->arena, ORIGIN_SETUP "%s", answer->item);
-    if (answer->policy && policy_parse(layer, origin, span_of(answer->policy),
-                                       &(struct path_bases){"/", "/"}, err) < 0) {
-        return error_remedy(err, "`ringfort setup --without %s` takes that out", answer->item);
-    }
     list_each (rule, layer->hosts) {
         rule->origin = origin;
     }
@@ -175,5 +171,22 @@ int answer_compile(const struct setup_answer *answer, struct policy *layer, stru
     list_each (link, layer->host_ports) {
         link->origin = origin;
     }
+    list_each (rule, layer->files) {
+        rule->origin = origin;
+    }
+    list_each (server, layer->mcp) {
+        server->origin = origin;
+        name_origin(&server->own, origin);
+    }
+}
+
+int answer_compile(const struct setup_answer *answer, struct policy *layer, struct error *err)
+{
+    const char *origin = arena_printf(layer->arena, ORIGIN_SETUP "%s", answer->item);
+    if (answer->policy && policy_parse(layer, origin, span_of(answer->policy),
+                                       &(struct path_bases){"/", "/"}, err) < 0) {
+        return error_remedy(err, "`ringfort setup --without %s` takes that out", answer->item);
+    }
+    name_origin(layer, origin);
     return 0;
 }

@@ -77,6 +77,9 @@ static int complete(struct arena *arena, const struct file_roots *roots, struct 
     }
     struct strings distrusted = grants_distrusted(&policy, roots->project);
     file->policy = file_access_resolve(arena, roots, &policy, &distrusted);
+    list_each (entry, file->policy.mcp) {
+        entry->own = file_access_resolve(arena, roots, &entry->own, &distrusted);
+    }
     return 0;
 }
 
@@ -194,8 +197,10 @@ int boundary_load(struct arena *arena, const struct places *places,
     return 0;
 }
 
-static struct proof prove_file(struct arena *arena, const struct file_roots *roots,
-                               const struct policy *resolved, const struct policy *boundary)
+/* Gives both with the default access spelled out, for the sandbox and for each MCP server. */
+static void spell_out(struct arena *arena, const struct file_roots *roots,
+                      const struct policy *resolved, const struct policy *boundary,
+                      struct policy *out_inner, struct policy *out_outer)
 {
     bool in_place = resolved->mode == MODE_IN_PLACE;
     struct policy inner = file_access_of_policy(arena, roots, resolved);
@@ -208,7 +213,65 @@ static struct proof prove_file(struct arena *arena, const struct file_roots *roo
             list_add(arena, inner.files, {rule->path, FILE_DENY, .origin = NULL});
         }
     }
+    memset(&inner.mcp, 0, sizeof inner.mcp);
+    memset(&outer.mcp, 0, sizeof outer.mcp);
+    struct policy whole = *resolved;
+    whole.arena = arena;
+    list_each (entry, resolved->mcp) {
+        const struct mcp_entry *bounds = mcp_entry_bounds(boundary, entry->name);
+        struct mcp_entry server = mcp_entry_resolve(&whole, entry->name);
+        if (bounds) {
+            struct mcp_entry limit = *bounds;
+            struct policy own =
+                file_access_resolve(arena, roots, &server.own, &(struct strings){0});
+            limit.name = server.name;
+            spell_out(arena, roots, &own, &bounds->own, &server.own, &limit.own);
+            list_add(arena, outer.mcp, limit);
+        }
+        list_add(arena, inner.mcp, server);
+    }
+    *out_inner = inner;
+    *out_outer = outer;
+}
+
+static struct proof prove_file(struct arena *arena, const struct file_roots *roots,
+                               const struct policy *resolved, const struct policy *boundary)
+{
+    struct policy inner;
+    struct policy outer;
+    spell_out(arena, roots, resolved, boundary, &inner, &outer);
     return prove_within(arena, &inner, &outer, PROOF_BUDGET);
+}
+
+/* A file that has no entry for the server leaves it nothing. */
+struct boundary boundary_of_server(struct arena *arena, const struct boundary *boundary,
+                                   const char *name)
+{
+    struct boundary narrowed = {.roots = boundary->roots};
+    list_each (file, boundary->files) {
+        const struct mcp_entry *bounds = mcp_entry_bounds(&file->policy, name);
+        list_add(arena, narrowed.files, *file);
+        narrowed.files.items[narrowed.files.len - 1].policy =
+            bounds ? bounds->own : (struct policy){.arena = arena};
+    }
+    return narrowed;
+}
+
+bool boundary_holds_server(const struct boundary *boundary, const struct mcp_entry *server)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct policy alone = {&arena, .mode = server->own.mode};
+    bool holds = true;
+    list_add(&arena, alone.mcp, *server);
+    list_each (file, boundary->files) {
+        struct policy inner;
+        struct policy outer;
+        spell_out(&arena, &boundary->roots, &alone, &file->policy, &inner, &outer);
+        holds &= prove_within(&arena, &(struct policy){.mcp = inner.mcp},
+                              &(struct policy){.mcp = outer.mcp}, PROOF_BUDGET)
+                     .result == PROOF_WITHIN;
+    }
+    return holds;
 }
 
 struct boundary_proof boundary_prove(struct arena *arena, const struct boundary *boundary,

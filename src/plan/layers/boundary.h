@@ -1,6 +1,7 @@
 /* What no policy may exceed. */
 #pragma once
 
+#include "lib/policy/mcp_entry.h"
 #include "lib/prove/prove.h"
 #include "plan/layers/file_access.h"
 #include "proto/plan.h"
@@ -49,6 +50,12 @@ struct boundary_proof {
     struct proof proof;
     const struct boundary_file *file; /* unless it is within all of them */
 };
+
+/* The boundary as it holds for the sandbox of this MCP server. */
+struct boundary boundary_of_server(struct arena *arena, const struct boundary *boundary,
+                                   const char *name);
+/* Whether just this one of a policy's servers lies within it. */
+bool boundary_holds_server(const struct boundary *boundary, const struct mcp_entry *server);
 
 /* For a merged policy. */
 struct boundary_proof boundary_prove(struct arena *arena, const struct boundary *boundary,

@@ -4,6 +4,7 @@
 #include "lib/base/builtin.h"
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
+#include "lib/policy/mcp_entry.h"
 #include "plan/agents/presets.h"
 #include "plan/layers/commands_side.h"
 #include "plan/layers/spelling.h"
@@ -109,12 +110,24 @@ static int expand(struct arena *arena, const struct policy *layer,
 {
     struct policy copy = {.arena = arena};
     policy_merge(&copy, layer);
-    for (struct policy *side = &copy; side; side = side->commands) {
+    policy_each_part (side, &copy) {
         if (presets_expand(side, search, err) < 0) {
             return error_code(err);
         }
     }
     *out_layer = copy;
+    return 0;
+}
+
+/* They are looked for again, since a server may have the defaults where the sandbox has not. */
+static int complete_servers(struct policy *policy, struct registry_search search, struct error *err)
+{
+    struct policy defaults = {.arena = policy->arena};
+    search.notifier = &(struct notifier){0};
+    if (policy->mcp.len > 0 && add_defaults(&defaults, &search, err) < 0) {
+        return error_code(err);
+    }
+    mcp_entries_complete(policy, &defaults);
     return 0;
 }
 
@@ -131,6 +144,9 @@ int layers_complete_alone(struct arena *arena, const struct places *places,
         return error_code(err);
     }
     policy_merge(&policy, &expanded);
+    if (complete_servers(&policy, search, err) < 0) {
+        return error_code(err);
+    }
     *out_policy = policy;
     return 0;
 }
@@ -195,12 +211,12 @@ static int read_stack(struct arena *arena, const struct places *places,
     if (expand(arena, &sources->team->layer, &search, &stack->team, err) < 0) {
         return error_code(err);
     }
-    for (struct policy *side = user; side; side = side->commands) {
+    policy_each_part (side, user) {
         if (presets_expand(side, &search, err) < 0) {
             return error_code(err);
         }
     }
-    for (struct policy *side = chosen; side; side = side->commands) {
+    policy_each_part (side, chosen) {
         if (presets_expand(side, &search, err) < 0) {
             return error_code(err);
         }
@@ -372,6 +388,18 @@ int layers_add_agent(const struct base_policy *base, const struct layer_sources 
     /* Whoever works in the real project expects its branches and its log. */
     if (policy.mode == MODE_IN_PLACE && !base->git_is_set && policy.hide.len == 0) {
         policy.git = GIT_HISTORY;
+    }
+    if (complete_servers(&policy, base->search, err) < 0) {
+        return error_code(err);
+    }
+    mcp_entries_keep_startable(&policy);
+    list_each (server, policy.mcp) {
+        if (spelling_check(&server->own, sources->project, err) < 0) {
+            return error_code(err);
+        }
+    }
+    if (policy.mcp.len > MCP_ENTRIES_MAX) {
+        return error_set(err, -E2BIG, "the policy has more than %d MCP servers", MCP_ENTRIES_MAX);
     }
     if (spelling_check(&policy, sources->project, err) < 0 ||
         (base->commands.arena &&

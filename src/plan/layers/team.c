@@ -2,6 +2,8 @@
  * have, but not with running programs on the host. */
 #include "plan/layers/team.h"
 
+#include "lib/policy/mcp_entry.h"
+
 #include <inttypes.h>
 
 bool origin_is_teams(const char *origin)
@@ -15,7 +17,7 @@ static int parse(struct policy *policy, const char *name, const char *text, cons
     if (policy_parse(policy, name, span_of(text), &(struct path_bases){home, home}, err) < 0) {
         return error_code(err);
     }
-    for (const struct policy *side = policy; side; side = side->commands) {
+    policy_each_part (side, policy) {
         list_each (key, side->keys) {
             if (key->command.len > 0) {
                 return error_set(err, -EINVAL, "%s: a team's key cannot have a command",
@@ -40,7 +42,7 @@ static void keep_present(struct file_rule *rules, size_t *len)
 /* One policy serves many machines, and a path that this one lacks must not stop its runs. */
 static void drop_missing_paths(struct policy *layer)
 {
-    for (struct policy *side = layer; side; side = side->commands) {
+    policy_each_part (side, layer) {
         keep_present(side->also.items, &side->also.len);
         keep_present(side->files.items, &side->files.len);
         keep_present(side->sockets.items, &side->sockets.len);

@@ -5,6 +5,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/policy/mcp_entry.h"
 #include "lib/prove/losses.h"
 #include "lib/prove/prove.h"
 #include "workspace/store/project.h"
@@ -47,8 +48,8 @@ static struct strings find_unseen(const struct project_file *file, const struct 
     struct error ignored;
     int r = policy_parse(&old, PROJECT_POLICY_FILE, there->trusted,
                          &(struct path_bases){here->places->home, there->project}, &ignored);
-    for (struct policy *side = &old; r >= 0 && side; side = side->commands) {
-        r = presets_expand(side, &file->search, &ignored);
+    policy_each_part (side, &old) {
+        r = r < 0 ? r : presets_expand(side, &file->search, &ignored);
     }
     struct strings seen = r < 0 ? unseen : policy_widenings(&file->below, &old);
     strings_sort(&seen);

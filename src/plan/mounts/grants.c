@@ -5,6 +5,7 @@
 #include "lib/base/lockdown.h"
 #include "lib/base/path.h"
 #include "lib/base/tree.h"
+#include "lib/policy/mcp_entry.h"
 
 #define SOCKET_SEARCH_MAX 300000
 
@@ -25,13 +26,18 @@ struct grant_list {
 struct strings grants_distrusted(const struct policy *policy, const char *project)
 {
     struct strings places = strings_of(policy->arena, WORDS(project));
-    const struct policy *sides[] = {policy, policy->commands, policy->agent_side};
+    LIST_OF(const struct policy *) sides = {0};
+    policy_each_part (side, policy) {
+        list_add(policy->arena, sides, side);
+    }
+    if (policy->agent_side) {
+        list_add(policy->arena, sides, policy->agent_side);
+    }
     list_each (rule, policy->also) {
         strings_add(policy->arena, &places, path_real(policy->arena, rule->path));
     }
-    for (size_t i = 0; i < ARRAY_LEN(sides); i++) {
-        for (size_t at = 0; sides[i] && at < sides[i]->files.len; at++) {
-            const struct file_rule *rule = &sides[i]->files.items[at];
+    list_each (side, sides) {
+        list_each (rule, (*side)->files) {
             if (rule->access == FILE_WRITE) {
                 strings_add(policy->arena, &places, path_real(policy->arena, rule->path));
             }

@@ -9,7 +9,6 @@
 #include "lib/policy/origins.h"
 #include "lib/policy/parse.h"
 
-#define TOKENS_MAX 8
 #define REFERENCE_BYTES_MAX ((size_t)4096)
 #define NEEDS_SECRET "it needs a secret"
 
@@ -41,8 +40,7 @@ static bool read_to_brace(struct reader *in)
     return read_until(&near, '}', &rest) && read_skip(in, rest.len + 1);
 }
 
-/* $NAME, ${NAME}, ${NAME:-default}, ${env:NAME} or {env:NAME}, as the agents spell it. */
-static bool read_reference(struct reader *in, struct span *out_name)
+bool mcp_read_reference(struct reader *in, struct span *out_name)
 {
     struct reader r = *in;
     bool dollar = read_literal(&r, "$");
@@ -62,7 +60,8 @@ static bool refers_to_secret(struct span text)
     struct reader in = reader_of(text);
     struct span name;
     do {
-        if (read_literal(&in, "{file:") || (read_reference(&in, &name) && secret_is_named(name))) {
+        if (read_literal(&in, "{file:") ||
+            (mcp_read_reference(&in, &name) && secret_is_named(name))) {
             return true;
         }
     } while (read_skip(&in, 1));
@@ -76,7 +75,7 @@ static struct span text_of(const json_t *string)
 }
 
 /* In a list, an option such as --token comes before its value, and `env_vars` has bare names. */
-static bool needs_secret(const char *name, json_t *value)
+bool mcp_needs_secret(const char *name, json_t *value)
 {
     struct span text = text_of(value);
     bool found = (text.len > 0 && secret_is_named(span_of(name))) || refers_to_secret(text) ||
@@ -84,7 +83,7 @@ static bool needs_secret(const char *name, json_t *value)
     const char *key;
     json_t *inner;
     json_object_foreach (value, key, inner) {
-        found |= needs_secret(key, inner);
+        found |= mcp_needs_secret(key, inner);
     }
     const char *option = "";
     json_each (i, item, value) {
@@ -93,7 +92,7 @@ static bool needs_secret(const char *name, json_t *value)
             str_equal(name, "env_vars") || words_contain(WORDS("-e", "--env"), option);
         AUTO_WIPED_BUF struct buf pair = {0};
         buf_printf(&pair, "%s %.*s", option, SPAN_ARGS(word));
-        found |= needs_secret(span_starts(word, "-") ? "" : option, item) ||
+        found |= mcp_needs_secret(span_starts(word, "-") ? "" : option, item) ||
                  secret_is_in(buf_span(&pair), &no_secrets, SCRUTINY_ASSIGNED) ||
                  (is_variable && secret_is_named(word));
         option = span_starts(word, "-") && !strchr(word.data, '=') ? word.data : "";
@@ -111,6 +110,17 @@ static bool is_framing(const char *header)
     return *name != NULL;
 }
 
+bool mcp_may_name(const struct agent *agent, const char *env)
+{
+    bool is_models = false;
+    struct logins logins = logins_in_order(agent);
+    list_each (login, logins) {
+        is_models |= str_equal(env, login->layer.keys.items[0].env);
+    }
+    return !is_models && !str_starts(env, "RINGFORT_") && *env && !is_digit((uint8_t)*env) &&
+           span_all(span_of(env), is_variable_byte);
+}
+
 static void add_token(struct mcp_reader *work, struct mcp_token token, struct key_binding key)
 {
     struct mcp_server *server = work->server;
@@ -122,17 +132,10 @@ static void add_token(struct mcp_reader *work, struct mcp_token token, struct ke
     if (server->reason) {
         return;
     }
-    bool is_models = false;
-    struct logins logins = logins_in_order(work->agent);
-    list_each (login, logins) {
-        is_models |= token.env && str_equal(token.env, login->layer.keys.items[0].env);
-    }
-    if (is_models || (token.env && (str_starts(token.env, "RINGFORT_") || !*token.env ||
-                                    is_digit((uint8_t)*token.env) ||
-                                    !span_all(span_of(token.env), is_variable_byte)))) {
+    if (token.env && !mcp_may_name(work->agent, token.env)) {
         server->reason = "it names a variable that cannot be sent to it";
     } else if (!*field || !span_all(span_of(field), is_portable_byte) || is_framing(field) ||
-               server->tokens.len == TOKENS_MAX ||
+               server->tokens.len == MCP_TOKENS_MAX ||
                (token.is_literal && !span_all(token.written, is_visible))) {
         server->reason = "its secrets cannot be replaced by placeholders";
     }
@@ -160,7 +163,7 @@ static void examine_value(struct mcp_reader *work, json_t *holder, struct span v
     struct reader in = reader_of(value);
     struct span name;
     struct span field = span_of(key.header ? key.header : key.query ? key.query : "");
-    if (read_reference(&in, &name) && reader_left(&in) == 0) {
+    if (mcp_read_reference(&in, &name) && reader_left(&in) == 0) {
         add_token(work,
                   (struct mcp_token){arena_strndup(work->arena, name.data, name.len), false, holder,
                                      value},
@@ -313,13 +316,32 @@ static void examine_remote(struct mcp_reader *work, json_t *definition, json_t *
                       bearer);
         } else if (str_equal(key, "bearer_token")) {
             examine_value(work, value, text_of(value), bearer);
-        } else if (value != address && (strcasestr(key, "helper") || needs_secret(key, value))) {
+        } else if (value != address &&
+                   (strcasestr(key, "helper") || mcp_needs_secret(key, value))) {
             server->reason = NEEDS_SECRET " that no header carries";
         }
     }
     add_rules(work, paths_of(work, definition), url.secure);
     server->terms = arena_printf(work->arena, "%s%s%s", place, work->sent.len > 0 ? " with " : "",
                                  strings_join(work->arena, &work->sent, " and "));
+}
+
+static void examine_local(const struct mcp_reader *work, json_t *definition)
+{
+    struct mcp_server *server = work->server;
+    const char *problem = mcp_examine_local(work->agent, work->identity, definition, server);
+    server->command.len = problem ? 0 : server->command.len;
+    server->kind = !mcp_needs_secret("", definition) ? MCP_PLAIN
+                   : problem                         ? MCP_LEFT_OUT
+                                                     : MCP_ISOLABLE;
+    server->reason =
+        server->kind == MCP_ISOLABLE
+            ? arena_printf(work->arena,
+                           NEEDS_SECRET
+                           "; `ringfort setup --with mcp:%s` gives it a sandbox of its own",
+                           server->name)
+        : server->kind == MCP_LEFT_OUT ? problem
+                                       : NULL;
 }
 
 struct mcp_server mcp_examine(const struct agent *agent, const struct settings *file,
@@ -337,10 +359,11 @@ struct mcp_server mcp_examine(const struct agent *agent, const struct settings *
     }
     if (address) {
         examine_remote(&work, definition, address);
-    } else if (needs_secret("", definition)) {
-        server.reason = NEEDS_SECRET;
+    } else {
+        examine_local(&work, definition);
+        return server;
     }
-    server.kind = server.reason ? MCP_LEFT_OUT : address ? MCP_REMOTE : MCP_PLAIN;
+    server.kind = server.reason ? MCP_LEFT_OUT : MCP_REMOTE;
     if (server.kind != MCP_REMOTE) {
         server.layer = (struct policy){.arena = arena};
         server.terms = NULL;
@@ -401,7 +424,7 @@ bool mcp_admit(const struct mcp_server *server, const struct policy *policy)
         allowed &= placeholder_of(policy, server, token->env) != NULL;
     }
     /* From the last, so that the earlier ones of a string stay at their offsets. */
-    const char *starts[TOKENS_MAX];
+    const char *starts[MCP_TOKENS_MAX];
     for (size_t i = 0; i < server->tokens.len; i++) {
         starts[i] = text_of(server->tokens.items[i].holder).data;
     }

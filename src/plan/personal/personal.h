@@ -41,6 +41,7 @@ struct personal {
     struct seeds *seeds;
 
     bool has_plugins;
+    bool has_isolated; /* one of the agent's files names the policy's MCP servers by now */
     struct known_secrets known;
     LIST_OF(struct shown_path) shown;
     struct map considered; /* the paths that something has named */

@@ -3,6 +3,7 @@
 #include "plan/personal/personal.h"
 
 #include "lib/base/path.h"
+#include "lib/policy/mcp_entry.h"
 #include "plan/personal/mcp.h"
 
 struct settings_picker {
@@ -151,6 +152,11 @@ static void pick_servers(const struct settings_picker *picker, const char *setti
             break;
         }
         AUTO_JSON json_t *definition = json_deep_copy(written);
+        if (mcp_entry_find(personal->policy, name)) {
+            json_object_set_new(kept, name,
+                                mcp_client_definition(personal->agent, name, definition));
+            continue;
+        }
         struct mcp_server server =
             mcp_examine(personal->agent, picker->file, setting, name, definition);
         bool is_on = !json_is_false(json_object_get(definition, "enabled"));
@@ -170,6 +176,33 @@ static void pick_servers(const struct settings_picker *picker, const char *setti
         }
     }
     keep(picker, setting, json_object_size(kept) > 0 ? kept : NULL);
+}
+
+/* Under each of the file's names, since the one for the project outranks the project's own file. A
+ * dot is part of a key, unless the name has the project among its steps. */
+static void add_isolated(const struct settings_picker *picker, const char *setting)
+{
+    const struct personal *personal = picker->personal;
+    json_t *all = settings_get(picker->picked, setting, personal->project_inside);
+    AUTO_JSON json_t *servers = all ? json_incref(all) : json_object();
+    list_each (server, personal->policy->mcp) {
+        json_t *written = NULL;
+        list_each (other, picker->file->entry->mcp) {
+            written =
+                json_object_get(settings_get(picker->picked, *other, personal->project_inside),
+                                server->name)
+                    ?: written;
+        }
+        if (!json_object_get(servers, server->name)) {
+            json_object_set_new(servers, server->name,
+                                mcp_client_definition(personal->agent, server->name, written));
+        }
+    }
+    if (!all && strstr(setting, "{project}")) {
+        settings_set(picker->picked, setting, personal->project_inside, servers);
+    } else if (!all) {
+        json_object_set(picker->picked, setting, servers);
+    }
 }
 
 /* Qwen Code keeps its key among its settings. Holding a login is one mention among the forbidden
@@ -222,6 +255,12 @@ void preferences_pick(struct personal *personal, const struct settings *file)
         }
         list_each (name, file->entry->mcp) {
             pick_servers(&picker, *name);
+        }
+    }
+    if (personal->policy->mcp.len > 0 && !file->is_local && !personal->has_isolated) {
+        list_each (name, file->entry->mcp) {
+            add_isolated(&picker, *name);
+            personal->has_isolated = true;
         }
     }
     list_add(arena, *personal->seeds,

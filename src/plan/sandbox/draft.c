@@ -86,6 +86,10 @@ static int set_start_folder(struct sandbox_draft *draft, UNUSED struct error *er
 {
     const struct workspace *workspace = &draft->in.work->workspace;
     const char *subfolder = workspace->project.subfolder;
+    if (draft->plan.server) { /* npx and uv would obey the project's files */
+        draft->plan.cwd = draft->home_inside;
+        return 0;
+    }
     if (*subfolder &&
         (draft->in.policy->mode == MODE_IN_PLACE
              ? globs_match(&workspace->hide, subfolder) || has_git_component(subfolder)
@@ -122,7 +126,9 @@ static int set_environment(struct sandbox_draft *draft, UNUSED struct error *err
     }
     variables_merge(arena, env, &in->policy->env_set);
     ca_add_java_options(arena, env);
-    variables_merge(arena, env, &in->keyring->env);
+    if (!draft->plan.server) {
+        variables_merge(arena, env, &in->keyring->env);
+    }
     /* Last, so that no rule can put the real key in its place. */
     list_each (key, in->policy->keys) {
         variables_set(arena, env, key->env, key->placeholder);

@@ -28,6 +28,7 @@ struct sandbox_draft {
     struct variables agent_env; /* what the agent's entry sets on this side */
     struct strings key_files;   /* real paths that held a key; the host's logins are added */
     bool goes_on;               /* after a step that fails, for a caller that only asks */
+    bool without_project;       /* for an MCP server that is not shown it */
     bool shows_logins;          /* for a boundary, which says nothing of them */
 
     struct sandbox_plan plan;

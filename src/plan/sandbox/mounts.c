@@ -149,7 +149,8 @@ static void protect_in_place(struct sandbox_draft *draft, const struct work_tree
     }
     list_each (repo, place->repos) {
         /* Of a split's two sides, only one may have the grant. */
-        if (!place->is_grant || layout_shown_by(layout, repo->repository.git_dir)) {
+        if ((!place->is_grant && !draft->without_project) ||
+            layout_shown_by(layout, repo->repository.git_dir)) {
             add_private_repository(draft, repo, place->is_grant);
         }
     }
@@ -177,9 +178,8 @@ static int add_sockets(struct sandbox_draft *draft, const struct grant_context *
 {
     struct arena *arena = draft->plan.layout.arena;
     list_each (rule, draft->in.policy->sockets) {
-        const char *name =
-            arena_printf(arena, "%s%zu", draft->in.policy->agent_side ? "commands-" : "",
-                         draft->plan.sockets.len);
+        const char *name = arena_printf(arena, "%s%s%zu", draft->plan.side ?: "",
+                                        draft->plan.side ? "-" : "", draft->plan.sockets.len);
         const char *ours = arena_printf(arena, "%s/" PLAN_SOCKETS_FOLDER "/%s",
                                         draft->in.work->workspace.path, name);
         struct socket_grant grant;
@@ -201,7 +201,7 @@ static int add_sockets(struct sandbox_draft *draft, const struct grant_context *
 static void add_pasted(struct sandbox_draft *draft)
 {
     struct layout *layout = &draft->plan.layout;
-    if (draft->in.work->agent &&
+    if (draft->in.work->agent && !draft->plan.server &&
         (draft->in.work->held || (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)))) {
         draft_add_seed(draft, SEED_SCRATCH, PASTED_FOLDER, "");
         layout_add(layout, (struct mount){MOUNT_READ, SANDBOX_PASTED,
@@ -209,6 +209,27 @@ static void add_pasted(struct sandbox_draft *draft)
                                                     PASTED_FOLDER),
                                           .owned = true});
     }
+}
+
+static int add_work(struct sandbox_draft *draft, struct error *err)
+{
+    draft_add_parent(draft);
+    if (draft->in.policy->mode != MODE_IN_PLACE &&
+        add_copy(draft, draft->project_inside, draft->plan.copy, &draft->in.work->project, err) <
+            0) {
+        return error_code(err);
+    }
+    return add_other_copies(draft, err);
+}
+
+static bool shows_any_of(const struct layout *layout, const char *real)
+{
+    bool shown = layout_shown_by(layout, real) != NULL;
+    list_each (mount, layout->mounts) {
+        shown |= (mount->kind == MOUNT_READ || mount->kind == MOUNT_WRITE) &&
+                 path_is_within(mount->source, real);
+    }
+    return shown;
 }
 
 int draft_add_files(struct sandbox_draft *draft, struct error *err)
@@ -222,7 +243,7 @@ int draft_add_files(struct sandbox_draft *draft, struct error *err)
     grants.unwritable = places->unwritable;
     grants.also = draft->also;
     size_t first_of_host = layout->mounts.len;
-    if (in_place) {
+    if (in_place && !draft->without_project) {
         layout_show(layout, grants.project, MOUNT_WRITE, true);
     }
     if (check_in_place_grants(draft, err) < 0 ||
@@ -230,10 +251,7 @@ int draft_add_files(struct sandbox_draft *draft, struct error *err)
         add_sockets(draft, &grants, err) < 0) {
         return error_code(err);
     }
-    draft_add_parent(draft);
-    if ((!in_place && add_copy(draft, draft->project_inside, draft->plan.copy,
-                               &draft->in.work->project, err) < 0) ||
-        add_other_copies(draft, err) < 0) {
+    if (!draft->without_project && add_work(draft, err) < 0) {
         return error_code(err);
     }
     if (!grants_hide_sockets(layout, first_of_host, draft->in.host->landlock_abi)) {
@@ -251,7 +269,7 @@ int draft_add_files(struct sandbox_draft *draft, struct error *err)
     list_each (grant, draft->in.work->grants) {
         protect_in_place(draft, grant);
     }
-    if (in_place) {
+    if (in_place && (!draft->without_project || shows_any_of(layout, grants.project))) {
         protect_in_place(draft, &draft->in.work->project);
     }
     add_pasted(draft);

@@ -178,6 +178,10 @@ int draft_add_other_names(struct sandbox_draft *draft, UNUSED struct error *err)
     const struct project *project = &workspace->project;
     struct layout *layout = &draft->plan.layout;
     add_shells_links(draft, "HOME", draft->in.context->places.home);
+    if (draft->without_project) {
+        add_link(layout, SANDBOX_HOME, draft->home_inside);
+        return 0;
+    }
     add_shells_links(draft, "PWD", path_join(layout->arena, project->path, project->subfolder));
     add_fixed_names(draft);
     /* A work tree or a virtual environment names the project where it was then. */

@@ -11,6 +11,7 @@
 #include "plan/keys/keyring.h"
 #include "plan/keys/vault.h"
 #include "plan/personal/mcp.h"
+#include "plan/setup/local_server.h"
 #include "plan/setup/push.h"
 #include "plan/setup/survey.h"
 #include "proto/key_command.h"
@@ -366,6 +367,32 @@ static const char *server_item(struct arena *arena, const char *name)
     return arena_printf(arena, ITEM_MCP "%s", plain);
 }
 
+static void add_server(struct offer_builder *builder, const struct agent *agent,
+                       const struct mcp_server *server, struct setup_answer answer,
+                       const char *summary)
+{
+    bool for_run = builder->search->for_run;
+    const char *shown = arena_printf(builder->arena, "%s%s%s%s", summary,
+                                     server->from_project ? ", as the project asks" : "",
+                                     for_run ? "" : ", for ", for_run ? "" : agent->title);
+    builder->source = server->from_project ? OFFER_PROJECT_SERVER : OFFER_USUAL;
+    add_term(builder, answer, shown, false);
+    builder->source = OFFER_USUAL;
+}
+
+static void offer_local_server(struct offer_builder *builder, const struct agent *agent,
+                               const struct mcp_server *server)
+{
+    struct arena *arena = builder->arena;
+    struct setup_answer answer = {server_item(arena, server->name), server->terms,
+                                  .agent = agent->name};
+    if (local_server_is_offered(builder->search, server, &answer)) {
+        struct local_server_offer offer = local_server_offer(builder->search, server, &answer);
+        answer.policy = policy_text(arena, offer.policy);
+        add_server(builder, agent, server, answer, offer.summary);
+    }
+}
+
 static void offer_servers(struct offer_builder *builder, const struct agent *agent)
 {
     struct arena *arena = builder->arena;
@@ -375,21 +402,19 @@ static void offer_servers(struct offer_builder *builder, const struct agent *age
         list_each (token, server->tokens) {
             token->holder = NULL; /* the settings are gone, so there is nothing to write into */
         }
+        offer_local_server(builder, agent, server);
         if (server->kind != MCP_REMOTE || mcp_admit(server, builder->policy)) {
             continue;
         }
-        const char *shown = arena_printf(
-            arena, "%s%s%s%s%s", server->terms,
-            server->layer.host_ports.len > 0 ? ", and all else on that port" : "",
-            server->from_project ? ", as the project asks" : "",
-            builder->search->for_run ? "" : ", for ", builder->search->for_run ? "" : agent->title);
-        builder->source = server->from_project ? OFFER_PROJECT_SERVER : OFFER_USUAL;
-        add_term(builder,
-                 (struct setup_answer){server_item(arena, server->name), server->terms, agent->name,
-                                       .policy = server_policy(arena, &server->layer)},
-                 shown, false);
+        const char *shown =
+            arena_printf(arena, "%s%s", server->terms,
+                         server->layer.host_ports.len > 0 ? ", and all else on that port" : "");
+        add_server(builder, agent, server,
+                   (struct setup_answer){server_item(arena, server->name), server->terms,
+                                         agent->name,
+                                         .policy = server_policy(arena, &server->layer)},
+                   shown);
     }
-    builder->source = OFFER_USUAL;
 }
 
 /* What was accepted holds until it is taken back or replaced, whether or not it is called for. */
@@ -481,6 +506,7 @@ int offer_check(const struct offer_search *search, const struct offer *offer, st
     list_each (answer, offer->answers) {
         struct policy layer = {.arena = search->context->arena};
         if (answer_compile(answer, &layer, err) < 0 ||
+            local_server_check(search, &layer, err) < 0 ||
             push_check_policy(&search->base->policy, &layer, err) < 0) {
             return error_code(err);
         }

@@ -46,6 +46,7 @@ struct offer_search {
     bool has_credential; /* the run's options may give one */
     bool dry;            /* nothing may be written */
     bool quick;          /* only the items' names are wanted, so few folders are searched */
+    struct variables named_servers; /* each mcp:NAME of --with, and the hosts after it, or "" */
 };
 
 /* For a run, the suggested ones come first. */

@@ -4,6 +4,8 @@
 
 #include "lib/base/fs.h"
 #include "lib/base/process.h"
+#include "proto/mcp.h"
+#include "proto/policy_codec.h"
 #include "supervisor/spawner/lookup.h"
 
 #include <signal.h>
@@ -71,6 +73,16 @@ static int start_key_command(const struct planned_key *key, struct process_spec 
                         span_of(key->login_spec ? key->login_spec : ""));
 }
 
+static int start_filter(const struct plan *plan, size_t sandbox, struct process_spec *spec)
+{
+    AUTO_BUF struct buf setup = {0};
+    if (sandbox >= plan->sandboxes.len || !plan->sandboxes.items[sandbox].server) {
+        return -ENOENT;
+    }
+    codec_write(&mcp_entry_schema, plan->sandboxes.items[sandbox].server, &setup);
+    return execute_with(&plan->mcp_filter, spec, MCP_FD_SETUP, buf_span(&setup));
+}
+
 /* The machine's token is for a run whose keys a team's gateway holds. */
 static bool may_have_token(const struct plan *plan)
 {
@@ -115,10 +127,13 @@ static int start(const struct spawner_state *state, const struct spawn_request *
         return request->index < plan->keys.len
                    ? start_key_command(&plan->keys.items[request->index], spec)
                    : -ENOENT;
+    case PROGRAM_MCP_FILTER:
+        return start_filter(plan, request->index, spec);
     case PROGRAM_RESOLVER:
         return fork_for(state, request, spec->fds[0]);
     case PROGRAM_INSPECTOR:
-        return request->index < state->created && state->driver->inspect
+        return request->index < PLAN_SANDBOXES_MAX && state->exists[request->index] &&
+                       state->driver->inspect
                    ? fork_for(state, request, spec->fds[0])
                    : -ENOENT;
     }

@@ -22,6 +22,7 @@ struct spawner_call {
         struct api_rules rules;
         struct api_port port;
         struct api_finish finish;
+        struct api_server server;
         struct spawn_request spawn;
         struct plan plan;
     } in;
@@ -112,19 +113,32 @@ static int take_plan(struct spawner_state *state, struct spawner_call *call)
 
 static int create(struct spawner_state *state, struct spawner_call *call)
 {
-    if (state->plan.managed || state->created == state->plan.sandboxes.len) {
+    if (state->plan.managed || state->created == plan_sandboxes_at_start(&state->plan)) {
         return error_set(&call->err, -EINVAL, "the plan has no more sandboxes");
     }
     int r = state->driver->create(state->run, state->created, call->fds, &call->out.started,
                                   &call->err);
+    state->exists[state->created] = r == 0;
     state->created += r == 0;
+    call->fd_count = ENDPOINT_COUNT;
+    return r;
+}
+
+static int create_server(struct spawner_state *state, struct spawner_call *call)
+{
+    size_t index = call->in.server.sandbox;
+    if (index < state->created || index >= state->plan.sandboxes.len || state->was_killed) {
+        return error_set(&call->err, -EINVAL, "the run has no such server, or is ending");
+    }
+    int r = state->driver->create(state->run, index, call->fds, &call->out.started, &call->err);
+    state->exists[index] |= r == 0;
     call->fd_count = ENDPOINT_COUNT;
     return r;
 }
 
 static int start(struct spawner_state *state, struct spawner_call *call)
 {
-    if (state->created == 0 || state->created < state->plan.sandboxes.len) {
+    if (state->created == 0 || state->created < plan_sandboxes_at_start(&state->plan)) {
         return error_set(&call->err, -EINVAL, "not all of the plan's sandboxes have been created");
     }
     return state->driver->start(state->run, &call->err);
@@ -187,6 +201,7 @@ static int pause_all(struct spawner_state *state, struct spawner_call *call)
 
 static int kill_all(struct spawner_state *state, UNUSED struct spawner_call *call)
 {
+    state->was_killed = true;
     state->driver->kill(state->run);
     return 0;
 }
@@ -216,6 +231,8 @@ static const struct spawner_handler {
     {SPAWNER_CREATE, CREATING, &api_nothing_schema, &api_started_schema, create, false, CREATING},
     {SPAWNER_START, CREATING, &api_nothing_schema, &api_nothing_schema, start, false, RUNNING},
     {SPAWNER_FINISH, RUNNING, &api_finish_schema, &api_outcome_schema, finish, false, FINISHED},
+    {SPAWNER_CREATE_SERVER, RUNNING, &api_server_schema, &api_started_schema, create_server, false,
+     0},
     {SPAWNER_SPAWN, WITH_PLAN, &spawn_request_schema, &api_nothing_schema, spawn, false, 0},
     {API_STATUS, STARTED, &api_nothing_schema, &api_status_schema, describe, false, 0},
     {API_RESTORE_MOUNTS, STARTED, &api_nothing_schema, &api_nothing_schema, restore_mounts, false,
@@ -235,7 +252,7 @@ static int obey(struct spawner_state *state, struct spawner_call *call,
         const struct spawner_handler *handler = &handlers[i];
         if (handler->type == call->message->type && (handler->phases & state->phase) &&
             api_read(call->message, &state->arena, (struct api_value){handler->in, &call->in}) &&
-            (!handler->names_sandbox || call->in.path.sandbox < state->created)) {
+            (!handler->names_sandbox || state->exists[call->in.path.sandbox])) {
             int r = handler->handle(state, call);
             state->phase = !handler->leads_to ? state->phase : r < 0 ? 0 : handler->leads_to;
             *out_schema = handler->out;

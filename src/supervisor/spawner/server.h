@@ -20,7 +20,9 @@ struct spawner_state {
     struct driver_context context;
     const struct driver *driver;
     void *run;
-    size_t created;
+    size_t created; /* of the sandboxes that are made at the start */
+    bool exists[PLAN_SANDBOXES_MAX];
+    bool was_killed;
     int reports_fd;
     LIST_HEAD(, running_program) programs;
 };

@@ -4,6 +4,7 @@
 #include "lib/base/builtin.h"
 #include "lib/base/text.h"
 #include "lib/policy/commands.h"
+#include "lib/policy/mcp_entry.h"
 #include "lib/policy/route.h"
 #include "lib/prove/prove.h"
 #include "plan/agents/catalog.h"
@@ -57,26 +58,33 @@ static int read_text(struct arena *arena, const char *name, const char *text,
             0) {
         return error_code(err);
     }
-    for (struct policy *side = &layer, *other = &moved; side && other;
-         side = side->commands, other = other->commands) {
-        if (check_side(side, other, err) < 0 || presets_expand(side, NULL, err) < 0) {
+    for (size_t i = 0; policy_part(&layer, i); i++) {
+        struct policy *side = policy_part(&layer, i);
+        if (check_side(side, policy_part(&moved, i), err) < 0 ||
+            presets_expand(side, NULL, err) < 0) {
             return error_code(err);
         }
     }
     struct policy policy = {.arena = arena};
+    struct policy defaults = {.arena = arena};
+    if (policy_parse(&defaults, "defaults", builtin_file("defaults.yaml"),
+                     &(struct path_bases){"/", "/"}, err) < 0) {
+        return error_code(err);
+    }
+    registries_add(&defaults, NULL);
     if (layer.defaults != SWITCH_OFF) {
-        if (policy_parse(&policy, "defaults", builtin_file("defaults.yaml"),
-                         &(struct path_bases){"/", "/"}, err) < 0) {
-            return error_code(err);
-        }
-        registries_add(&policy, NULL);
+        policy_merge(&policy, &defaults);
     }
     policy.mode = MODE_COPY;
     policy.git = GIT_HEAD;
     policy_merge(&policy, &layer);
-    policy.defaults = SWITCH_OFF;
     if (policy.mode == MODE_IN_PLACE && !policy.names_git) {
         policy.git = GIT_HISTORY;
+    }
+    mcp_entries_complete(&policy, &defaults);
+    policy.defaults = SWITCH_OFF;
+    list_each (server, policy.mcp) {
+        server->own.defaults = SWITCH_OFF;
     }
     *out_policy = policy;
     return 0;

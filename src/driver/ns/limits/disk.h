@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/base/arena.h"
+#include "proto/plan.h"
 
 #include <event2/event.h>
 #include <sys/stat.h>
@@ -45,7 +46,7 @@ struct disk {
 struct disk_watch {
     struct arena *arena;
     uint64_t reserve_bytes; /* zero is the default */
-    pid_t inits[2];
+    pid_t inits[PLAN_SANDBOXES_MAX];
     void (*stop)(void *owner); /* ends every process of the run */
     void *owner;
 

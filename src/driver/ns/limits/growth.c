@@ -165,8 +165,10 @@ static struct growth measure(const struct disk_watch *watch, const struct disk *
         survey_place(&survey, place);
     }
     pick_largest(&survey);
-    for (size_t i = 0; i < ARRAY_LEN(watch->inits) && watch->inits[i] > 0; i++) {
-        survey_deleted_files(&survey, watch->inits[i]);
+    for (size_t i = 0; i < ARRAY_LEN(watch->inits); i++) {
+        if (watch->inits[i] > 0) {
+            survey_deleted_files(&survey, watch->inits[i]);
+        }
     }
     arena_clear(&survey.arena);
     return survey.growth;

@@ -22,7 +22,7 @@ static uint64_t limit_of(const struct plan *plan, enum limit_key key)
 
 static bool is_split(const struct plan *plan)
 {
-    return plan->sandboxes.len > 1;
+    return plan_sandboxes_at_start(plan) > 1;
 }
 
 static uint64_t scratch_bytes(const struct plan *plan)
@@ -43,9 +43,13 @@ static uint64_t process_count(const struct plan *plan)
     return given ? MIN(given, persons.rlim_cur) : MIN(usual, persons.rlim_cur / 2);
 }
 
-/* The two sandboxes of a split run share nothing that the kernel counts by. */
+/* The two sandboxes of a split run share nothing that the kernel counts by. Each MCP server has a
+ * quarter besides. */
 static uint64_t share_of(const struct plan *plan, size_t sandbox, uint64_t whole)
 {
+    if (plan->sandboxes.items[sandbox].server) {
+        return MAX(whole / 4, 1);
+    }
     uint64_t agents = is_split(plan) ? MAX(whole / 4, 1) : whole;
     return sandbox == 0 ? agents : whole - agents;
 }
@@ -94,14 +98,22 @@ static void watch_writable_places(struct disk_watch *disks, const struct plan *p
         if (mount->kind != MOUNT_WRITE) {
             continue;
         }
-        const char *shown_as = side->copy && str_equal(mount->source, side->copy)   ? ""
-                               : side->home && str_equal(mount->source, side->home) ? "~"
-                               : path_is_within(mount->source, plan->folder) && !mount->ours
-                                   ? mount->target
-                                   : mount->source;
+        const char *shown_as =
+            side->copy && str_equal(mount->source, side->copy)                    ? ""
+            : side->home && !side->server && str_equal(mount->source, side->home) ? "~"
+            : path_is_within(mount->source, plan->folder) && !mount->ours         ? mount->target
+                                                                                  : mount->source;
         disk_watch_add(disks, (struct disk_place){mount->source, shown_as},
                        path_is_within(mount->source, plan->folder));
     }
+}
+
+int limits_add(struct limit_watch *watch, size_t sandbox, struct error *err)
+{
+    const struct plan *plan = watch->context->plan;
+    watch->disks.inits[sandbox] = watch->sandboxes[sandbox].init;
+    return sandbox_limit_processes(&watch->sandboxes[sandbox],
+                                   share_of(plan, sandbox, process_count(plan)), err);
 }
 
 int limits_open(struct limit_watch *watch, struct error *err)
@@ -111,11 +123,9 @@ int limits_open(struct limit_watch *watch, struct error *err)
     watch->disks = (struct disk_watch){context->arena, limit_of(plan, LIMIT_DISK_RESERVE),
                                        .stop = stop_run, .owner = watch};
     for (size_t i = 0; i < plan->sandboxes.len; i++) {
-        if (sandbox_limit_processes(&watch->sandboxes[i], share_of(plan, i, process_count(plan)),
-                                    err) < 0) {
+        if (!plan->sandboxes.items[i].server && limits_add(watch, i, err) < 0) {
             return error_code(err);
         }
-        watch->disks.inits[i] = watch->sandboxes[i].init;
         watch_writable_places(&watch->disks, plan, &plan->sandboxes.items[i]);
     }
     /* The command's output fills a disk as well as its files do. */

@@ -24,6 +24,8 @@ uint64_t limits_scratch_share(const struct plan *plan, size_t sandbox);
 MUST_CHECK int limits_confine_memory(struct limit_watch *watch, size_t sandbox, struct error *err);
 /* Once every sandbox is started, and before the command is. */
 MUST_CHECK int limits_open(struct limit_watch *watch, struct error *err);
+/* For a sandbox that is created after that. */
+MUST_CHECK int limits_add(struct limit_watch *watch, size_t sandbox, struct error *err);
 /* When the command has ended, or the run was stopped. `marks` are the first sandbox's. Accepts a
  * watch that was never opened. */
 void limits_close(struct limit_watch *watch, uint8_t marks);

@@ -19,21 +19,13 @@ int sockets_connect(const char *real)
     return r < 0 ? r : take_fd(&fd);
 }
 
-/* Open to all, since the sandbox that root starts is another user. */
 int sockets_listen(const struct driver_context *context, const char *name, int type,
                    struct error *err)
 {
-    AUTO_CLOSE int folder = mkdirs_beneath(context->folder_fd, PLAN_SOCKETS_FOLDER, 0700);
-    struct sockaddr_un address = unix_address_at(folder, name);
-    unlinkat(folder, name, 0);
-    AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (folder < 0 || fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        fchmodat(folder, name, 0666, 0) < 0 || listen(fd, SOMAXCONN) < 0) {
-        return error_cause(err, folder < 0 ? folder : errno_code(),
-                           "cannot listen at %s/" PLAN_SOCKETS_FOLDER "/%s", context->plan->folder,
-                           name);
-    }
-    return take_fd(&fd);
+    int fd = unix_listen_in(context->folder_fd, PLAN_SOCKETS_FOLDER, name, type);
+    return fd < 0 ? error_cause(err, fd, "cannot listen at %s/" PLAN_SOCKETS_FOLDER "/%s",
+                                context->plan->folder, name)
+                  : fd;
 }
 
 int64_t sockets_changed_ns(const char *real)

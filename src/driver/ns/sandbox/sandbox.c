@@ -179,7 +179,7 @@ int sandbox_limit_processes(const struct sandbox *sandbox, uint64_t count, struc
 
 void sandbox_restore_mounts(const struct sandbox *sandbox, const struct layout *layout)
 {
-    pid_t helper = sandbox->namespaces[1] >= 0 ? fork() : -1;
+    pid_t helper = sandbox->init > 0 && sandbox->namespaces[1] >= 0 ? fork() : -1;
     if (helper == 0) {
         struct identity user = sandbox->user;
         if (setns(sandbox->namespaces[0], CLONE_NEWUSER) == 0 &&

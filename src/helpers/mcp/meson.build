@@ -1,0 +1,5 @@
+sources += {'helpers/mcp': files(
+  'client.c',
+  'filter.c',
+  'relay.c',
+)}

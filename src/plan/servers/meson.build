@@ -1,0 +1,4 @@
+sources += {'plan/servers': files(
+  'code.c',
+  'servers.c',
+)}
