@@ -188,6 +188,7 @@ preferences:
     [model, review_model, model_reasoning_effort, model_reasoning_summary, model_verbosity,
      plan_mode_reasoning_effort, service_tier, personality, approval_policy, hide_agent_reasoning,
      web_search, tools, model_context_window, model_auto_compact_token_limit, compact_prompt,
+     features.mcp_2026_07_28,
      features.image_generation, features.multi_agent, features.fast_mode, features.hooks,
      show_raw_agent_reasoning, file_opener, project_doc_max_bytes, project_doc_fallback_filenames,
      history, notice, tui, skills, plugins]
