@@ -221,6 +221,20 @@ static struct decision decide_with(struct arena *arena, const struct policy *pol
     return decide(&wider, question);
 }
 
+/* Only the host knows whether a ref is new. */
+static bool allows_if_own(struct arena *arena, const struct policy *policy,
+                          const struct network_question *question)
+{
+    struct network_question own = *question;
+    own.operations = (struct strings){0};
+    list_each (name, question->operations) {
+        strings_printf(arena, &own.operations, "%s%s",
+                       str_starts(*name, "refs/") ? OPERATION_OWN : "", *name);
+    }
+    return question->request.message == MESSAGE_PUSH &&
+           decide(policy, &own).verdict == VERDICT_ALLOW;
+}
+
 /* A rule that is shown to allow it, or else the refusal that would still stand. */
 static void suggest_rule(struct arena *arena, const struct policy *policy,
                          const struct network_question *question, struct explanation *found)
@@ -289,6 +303,10 @@ static struct explanation explain_network(struct arena *arena, const struct poli
             arena_printf(arena, "%s rules decide this by what is in it", message_words[kind]);
         found.note = arena_printf(arena, "ask `why %s URL OPERATION` about one operation",
                                   message_words[kind]);
+    }
+    if (!found.allowed && allows_if_own(arena, policy, question)) {
+        found.note =
+            "it is allowed if the ref is new, or a sandbox made it; own:REF asks about that";
     }
     if (question->tunnel && !found.allowed) {
         found.reason = decision.cause == CAUSE_UNLISTED_ROUTE ? "no rule gives it tcp access"

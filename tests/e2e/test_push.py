@@ -81,6 +81,10 @@ def test_a_colleagues_branch_takes_an_approval_of_just_that_branch(world, forge)
     accept(world, "git@github.com:me/app.git")
     world.run("""git commit -q --allow-empty -m more
         refused 'ask the person for .*PUSH /me/app.git refs/heads/theirs' git push origin HEAD:theirs""")
+    why = ("why", "PUSH", "https://github.com/me/app.git")
+    assert "allowed if the ref is new" in world.ringfort(*why, "refs/heads/theirs", status=1).stdout
+    assert "allowed if" not in world.ringfort(*why, "refs/tags/v1", status=1).stdout
+    world.ringfort(*why, "own:refs/heads/x")
     request = re.search(r"\b[0-9a-f]{8}\b", world.ringfort("requests").stdout)[0]
     world.ringfort("approve", request)
     world.run("git push -q origin HEAD:theirs; refused 'never allows deleting' git push origin :theirs")
