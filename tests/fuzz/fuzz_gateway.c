@@ -199,6 +199,8 @@ static void let_everybody_leave(struct rig *rig)
 #define OK "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 #define CHUNKED "Transfer-Encoding: chunked\r\n\r\n"
 #define UPGRADE "Upgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
+#define MESSAGE HEAD("POST /graphql", "read.test") "Content-Type: application/json\r\n"
+#define QUERY(field) "Content-Length: 15\r\n\r\n{\"query\":\"{" field "}\"}"
 #define FIELDS(method, scheme, host, path) \
     ":method=" method "|:scheme=" scheme "|:authority=" host "|:path=" path
 
@@ -222,6 +224,13 @@ static const struct span gateway_seeds[] = {
           "`w4HTTP/1.1 100 Go\r\n\r\n`e0 100 `w02\r\nab\r\n0\r\nT: 1\r\n\r\n`e4ab\r\n0\r\nT: 1`w4" OK
           "`w0" HEAD("PUT /", "read.test") "Content-Length: 18\r\n\r\nPUT / HTTP/1.1\r\n\r\n"
           HEAD("GET /", "read.test") "X-HTTP-Method: PUT\r\n\r\n`e0 403 "),
+    /* Messages: announced, long and in chunks; denied; held; and over HTTP/2, as the rules change. */
+    BYTES("o0r`w0" MESSAGE "Expect: 100-continue\r\n" CHUNKED "`e0 100 `w01B\r\n{\"query\":\"{a}\",\"variables\":\r\n"
+          "5003\r\n\"$$$$`w0\"}\r\n0\r\n\r\n`e4Content-Length: 20510`w4" OK "`w0" MESSAGE QUERY("b") "`e0query.b"
+          "`r1`w0" MESSAGE QUERY("a") "`r0`e4{a}\"}"),
+    BYTES("o0r`p0`h041" FIELDS("POST", "http", "read.test", "/graphql") "|content-type=application/json"
+          "`f0001{\"query\":`r1`f0011\"{b}\"}`p4`e4{b}`h043" FIELDS("POST", "http", "read.test", "/graphql")
+          "`f0003$$$`f0003$`t0`t0`t0`e0too slowly"),
     /* Peers that do not read, and rules that change meanwhile. */
     BYTES("o0o`w0" HEAD("PUT /", "open.test") "Content-Length: 30720\r\n\r\n`z4`w0$$$`r1`w0$$$`z4"
           "`e0 403 `z0`w0" GET("/", "open.test") "`w5HTTP/1.0 200\r\n\r\n$$$`s5`z0`e00\r\n\r\n"),

@@ -22,10 +22,12 @@
 
 static const char *const rule_sets[RIG_RULE_SETS] = {
     RULES("deny", HOST("open.test", "access: full, deny: ['* /secret/**']")
-                      HOST("read.test", "access: read-only, allow: ['POST /upload']")
+                      HOST("read.test",
+                           "access: read-only, allow: ['POST /upload', 'GRAPHQL /graphql query.a']")
                           HOST("raw.test", "access: tcp") HOST(RIG_KEYED_HOST, "access: full")
                               HOST("git.test", "access: full, programs: [/usr/bin/git]")),
-    RULES("ask", HOST("open.test", "access: read-only, deny: ['* /secret/**']")),
+    RULES("ask", HOST("open.test", "access: read-only, deny: ['* /secret/**']")
+                     HOST("read.test", "allow: ['GRAPHQL /graphql query.b']")),
     RULES("deny", HOST("*.test", "access: full, deny: ['* /secret/**']")),
 };
 

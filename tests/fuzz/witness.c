@@ -26,7 +26,11 @@ static unsigned allowed_by(const struct rig *rig, const struct peer *host, const
 {
     const char *caller[] = {rig->git_has_called ? "/usr/bin/git" : "/bin/sh", NULL};
     struct access_request request = {
-        {host->host.text, host->port}, method, path, .caller = {caller, 1, 2}};
+        {host->host.text, host->port},
+        method,
+        path,
+        .caller = {caller, 1, 2},
+        .message = MESSAGE_GRAPHQL}; /* which operations it has is for fuzz_graphql.c */
     unsigned sets = 0;
     for (unsigned i = 0; i < RIG_RULE_SETS; i++) {
         struct decision decision =
