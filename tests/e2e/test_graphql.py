@@ -5,10 +5,10 @@ import json
 import os
 import shlex
 from pathlib import Path
-from urllib.parse import quote_plus
 
 import pytest
 from asking import Shell, request
+from managed import KEY, Team
 from origins import Origin, free_port, serving
 from world import wait_until, write
 
@@ -19,7 +19,7 @@ VIEWER = '{"query": "{viewer {login}}"}'
 DELETE = '{"query": "mutation {deleteRepository(input: {id: \\"an-argument\\"}) {id}}"}'
 # For a script that writes HTTP/1.1 by hand.
 RAW = """
-import socket, ssl, sys
+import select, socket, ssl, threading
 def begin(fields, body=b""):
     peer = ssl.create_default_context().wrap_socket(
         socket.create_connection(("origin.test", PORT)), server_hostname="origin.test")
@@ -81,11 +81,10 @@ def test_root_fields_decide_and_only_their_names_are_logged(world, origin, versi
     bodies = [VIEWER, DELETE, json.dumps({**two, "operationName": "A"}),
               json.dumps({**two, "operationName": "B"}), f"[{VIEWER}, {DELETE}]",
               f'[{VIEWER}, {{"query": "mutation {{...F}} fragment F on Mutation {{addStar}}"}}]']
-    got = calls(world, policy(world, origin), *(f"{version} {post(origin, body)}" for body in bodies),
-                f"{version} {url(origin)}?query={quote_plus('query { node }')}")
-    assert [status for status, _ in got] == [200, 403, 200, 403, 403, 200, 200]
+    got = calls(world, policy(world, origin), *(f"{version} {post(origin, body)}" for body in bodies))
+    assert [status for status, _ in got] == [200, 403, 200, 403, 403, 200]
     assert [seen["sha256"] for seen in origin.seen] == [
-        digest(body.encode()) for body in (bodies[0], bodies[2], bodies[5], "")]
+        digest(body.encode()) for body in (bodies[0], bodies[2], bodies[5])]
     refusal = details(got[1][1])
     assert (refusal["error"], refusal["operation"]) == ("policy_denied", "mutation.deleteRepository")
     assert "GRAPHQL /graphql mutation.deleteRepository" in refusal["missing_rule"]
@@ -93,7 +92,7 @@ def test_root_fields_decide_and_only_their_names_are_logged(world, origin, versi
     assert operations(world) == [
         ("allow", "query.viewer"), ("deny", "mutation.deleteRepository"), ("allow", "query.viewer"),
         ("deny", "mutation.deleteRef"), ("deny", "mutation.deleteRepository"),
-        ("allow", "mutation.addStar query.viewer"), ("allow", "query.node")]
+        ("allow", "mutation.addStar query.viewer")]
     assert "an-argument" not in json.dumps(world.log())
 
 
@@ -102,8 +101,20 @@ def test_deny_line_holds_on_an_open_host_and_leaves_its_other_routes_unread(worl
     got = calls(world, flags, post(origin, VIEWER), post(origin, DELETE), post(origin, DELETE) + "/",
                 f"-d query=x {url(origin)}", f"-d query=x {url(origin)}-not")
     assert [status for status, _ in got] == [200, 403, 403, 400, 200]
-    assert details(got[1][1])["reason"] == details(got[2][1])["reason"] == "a deny rule matches this operation"
+    assert {details(body)["reason"] for _, body in got[1:3]} == {"a deny rule matches this operation"}
     assert origin.paths() == ["/graphql", "/graphql-not"]
+
+
+@both_versions
+def test_deny_line_reads_the_document_in_a_url(world, origin, version):
+    flags = policy(world, origin, access="read-only", deny=["GRAPHQL /graphql query.secret"])
+    get = f"{version} {url(origin)}?query="
+    allowed, *refused = calls(world, flags, get + "query+%7Bnode%7D", get + "%7Ba:s%65cret%7D",
+                              get + "mutation%7Bnode%7D", f"-X GET -d x {get}%7Bnode%7D")
+    assert allowed[0] == 200 and origin.paths() == ["/graphql?query=query+%7Bnode%7D"]
+    for (_, body), cause in zip(refused, ("a deny rule matches", "with POST", "no body"), strict=True):
+        assert cause in details(body)["reason"]
+    assert operations(world)[:2] == [("allow", "query.node"), ("deny", "query.secret")]
 
 
 @both_versions
@@ -118,8 +129,6 @@ def test_request_that_can_be_read_in_two_ways_is_refused_with_the_cause(world, o
         f"-F operations={shlex.quote(VIEWER)} {url(origin)}": "Content-Type",
         f"-H 'Content-Type: application/json; charset=utf-16' {bare}": "UTF-8",
         f"-H Content-Type:text/plain {viewer}": "Content-Type",
-        f"-X GET {viewer}?query=%7Ba%7D": "no body",
-        f"{url(origin)}?query=mutation%7BaddStar%7D": "POST",
         post(origin, '{"query": "{a}", "query": "mutation {b}"}'): "repeats a key",
         post(origin, '{"query": "{a}", "id": "1"}'): "stored query",
         post(origin, '{"query": "{a"}'): "syntax error",
@@ -140,7 +149,8 @@ def test_body_is_read_up_to_the_limit_however_it_is_framed(world, origin, versio
     write(world.root / "bodies/more", padded(16 * MIB + 1))
     send = f"{version} {JSON} -X POST -H Expect:100-continue --expect100-timeout 600 {url(origin)}"
     got = calls(world, (*policy(world, origin), "--read", world.root / "bodies"), *(
-        f"{send} -T {source}{world.root}/bodies/{name}" for source in ("", "- <") for name in ("most", "more")))
+        f"{send} -T {source}{world.root}/bodies/{name}"
+        for source in ("", "- <") for name in ("most", "more")))
     assert [status for status, _ in got] == [200, 413, 200, 413]
     assert "longer than 16 MiB" in details(got[1][1])["reason"] == details(got[3][1])["reason"]
     assert [(seen["sha256"], seen["headers"]["content-length"], "expect" in seen["headers"])
@@ -161,7 +171,8 @@ def test_host_hears_nothing_of_a_message_that_has_trailers_or_does_not_end(world
     out = world.python(raw(origin, f"""
 body = {VIEWER!r}.encode()
 chunks = b"".join(b"1\\r\\n%c\\r\\n" % c for c in body) + b"0\\r\\n"
-begin(b"Content-Length: %d" % (len(body) + 1), body).close()
+with begin(b"Content-Length: %d\\r\\nExpect: 100-continue" % (len(body) + 1), body) as unfinished:
+    assert b" 100 " in unfinished.recv(100)
 print(repr(answer(begin(b"Transfer-Encoding: chunked", chunks + b"X-More: 1\\r\\n\\r\\n"))))
 print(repr(answer(begin(b"Content-Length: 17000000\\r\\nExpect: 100-continue"))))
 print(repr(answer(begin(b"Transfer-Encoding: chunked", chunks + b"\\r\\n"))))
@@ -218,7 +229,8 @@ def test_new_rules_hold_for_a_message_that_is_arriving(world, origin, before, af
 peer = begin(b"Content-Length: {len(VIEWER)}\\r\\nExpect: 100-continue")
 print(peer.recv(100).split()[1].decode(), flush=True)
 input()
-peer.sendall({VIEWER!r}.encode())
+if not select.select([peer], [], [], 0)[0]:
+    peer.sendall({VIEWER!r}.encode())
 print(answer(peer))
 """))
     process = world.start("python3 send.py", *policy(world, origin, **before))
@@ -240,15 +252,16 @@ def test_new_denial_cuts_a_forwarded_message_that_it_names(world, origin):
     world.ringfort("policy", "reload")
     shell("until grep -q broken /tmp/cut; do sleep 0.01; done")
     assert shell("cat /tmp/kept") == "first"
-    assert wait_until(lambda: [each for each in operations(world) if each[0] == "deny"]) == [("deny", "query.cut")]
+    denied = wait_until(lambda: [name for action, name in operations(world) if action == "deny"])
+    assert denied == ["query.cut"]
 
 
 # Sixteen bodies that may each come to 16 MiB take all the memory that there is for long ones.
 CROWD = """
-import select
 start = b'{"query": "{viewer}"}' + b" " * 20000
 def begin_long():
-    peer = begin(b"Transfer-Encoding: chunked\\r\\nExpect: 100-continue", b"%x\\r\\n%s\\r\\n" % (len(start), start))
+    peer = begin(b"Transfer-Encoding: chunked\\r\\nExpect: 100-continue",
+                 b"%x\\r\\n%s\\r\\n" % (len(start), start))
     assert b" 100 " in peer.recv(100)
     return peer
 def short():
@@ -260,7 +273,6 @@ assert "200 OK" in short()
 
 def test_long_bodies_wait_for_memory_and_short_ones_do_not(world, origin, long):
     out = world.python(raw(origin, CROWD + """
-import threading
 late, rest = begin_long(), b" " * (15 << 20)
 sender = threading.Thread(target=late.sendall, args=(b"%x\\r\\n%s\\r\\n0\\r\\n\\r\\n" % (len(rest), rest),))
 sender.start()
@@ -273,10 +285,28 @@ print("200 OK" in answer(late))
     assert out.split() == ["True"] * (3 + long)
 
 
+def test_managed_gateway_judges_the_message_itself(world, origin, authority, tmp_path):
+    name = f"origin.test:{origin.port}"
+    with Team(tmp_path, authority) as team:
+        team.publish(hosts=[{"host": "origin.test", "port": origin.port, "allow": LINES}],
+                     keys=[{"env": "TOKEN", "hosts": [name], "paths": ["POST /graphql"]}])
+        token = team.enrol(world)
+        outcomes = [team.gateway.outcome(token, name, "/graphql", "POST", body=body,
+                                         **{"Content-Type": "application/json"})
+                    for body in (padded(300_000), DELETE, "{")]
+        world.inside(f'curl -sSf -H "Authorization: Bearer $TOKEN" {post(origin, VIEWER)}')
+        assert outcomes == [200, "policy_denied", "bad_request"]
+        wait_until(lambda: len(team.decisions("laptop")) == 4)
+        assert [record.get("operation") for record in team.decisions("laptop")] == [
+            "query.viewer", "mutation.deleteRepository", None, "query.viewer"]
+    assert [(seen["sha256"], seen["headers"]["authorization"]) for seen in origin.seen] == [
+        (digest(body), f"Bearer {KEY}") for body in (padded(300_000), VIEWER.encode())]
+
+
 def test_real_gh_gets_its_answer_or_prints_the_reason(world, authority):
     with Origin("192.0.2.2", 443, authority.context()) as github:
         github.routes["/graphql"] = lambda handler: handler.reply(b'{"data": {"viewer": {"login": "me"}}}')
-        flags = world.policy(hosts=[{"host": "api.github.com", "allow": LINES[1:] + ["GRAPHQL /graphql query.viewer"]}])
+        flags = world.policy(hosts=[{"host": "api.github.com", "allow": ["GRAPHQL /graphql query.viewer"]}])
         done = world.run("""export GH_TOKEN=made-up GH_NO_UPDATE_NOTIFIER=1
             gh api graphql -f query='query($n: Int) {viewer {login}}' -F n=1 --jq .data.viewer.login
             gh api graphql -f query='mutation {deleteRepository(input: {}) {id}}' >/dev/null && exit 9
@@ -286,7 +316,6 @@ def test_real_gh_gets_its_answer_or_prints_the_reason(world, authority):
     assert done.stdout == "me\n" and len(github.seen) == 1
     assert "gh: ringfort refused mutation.deleteRepository: no rule allows this operation." in done.stderr
     assert done.stderr.count("ringfort refused query.repository: no rule allows this operation.") == 2
-    print(done.stderr)
 
 
 def test_root_fields_are_those_that_the_reference_parser_finds(world, long):
@@ -298,6 +327,5 @@ def test_root_fields_are_those_that_the_reference_parser_finds(world, long):
         found = json.loads(world.inside(
             f"node compare.js {reference} http://origin.test:{plain.port}/graphql {1 + long} {count}",
             *flags, "--read", reference, timeout=1800 if long else 120))
-    print(found)
     assert found["differences"] == [] and plain.connections == 0
     assert min(found["same"], found["refused"]) > count / 5 > found["stricter"] > 0

@@ -129,6 +129,8 @@ TEST(graphql_urls)
         expect(outcome(&arena, "GET", (*c)[0], "", ""), (*c)[1], (*c)[0]);
     }
     expect(outcome(&arena, "PUT", "", JSON_TYPE, "{\"query\": \"{a}\"}"), "!POST or GET", "PUT");
+    expect(outcome(&arena, "OPTIONS", "query={a}", "", ""), "!POST or GET", "OPTIONS");
+    expect(outcome(&arena, "OPTIONS", "", "", ""), "", "a preflight");
 }
 
 /* In `piece`, "<" stands for its own number and ">" for the next. */

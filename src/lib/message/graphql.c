@@ -162,6 +162,9 @@ static const char *read_get(struct graphql_request *request, const struct messag
 static int graphql_read(struct arena *arena, const struct message_request *http,
                         struct message_reading *reading)
 {
+    if (str_equal(http->method, "OPTIONS") && http->query.len + http->body.len == 0) {
+        return 0; /* a browser's preflight, which carries nothing */
+    }
     /* The list may be long before it is sorted, and `arena` lasts as long as the request. */
     AUTO_ARENA struct arena scratch = {0};
     struct strings fields = {0};
