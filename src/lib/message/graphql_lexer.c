@@ -50,6 +50,11 @@ static uint8_t peek(const struct reader *in)
     return reader_left(in) > 0 ? (uint8_t)in->rest.data[0] : 0;
 }
 
+static bool read_mark(struct reader *in, uint8_t mark)
+{
+    return peek(in) == mark && read_u8(in, &mark);
+}
+
 static bool fail(struct graphql_lexer *lexer, const char *problem)
 {
     lexer->problem = problem;
@@ -101,9 +106,9 @@ static bool skip_escape(struct reader *in)
 {
     uint32_t point;
     if (read_literal(in, "u{")) {
-        return read_hex(in, 1, 8, &point) && is_scalar_value(point) && read_literal(in, "}");
+        return read_hex(in, 1, 8, &point) && is_scalar_value(point) && read_mark(in, '}');
     }
-    if (read_literal(in, "u")) {
+    if (read_mark(in, 'u')) {
         return read_hex(in, 4, 4, &point) &&
                (is_scalar_value(point) ||
                 (point < 0xdc00 && read_literal(in, "\\u") && read_hex(in, 4, 4, &point) &&
@@ -157,15 +162,15 @@ static bool skip_string(struct graphql_lexer *lexer)
 
 static bool skip_number(struct reader *in)
 {
-    read_literal(in, "-");
-    if (!read_literal(in, "0") && read_while(in, is_digit).len == 0) {
+    read_mark(in, '-');
+    if (!read_mark(in, '0') && read_while(in, is_digit).len == 0) {
         return false;
     }
-    if (read_literal(in, ".") && read_while(in, is_digit).len == 0) {
+    if (read_mark(in, '.') && read_while(in, is_digit).len == 0) {
         return false;
     }
-    if (read_literal(in, "e") || read_literal(in, "E")) {
-        best_effort(read_literal(in, "+") || read_literal(in, "-"));
+    if (read_mark(in, 'e') || read_mark(in, 'E')) {
+        best_effort(read_mark(in, '+') || read_mark(in, '-'));
         if (read_while(in, is_digit).len == 0) {
             return false;
         }
@@ -191,7 +196,7 @@ __attribute__((noinline)) static uint8_t read_rare_token(struct graphql_lexer *l
     if (read_literal(in, "...")) {
         return GRAPHQL_SPREAD;
     }
-    bool skipped = read_literal(in, "#") ? skip_comment(lexer) : read_literal(in, BYTE_ORDER_MARK);
+    bool skipped = read_mark(in, '#') ? skip_comment(lexer) : read_literal(in, BYTE_ORDER_MARK);
     return skipped ? SKIPPED : GRAPHQL_FAULT;
 }
 
