@@ -153,15 +153,16 @@ def test_headers_that_mirror_the_body_must_agree_with_it(world, origin):
 
 
 @pytest.mark.parametrize("version", ["--http1.1", "--http2"])
-def test_a_list_in_json_loses_denied_tools_and_the_key(world, origin, version):
+@pytest.mark.parametrize("kind, form", [("application/json", "%s"), ("text/event-stream", "data: %s\n\n")],
+                         ids=["json", "events"])
+def test_a_list_loses_denied_tools_and_the_key(world, origin, version, kind, form):
     world.env["TICKETS"] = TOKEN
     client = Client(world, origin, keys=[{"env": "TICKETS", "hosts": [f"origin.test:{origin.port}"]}])
     origin.routes["/mcp"] = lambda handler: handler.reply(
-        json.dumps({**LISTED, "seen": handler.headers["Authorization"]}, indent=1).encode())
-    _, answer = client.ask(message("tools/list"),
-                           words=f'{version} --compressed -H "Authorization: Bearer $TICKETS"')
-    assert answer == {**LISTED, "result": {"tools": TOOLS[1:2], "nextCursor": "2"},
-                      "seen": "Bearer " + "*" * len(TOKEN)}
+        (form % json.dumps({**LISTED, "seen": handler.headers["Authorization"]})).encode(), kind=kind)
+    client.begin(message("tools/list"), words=f'{version} --compressed -H "Authorization: Bearer $TICKETS"')
+    assert client.answer() == (200, form % json.dumps({
+        **LISTED, "result": {"tools": TOOLS[1:2], "nextCursor": "2"}, "seen": "Bearer " + "*" * len(TOKEN)}))
     assert origin.seen[0]["headers"]["authorization"] == f"Bearer {TOKEN}"
 
 

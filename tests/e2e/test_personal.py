@@ -263,9 +263,9 @@ def test_the_answer_allows_a_servers_messages_and_no_other_post(world, origin, k
 def test_a_policys_own_mcp_line_brings_a_server_in(world):
     save(world.home / ".claude.json", mcpServers={"far": {"url": "https://origin.test/mcp"}})
     fake_agent(world, "cat ~/.claude.json")
-    for path in ("/mcp", "/other"):
-        flags = world.policy(hosts=[{"host": "origin.test", "allow": [f"MCP {path} search_*"]}])
-        assert ("origin.test" in world.ringfort("run", *flags, "claude").stdout) == (path == "/mcp")
+    for line in ("MCP /mcp search_*", "POST /mcp/**", "MCP /other *"):
+        flags = world.policy(hosts=[{"host": "origin.test", "allow": [line]}])
+        assert ("origin.test" in world.ringfort("run", *flags, "claude").stdout) == ("/mcp" in line)
 
 
 def test_a_project_cannot_lead_a_token_elsewhere(world, origin):

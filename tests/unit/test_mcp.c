@@ -16,7 +16,7 @@ static struct span quoted(struct arena *arena, const char *text)
 {
     char *copy = arena_strdup(arena, text);
     for (char *c = copy; *c; c++) {
-        *c = *c == '\'' ? '"' : *c;
+        *c = (char)(*c == '\'' ? '"' : *c);
     }
     return span_of(copy);
 }

@@ -235,7 +235,7 @@ static bool pop_distinct(struct buf *hashes, size_t kept)
     qsort((void *)in.rest.data, reader_left(&in) / sizeof(uint64_t), sizeof(uint64_t),
           compare_hashes);
     bool distinct = true;
-    uint64_t last;
+    uint64_t last = 0;
     best_effort(read_bytes(&in, sizeof last, &last));
     for (uint64_t hash; read_bytes(&in, sizeof hash, &hash); last = hash) {
         distinct &= hash != last;
