@@ -25,7 +25,7 @@ def real_server(kind):
     port = free_port()
     words = ([Path(__file__).with_name("mcp_sdk_server.mjs"), package("server"), port, "reject"]
              if kind == "stateless" else [package("server-everything") / "dist/index.js", kind])
-    with serving(["node", *words], "127.0.0.1", port, env={**os.environ, "PORT": str(port)},
+    with serving([node22(), *words], "127.0.0.1", port, env={**os.environ, "PORT": str(port)},
                  stdout=subprocess.DEVNULL):
         yield port
 
