@@ -27,6 +27,7 @@ executable(
   'fuzz_holder.c', 'fuzz_hunks.c',
   'fuzz_settings.c', 'fuzz_personal.c',
   'fuzz_screen.c', 'fuzz_emulator.c',
+  'fuzz_push.c',
   'fuzz_unignore.c', 'fuzz_aws.c',
   'fuzz_verify.c',
   'fuzz_workspace.c',
