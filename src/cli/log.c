@@ -27,7 +27,7 @@ const char *log_describe_target(struct arena *arena, const struct log_entry *ent
     return arena_printf(arena, "%s%s%s%s%.200s%s%.200s", entry->method ? entry->method : "",
                         entry->method ? " " : "", entry->host ? entry->host : "",
                         usual_port ? "" : arena_printf(arena, ":%u", entry->port),
-                        entry->path ? entry->path : "", entry->operation ? " " : "",
+                        entry->path ? entry->path : "", entry->operation && entry->host ? " " : "",
                         entry->operation ? entry->operation : "");
 }
 
@@ -57,7 +57,7 @@ void log_show_line(const struct page *page, const struct log_line *line, bool wi
         buf_printf(&text, " (%s)", line->side);
     }
     if (!plain && entry->reason) {
-        buf_printf(&text, "%s%s", *target ? ": " : "", entry->reason);
+        buf_printf(&text, "%s%s", *target || line->side ? ": " : "", entry->reason);
     }
     if (entry->rule) {
         buf_printf(&text, " [%s]", entry->rule);

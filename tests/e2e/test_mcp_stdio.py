@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 from asking import Shell, request, requests
+from images import make_system
 from outputs import answer, checked
 from test_agent import fake_agent
 from test_team import team  # noqa: F401
-from world import DECOY, helpers_of, is_alive, wait_until, write
+from test_watch import ANSWERS
+from world import DECOY, descendants, helpers_of, is_alive, process_name, wait_until, write
 
 TOKEN = "made-up-token-4-the-tickets"
 CLIENT = "/.ringfort/mcp/tickets"
@@ -50,7 +52,8 @@ class Client:
 
     def send(self, method, **params):
         self.count += 1
-        self.write(json.dumps({"jsonrpc": "2.0", "id": self.count, "method": method, "params": params}))
+        self.write(json.dumps({"jsonrpc": "2.0", "id": self.count, "method": method, "params": params},
+                              ensure_ascii=False))
         return self.count
 
     def read(self):
@@ -90,7 +93,8 @@ def test_the_server_has_the_key_and_the_agent_only_its_messages(world, origin):
     policy = world.policy(env={"pass": ["TICKETS_TOKEN", "ANOTHER_NAME"]},
                           mcp={"tickets": entry(world, **keyed(origin), files={"read": [str(notes)]})})
     agent = Shell(world, *policy, "--env", "FOR_THE_AGENT=1")
-    assert len(helpers_of(agent.process, "init")) == 1 and not helpers_of(agent.process, "mcp")
+    names = [process_name(pid) for pid in descendants(helpers_of(agent.process, "supervisor")[0])]
+    assert names.count("ringfort-init") == 1 and "ringfort-mcp" not in names
     server = Client(world, "exec")
     echoed = server.shell(fetch(origin))
     assert origin.seen[-1]["headers"]["authorization"] == f"Bearer {TOKEN}" and TOKEN not in echoed
@@ -99,9 +103,9 @@ def test_the_server_has_the_key_and_the_agent_only_its_messages(world, origin):
     assert seen.count("No such file") == 2 and not any(text in seen for text in (TOKEN, DECOY,
                                                                                  "FOR_THE_AGENT"))
     found = agent("env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>&1 | tr '\\0' ' '; "
-                  f"grep -rs made-up ~ /tmp /.ringfort/mcp/; cat {notes} ~/mine 2>&1")
+                  "grep -rs made-up ~ /tmp /.ringfort/mcp/")
     assert TOKEN not in found and "servers/tickets" not in found and CLIENT in found
-    assert found.count("No such file") == 2
+    assert agent(f"cat {notes} ~/mine 2>&1").count("No such file") == 2
     assert "Could not resolve" in agent(fetch(origin) + " 2>&1") and len(origin.seen) == 1
     [filter_pid] = [pid for pid in helpers_of(agent.process, "mcp")
                     if Path(f"/proc/{pid}/cmdline").read_bytes() == b"ringfort-mcp\0filter\0"]
@@ -148,8 +152,8 @@ def test_one_approval_runs_one_call(world):
     second = server.begin("create_ticket", title="second")
     other = request(world, arguments='{"title": "second"}')
     assert len(answer(world, "requests")) == len(answer(world, "status")["requests"]) == 2
-    assert 'one call of create_ticket, a tool of the MCP server tickets, with {"title": "first\\u202e"}' in (
-        world.ringfort("requests").stdout)
+    assert ('one call of create_ticket, a tool of the MCP server tickets, with {"title": "first\\u{202e}"}'
+            in world.ringfort("requests").stdout)
     assert json.loads(server.call("search_open")) == [["search_open", {}]]
     assert "cannot be saved" in world.ringfort("approve", asked["id"], "--save", status=1).stderr
     assert answer(world, "approve", asked["id"])["status"] == "approved"
@@ -179,27 +183,28 @@ def test_one_approval_runs_one_call(world):
 def test_the_agent_cannot_answer_and_nobody_waits_for_ever(world):
     agent = Shell(world, *world.policy(mcp={"tickets": entry(world, ask=["*"])}))
     server = Client(world, "exec")
-    number = server.begin("create_ticket")
-    [asked] = wait_until(lambda: answer(world, "status")["requests"])
-    assert agent.local(f"/v1/proposals/{asked['id']}") == {"error": "chunk_not_found"}
-    assert "No such file" in agent(f"ls {world.sandbox()} 2>&1")
-    assert "nobody is there to ask" in server.text(number, failed=True)
+    assert "nobody is there to ask" in server.call("create_ticket", failed=True)
     requests(world)
     number = server.begin("create_ticket")
-    request(world, tool="create_ticket")
+    asked = request(world, tool="create_ticket")
+    assert agent.local(f"/v1/proposals/{asked['id']}") == {"error": "chunk_not_found"}
+    assert "No such file" in agent(f"ls {world.sandbox()} 2>&1")
     os.kill(helpers_of(agent.process, "broker")[0], signal.SIGKILL)
     assert "broker has stopped" in server.text(number, failed=True)
 
 
-def test_a_key_in_the_dashboard_approves_a_call(world, screen):
+@pytest.mark.parametrize("command, shown", [("requests", "a approve"), ("ps --watch", ANSWERS)])
+def test_a_key_approves_a_call_on_the_screen(world, screen, command, shown):
     server = connect(world, ask=["create_*"])
     server.tools()
-    screen.type("ringfort requests")
-    screen.expect("No request waits")
-    number = server.begin("create_ticket", title="from the screen")
-    screen.expect("Allow one call of create_ticket")
-    screen.keys("a")
-    assert "from the screen" in server.text(number)
+    requests(world)
+    number = server.begin("create_ticket", title="from-the-screen")
+    request(world, tool="create_ticket")
+    screen.type(f"ringfort {command}")
+    screen.expect(r"Allow one call of create_ticket(.|\n)*from-the-screen")
+    screen.expect(shown)
+    screen.keys("y")
+    assert "from-the-screen" in server.text(number)
 
 
 def test_each_connection_has_a_process_and_a_death_is_explained(world):
@@ -240,6 +245,14 @@ def test_the_project_is_shown_only_on_request(world, access, flags):
     assert said[0] == str(world.home) and ("No such file" in said[1] if access == "none" else said[1] == "a")
     assert len(said) == 2 if access == "write" else access == "none" or "Read-only" in said[2]
     assert ("b.txt" in world.inside("ls", *flags)) == (access == "write")
+
+
+def test_in_an_image(world, tmp_path):
+    script = """. /etc/os-release; read line; echo '{"jsonrpc":"2.0","id":1,"result":"'$ID'"}'"""
+    server = Client(world, "run", *world.policy(mcp={"tickets": {"command": ["sh", "-c", script]}}),
+                    "--image", make_system(tmp_path / "root"))
+    server.send("ping")
+    assert server.read()["result"] == "tiny"
 
 
 def test_code_that_the_agent_could_rewrite_is_refused(world):
@@ -354,6 +367,9 @@ def test_a_team_gives_a_server_and_takes_it_back(world, team):  # noqa: F811
     team("sync")
     assert server.process.wait(60) == 1 and "the team's policy has changed" in server.finish(1)
     assert "the team's policy has changed" in agent(f"{CLIENT} 2>&1 </dev/null")
+    wider = team.publish(mcp={"tickets": entry(world), "*": {}})["widens"]
+    assert {"for the MCP server *, any command",
+            "for the MCP server tickets, more tools, such as search_"} <= set(wider)
     assert "tickets was stopped" in agent.finish() and b"private words" not in b"".join(team.wire.heard)
 
 
@@ -407,11 +423,16 @@ def test_setup_finds_hosts_and_refuses_what_cannot_be_kept_safe(world):
                  "env": {"WIKI_URL": "https://wiki.test/api", "WIKI_TOKEN": TOKEN}},
         "ours": {"command": "node", "args": ["./server.js"], "env": {"API_KEY": TOKEN}},
         "base": {"command": "npx", "args": ["base", f"postgres://me:{TOKEN}@db.test/app"]},
+        "login": {"command": "curl", "args": ["-u", "me:hunter2-of-mine"]},
+        "far": {"command": "npx", "env": {"AUTH": f"Bearer {TOKEN}"},
+                "args": ["mcp-remote", "https://far.test/mcp", "--header", "Authorization:${AUTH}"]},
         "plain": {"command": "plain"}}, "true")
     items = {item["item"]: item for item in answer(world, "setup", "--yes")["items"]}
     assert "reaches api.github.com" in items["mcp:hub"]["summary"]
     assert "reaches wiki.test" in items["mcp:wiki"]["summary"]
-    assert not {"mcp:base", "mcp:plain"} & set(items) and TOKEN not in str(items)
+    assert "AUTH='Bearer (its secret)'" in items["mcp:far"]["summary"]
+    assert "'Authorization:${AUTH}'" in items["mcp:far"]["summary"]
+    assert not {"mcp:base", "mcp:login", "mcp:plain"} & set(items) and TOKEN not in str(items)
     assert "which a sandbox can change" in world.ringfort("setup", "--with", "mcp:ours", status=2).stderr
     assert "not a host" in world.ringfort("setup", "--with", "mcp:hub=https://a.test/", status=2).stderr
     assert "reaches a.test" in " ".join(world.ringfort("setup", "--with", "mcp:plain=a.test").stdout.split())

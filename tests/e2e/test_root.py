@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from test_mcp_stdio import connect
 from world import DECOY, FORKS, RINGFORT, helpers_of, write
 
 pytestmark = pytest.mark.root
@@ -161,3 +162,9 @@ def test_only_the_runs_owner_can_attach(world):
         os.close(path)
         world.ringfort("stop")
     assert "only the user who started" in other.stdout and "no such request" in owner.stdout
+
+
+def test_an_mcp_server_has_a_sandbox_of_its_own(world):
+    server = connect(world, project="read")
+    assert server.shell(f"id -un; cat {world.project}/a.txt; echo > ~/mine") == "sandbox\na"
+    server.finish()

@@ -23,7 +23,7 @@ executable(
   'fuzzer', 'main.c', 'mutate.c', 'oracle.c', 'rig.c', 'stand_ins.c', 'witness.c',
   'fuzz_files.c', 'fuzz_gateway.c', 'fuzz_http.c', 'fuzz_image.c', 'fuzz_import.c', 'fuzz_job.c',
   'fuzz_index.c', 'fuzz_codec.c',
-  'fuzz_acp.c', 'fuzz_mcp.c',
+  'fuzz_acp.c', 'fuzz_mcp_relay.c', 'fuzz_mcp.c',
   'fuzz_holder.c', 'fuzz_hunks.c',
   'fuzz_settings.c', 'fuzz_personal.c',
   'fuzz_screen.c', 'fuzz_emulator.c',
@@ -37,7 +37,8 @@ executable(
   include_directories: include,
   link_with: [linked.get('ringfort-server', []), linked['ringfort-unpack'], linked['ringfort-screen'],
               linked['ringfort-gateway'],
-              linked['ringfort-supervisor'], linked['ringfort'], linked['ringfort-workspace'], linked['ringfort-acp']],
+              linked['ringfort-supervisor'], linked['ringfort'], linked['ringfort-workspace'], linked['ringfort-acp'],
+              linked['ringfort-mcp']],
   dependencies: [llhttp, deps, cc.find_library('resolv')],
   link_args: ['-fsanitize=fuzzer', wrapped], build_by_default: get_option('fuzzer'),
 )

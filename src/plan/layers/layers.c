@@ -124,6 +124,7 @@ static int complete_servers(struct policy *policy, struct registry_search search
 {
     struct policy defaults = {.arena = policy->arena};
     search.notifier = &(struct notifier){0};
+    search.project = NULL;
     if (policy->mcp.len > 0 && add_defaults(&defaults, &search, err) < 0) {
         return error_code(err);
     }
@@ -364,6 +365,11 @@ int layers_add_answers(struct base_policy *base, const struct layer_sources *sou
         layer.git =
             layer.git && layers_leave_git_open(base, sources->project) ? layer.git : GIT_UNSET;
         layer.names_git = false;
+        list_each (server,
+                   layer.mcp) { /* a file's own server of that name stands, and gets no key */
+            const struct mcp_entry *written = mcp_entry_find(&base->policy, server->name);
+            layer.mcp.len = written && written->command.len > 0 ? 0 : layer.mcp.len;
+        }
         layer.dependencies = base->policy.dependencies ? SWITCH_UNSET : layer.dependencies;
         if (!sources->split || !str_equal(answer->item, ITEM_PUSH)) {
             policy_merge(&base->policy, &layer);

@@ -76,7 +76,8 @@ void routine_configure(struct finder *finder)
     finder_append(finder, ".yarnrc",
                   arena_printf(finder->arena, "prefix %s\ndisable-self-update-check true\n",
                                quoted_place(finder, SANDBOX_PREFIX)));
-    if (file_exists(path_join(finder->arena, finder->search->project, "package.json"))) {
+    const char *project = finder->search->project;
+    if (project && file_exists(path_join(finder->arena, project, "package.json"))) {
         for (size_t i = 0; i < ARRAY_LEN(no_telemetry); i++) {
             finder_set(finder, no_telemetry[i].name, no_telemetry[i].value);
         }

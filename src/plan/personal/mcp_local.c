@@ -18,6 +18,7 @@ struct launch_reader {
     struct arena *arena;
     struct mcp_server *server;
     const char *identity; /* of this definition among all */
+    json_t *definition;
     const char *problem;
 };
 
@@ -66,7 +67,11 @@ static const char *expand(struct launch_reader *work, const char *field, struct 
         from.len -= reader_left(&in);
         const char *name = arena_strndup(work->arena, written.data, written.len);
         const char *value = getenv(name);
-        if (secret_is_named(written) || secret_is_named(span_of(field))) {
+        /* As in `--header Authorization:${TOKEN}`, which the server itself fills in. */
+        if (!value && !str_equal(field, name) &&
+            json_object_get(json_object_get(work->definition, "env"), name)) {
+            buf_add(&out, from);
+        } else if (secret_is_named(written) || secret_is_named(span_of(field))) {
             buf_add_text(&out, add_token(work, (struct mcp_token){.env = name}, field));
         } else if (value && secret_is_in(span_of(value), &no_secrets, SCRUTINY_RANDOM) &&
                    *value != '/') {
@@ -147,8 +152,15 @@ static void add_word(struct launch_reader *work, const char *word)
                        convert(work, name, place, span_of(&word[name_len + 1])));
     } else {
         bool is_value = *last == '-' && *word != '-' && !strchr(last, '=');
-        strings_add(work->arena, command,
-                    convert(work, is_value ? last : "", place, span_of(word)));
+        size_t tokens_before = work->server->tokens.len;
+        const char *converted = convert(work, is_value ? last : "", place, span_of(word));
+        AUTO_WIPED_BUF struct buf pair = {0};
+        buf_printf(&pair, "%s %s", is_value ? last : "", converted);
+        if (work->server->tokens.len == tokens_before &&
+            secret_is_in(buf_span(&pair), &no_secrets, SCRUTINY_ASSIGNED)) {
+            work->problem = NO_PLACEHOLDER; /* such as the password in `-u me:PASSWORD` */
+        }
+        strings_add(work->arena, command, converted);
     }
 }
 
@@ -216,7 +228,8 @@ static const char *describe(const struct launch_reader *work)
 const char *mcp_examine_local(const struct agent *agent, const char *identity, json_t *definition,
                               struct mcp_server *server)
 {
-    struct launch_reader work = {agent, agent->layer.arena, server, .identity = identity};
+    struct launch_reader work = {agent, agent->layer.arena, server, identity,
+                                 .definition = definition};
     /* Twice, so that a token's variable is named after all the rest, and no earlier answer gets it.
      */
     read_launch(&work, definition);

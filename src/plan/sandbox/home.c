@@ -95,6 +95,9 @@ static void add_tool_files(struct sandbox_draft *draft)
         &draft->in,
         draft->home_inside,
     };
+    if (draft->plan.server) { /* or the project could choose where its package comes from */
+        search.project = search.folder = NULL;
+    }
     const char *npm_registry =
         registries_configure(draft->in.policy, &search, &draft->plan.seeds, &draft->env);
     list_each (seed, draft->plan.seeds) {

@@ -3,6 +3,7 @@
 #include "team/gateway/rules.h"
 
 #include "lib/policy/emit.h"
+#include "lib/policy/mcp_entry.h"
 #include "plan/agents/catalog.h"
 #include "plan/layers/team.h"
 #include "team/revision/terms.h"
@@ -62,14 +63,13 @@ static const char *as_on_machines(struct arena *arena, const char *origin)
                : origin;
 }
 
-/* Nobody here can tell which program calls, or from which side of a split run. */
+/* Nobody here can tell which program calls, or from which of a run's sandboxes. */
 static void adopt(struct policy *policy, const struct team_terms *terms, bool has_boundary)
 {
     struct arena *arena = policy->arena;
     struct policy all = {.arena = arena};
-    policy_merge(&all, &terms->document);
-    if (terms->document.commands) {
-        policy_merge(&all, terms->document.commands);
+    policy_each_part (part, &terms->document) {
+        policy_merge(&all, part);
     }
     add_agents(&all, &terms->boundary);
     if (has_boundary) {

@@ -7,6 +7,7 @@
 #include "lib/policy/mcp_entry.h"
 #include "lib/policy/route.h"
 #include "lib/prove/prove.h"
+#include "lib/prove/tools.h"
 #include "plan/agents/catalog.h"
 #include "plan/agents/presets.h"
 
@@ -252,6 +253,33 @@ static void add_agents(const struct policy *before, const struct policy *after,
     }
 }
 
+/* In a boundary, an entry with no command admits any. */
+static void add_servers(const struct policy *before, const struct policy *after,
+                        struct strings *gains)
+{
+    struct arena *arena = after->arena;
+    list_each (server, after->mcp) {
+        const struct mcp_entry *old = mcp_entry_bounds(before, server->name);
+        struct strings lifted = {0};
+        size_t budget = PROOF_BUDGET;
+        const char *tool = "names that are too intricate to compare";
+        if (server->command.len == 0 && (!old || old->command.len > 0)) {
+            strings_add(arena, &lifted, "any command");
+        }
+        if (old) {
+            add_lifted(&old->own, &server->own, &lifted);
+            add_paths(&old->own, &server->own, &lifted);
+        }
+        if (old &&
+            tools_prove(arena, &server->tools, &old->tools, &budget, &tool) != PROOF_WITHIN) {
+            strings_printf(arena, &lifted, "more tools, such as %s", tool);
+        }
+        list_each (words, lifted) {
+            strings_printf(arena, gains, "for the MCP server %s, %s", server->name, *words);
+        }
+    }
+}
+
 static struct strings find_gains(const struct policy *before, const struct policy *after)
 {
     struct arena *arena = after->arena;
@@ -268,6 +296,7 @@ static struct strings find_gains(const struct policy *before, const struct polic
             strings_printf(arena, &gains, "for commands, %s", *words);
         }
     }
+    add_servers(before, after, &gains);
     /* Whatever the lists above miss, the prover does not. */
     struct proof proof = gains.len ? (struct proof){.result = PROOF_WITHIN}
                                    : prove_within(arena, after, before, PROOF_BUDGET);
