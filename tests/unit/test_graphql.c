@@ -87,6 +87,7 @@ TEST(graphql_bodies)
         {"[{\"query\": \"{a}\"}, {\"id\": \"1\"}]", "!stored query"},
         {"[[{\"query\": \"{a}\"}]]", "!object"},
         {"[]", "!empty"},
+        {"{\"query\": \"{a}\", \"variables\": {\"\\ud800\": 1}}", "!surrogate pair"},
         {"{\"query\": \"{a}\", \"query\": \"{b}\"}", "!repeats a key"},
         {"{\"query\": \"{a}\", \"variables\": {\"b\": 1, \"\\u0062\": 2}}", "!repeats a key"},
         {"{\"query\": \"{a}\", \"Query\": \"{b}\"}", "!case"},

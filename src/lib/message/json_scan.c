@@ -5,6 +5,8 @@
 #include "lib/base/map.h"
 #include "lib/base/utf8.h"
 
+#include <endian.h>
+
 #define MALFORMED "the JSON is malformed, or is not UTF-8"
 
 struct json_scanner {
@@ -50,21 +52,24 @@ static bool is_plain(uint8_t c)
 }
 
 /* Eight bytes at a time. A byte's top bit marks it if it is below a space, equal to a quote or a
- * backslash, or not ASCII. */
-static struct span read_plain(struct reader *in)
+ * backslash, or not ASCII. A borrow can add false marks, but only after a true one. */
+static inline struct span read_plain(struct reader *in)
 {
     const uint64_t ones = 0x0101010101010101;
-    struct span start = in->rest;
     struct reader ahead = *in;
-    for (uint64_t word; read_bytes(&ahead, sizeof word, &word); *in = ahead) {
-        uint64_t marks = word | (word - ones * ' ') | ((word ^ ones * '"') - ones) |
-                         ((word ^ ones * '\\') - ones);
-        if (marks & ones * 0x80) {
-            break;
-        }
+    uint64_t marks = 0;
+    for (uint64_t word; !marks && read_bytes(&ahead, sizeof word, &word);) {
+        word = le64toh(word);
+        marks = (word | (word - ones * ' ') | ((word ^ ones * '"') - ones) |
+                 ((word ^ ones * '\\') - ones)) &
+                ones * 0x80;
     }
-    read_while(in, is_plain);
-    return (struct span){start.data, start.len - reader_left(in)};
+    size_t len = reader_left(in) - reader_left(&ahead);
+    len = marks ? len - sizeof marks + (size_t)__builtin_ctzll(marks) / 8
+                : len + read_while(&ahead, is_plain).len;
+    struct span plain = {0};
+    best_effort(read_span(in, len, &plain));
+    return plain;
 }
 
 static bool read_unit(struct reader *in, uint32_t *out_unit)
@@ -79,7 +84,7 @@ static bool read_unit(struct reader *in, uint32_t *out_unit)
 }
 
 /* After the backslash. Unless `pairs`, half of a surrogate pair stands for itself. */
-static bool read_escape(struct reader *in, bool pairs, uint32_t *out_point)
+static inline bool read_escape(struct reader *in, bool pairs, uint32_t *out_point)
 {
     static const char meanings[UINT8_MAX + 1] = {
         ['"'] = '"',  ['\\'] = '\\', ['/'] = '/',  ['b'] = '\b',
@@ -104,36 +109,49 @@ static bool read_escape(struct reader *in, bool pairs, uint32_t *out_point)
     return true;
 }
 
-static void add_code_point(struct buf *out, uint32_t point)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    unsigned more = (unsigned)((point >= 0x80) + (point >= 0x800) + (point >= 0x10000));
-    buf_add_u8(out, (uint8_t)(leads[more] | point >> 6 * more));
-    while (more-- > 0) {
-        buf_add_u8(out, (uint8_t)(0x80 | (point >> 6 * more & 0x3f)));
-    }
-}
-
-/* After the opening quote. `out` may be NULL. */
-static bool read_text(struct reader *in, struct buf *out)
+/* After the opening quote. */
+static bool read_text(struct reader *in)
 {
     for (;;) {
-        struct span plain = read_plain(in);
-        if (out) {
-            buf_add(out, plain);
-        }
+        read_plain(in);
         if (read_mark(in, '"')) {
             return true;
         }
         uint32_t point;
-        if (read_mark(in, '\\') ? !read_escape(in, out != NULL, &point)
+        if (read_mark(in, '\\') ? !read_escape(in, false, &point)
                                 : !read_code_point(in, &point) || point < ' ') {
             return false;
         }
-        if (out) {
-            add_code_point(out, point);
-        }
     }
+}
+
+static char *put_code_point(char *end, uint32_t point)
+{
+    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
+    unsigned more = (unsigned)((point >= 0x80) + (point >= 0x800) + (point >= 0x10000));
+    *end++ = (char)(leads[more] | point >> 6 * more);
+    while (more-- > 0) {
+        *end++ = (char)(0x80 | (point >> 6 * more & 0x3f));
+    }
+    return end;
+}
+
+/* For what lies between a string's quotes. No escape is shorter than what it stands for. */
+static bool decode_text(struct span text, struct buf *out)
+{
+    struct reader in = reader_of(text);
+    char *start = buf_room(out, text.len);
+    char *end = start;
+    for (struct span plain; read_until(&in, '\\', &plain);) {
+        uint32_t point;
+        if (!read_escape(&in, true, &point)) {
+            return false;
+        }
+        end = put_code_point(mempcpy(end, plain.data, plain.len), point);
+    }
+    buf_added(out, (size_t)(end - start));
+    buf_add(out, in.rest);
+    return true;
 }
 
 static bool read_number(struct reader *in)
@@ -202,14 +220,18 @@ static bool scan_member(struct json_scanner *scanner)
     }
     struct span value;
     if (scanner->ignores_keys) {
-        return read_text(in, NULL) && read_after_space(in, ':') && scan_value(scanner, &value);
+        return read_text(in) && read_after_space(in, ':') && scan_value(scanner, &value);
     }
+    struct span start = in->rest;
     struct span key = read_plain(in);
     if (!read_mark(in, '"')) {
-        buf_truncate(&scanner->key, 0);
-        buf_add(&scanner->key, key);
-        if (!read_text(in, &scanner->key)) {
+        if (!read_text(in)) {
             return false;
+        }
+        buf_truncate(&scanner->key, 0);
+        key.len = start.len - reader_left(in) - 1;
+        if (!decode_text(key, &scanner->key)) {
+            return fail(scanner, "a JSON key holds half of a surrogate pair");
         }
         if (picks) {
             return fail(scanner, "a JSON key of the message is escaped, or is not ASCII");
@@ -272,7 +294,7 @@ static bool scan_value(struct json_scanner *scanner, struct span *out_value)
     struct reader *in = &scanner->in;
     read_while(in, is_white_space);
     struct span start = in->rest;
-    bool valid = read_mark(in, '"')   ? read_text(in, NULL)
+    bool valid = read_mark(in, '"')   ? read_text(in)
                  : read_mark(in, '{') ? scan_container(scanner, '}')
                  : read_mark(in, '[') ? scan_container(scanner, ']')
                                       : read_literal(in, "null") || read_literal(in, "true") ||
@@ -363,6 +385,6 @@ bool json_scan_scalar(struct reader *in, struct span *out_value)
 bool json_scan_string(struct span value, struct buf *out)
 {
     struct reader in = reader_of(value);
-    buf_room(out, value.len);
-    return read_mark(&in, '"') && read_text(&in, out);
+    struct span text;
+    return read_mark(&in, '"') && read_span(&in, value.len - 2, &text) && decode_text(text, out);
 }

@@ -25,5 +25,6 @@ MUST_CHECK bool json_scan_item(struct reader *in, struct span *out_value);
 struct span json_scan_get(struct span object, const char *name);
 /* The next string, number or literal at any depth, keys included. */
 MUST_CHECK bool json_scan_scalar(struct reader *in, struct span *out_value);
-/* Adds the decoded string, which may hold a NUL. Fails on any other value, and on half a pair. */
+/* Takes a value that one of the above gave, and adds the decoded string, which may hold a NUL.
+ * Fails on any other kind of value, and on half a pair. */
 MUST_CHECK bool json_scan_string(struct span value, struct buf *out);
