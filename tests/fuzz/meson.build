@@ -23,6 +23,7 @@ executable(
   'fuzzer', 'main.c', 'mutate.c', 'oracle.c', 'rig.c', 'stand_ins.c', 'witness.c',
   'fuzz_files.c', 'fuzz_gateway.c', 'fuzz_http.c', 'fuzz_image.c', 'fuzz_import.c', 'fuzz_job.c',
   'fuzz_index.c', 'fuzz_codec.c',
+  'fuzz_graphql.c',
   'fuzz_acp.c', 'fuzz_mcp_relay.c', 'fuzz_mcp.c',
   'fuzz_holder.c', 'fuzz_hunks.c',
   'fuzz_settings.c', 'fuzz_personal.c',
