@@ -159,6 +159,7 @@ static void start_monitor(struct supervised *sandbox)
                                         &sandbox->log,
                                         supervisor->ca_fd,
                                         sandbox->index == 0 ? supervisor->headers_fd : -EBADF,
+                                        sandbox->monitor.own_refs_fd,
                                         .hooks = {give_key, .owner = sandbox}};
     sandbox->is_created = true;
     events_connect_sandbox(sandbox);
