@@ -7,10 +7,10 @@
 #include "plan/layers/also.h"
 #include "plan/mounts/grants.h"
 #include "plan/personal/personal.h"
+#include "plan/push/push.h"
 #include "plan/sandbox/git_https.h"
 #include "plan/servers/servers.h"
 #include "plan/setup/offers.h"
-#include "plan/setup/push.h"
 #include "plan/split/split.h"
 #include "workspace/client/preview.h"
 

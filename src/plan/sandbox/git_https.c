@@ -6,9 +6,9 @@
 #include "lib/base/path.h"
 #include "lib/policy/hostname.h"
 #include "lib/policy/judge.h"
-#include "plan/setup/forge.h"
-#include "plan/setup/push.h"
-#include "plan/setup/remote.h"
+#include "plan/push/forge.h"
+#include "plan/push/push.h"
+#include "plan/push/remote.h"
 
 /* Not GIT_CONFIG_COUNT, which breaks git where an agent drops variables that have KEY in their
  * names. */

@@ -1,6 +1,6 @@
 /* Reads the addresses of the project's remotes. Runs in the planner. The repository's settings came
  * with the project, so they are distrusted, and no git is run on them. */
-#include "plan/setup/remote.h"
+#include "plan/push/remote.h"
 
 #include "lib/base/fs.h"
 #include "lib/base/path.h"

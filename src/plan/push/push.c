@@ -1,6 +1,6 @@
 /* Works out the answer to `push`, and sees that its token does no more than that says. Runs in the
  * planner. The project chose its remotes, so the answer names each repository that it opens. */
-#include "plan/setup/push.h"
+#include "plan/push/push.h"
 
 #include "lib/base/builtin.h"
 #include "lib/base/fs.h"
@@ -9,7 +9,7 @@
 #include "lib/policy/judge.h"
 #include "lib/policy/origins.h"
 #include "plan/keys/vault.h"
-#include "plan/setup/forge.h"
+#include "plan/push/forge.h"
 
 bool push_find_answer(const struct context *context, const struct project *project,
                       struct setup_answer *out_answer)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/base/json.h"
-#include "plan/setup/remote.h"
+#include "plan/push/remote.h"
 
 /* Else each of its commands may call gitlab.com. */
 #define GLAB_QUIET "GLAB_CHECK_UPDATE=false GLAB_SEND_TELEMETRY=false"

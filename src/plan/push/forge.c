@@ -1,6 +1,6 @@
 /* The presets of `setup --with push`. Runs in the planner. The project chose the addresses, so only
  * the person's own settings say which program may be asked for a token for them. */
-#include "plan/setup/forge.h"
+#include "plan/push/forge.h"
 
 #include "lib/base/fs.h"
 #include "lib/base/path.h"

@@ -1,0 +1,5 @@
+sources += {'plan/push': files(
+  'forge.c',
+  'push.c',
+  'remote.c',
+)}
