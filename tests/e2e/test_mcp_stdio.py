@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from asking import Shell, request, requests
 from images import make_system
+from origins import Origin
 from outputs import answer, checked
 from test_agent import fake_agent
 from test_team import team  # noqa: F401
@@ -226,6 +227,28 @@ def test_each_connection_has_a_process_and_a_death_is_explained(world):
     printed = world.ringfort("log", "--mcp", "tickets").stdout
     assert "a banner" in printed and "complaint" in printed and "\033" not in printed
     assert "has been started" in world.ringfort("log", "--mcp", "other", status=2).stderr
+
+
+def test_the_run_can_be_changed_and_applied_meanwhile(world):
+    servers = {"unused": entry(world), "tickets": entry(world, project="write")}
+    agent = Shell(world, *world.policy(mcp=servers))
+    server = Client(world, "exec")
+    server.shell(f"echo b > {world.project}/b.txt; getent hosts origin.test")
+    world.ringfort("apply", "--yes")
+    assert world.read("b.txt") == "b\n" and requests(world) == []
+    agent("getent hosts origin.test")
+    world.ringfort("approve", request(world, host="origin.test")["id"])
+    assert agent("getent hosts origin.test") and not server.shell("getent hosts origin.test")
+    assert answer(world, "policy reload")["next_run"] == []
+    world.policy(mcp={**servers, "tickets": entry(world, deny=["shell"])})
+    assert answer(world, "policy reload")["next_run"] == ["mcp.tickets"]
+
+
+def test_a_server_can_have_a_port_of_the_hosts(world):
+    with Origin("127.0.0.1") as local:
+        line = f"curl -sS -o /dev/null -w '%{{http_code}}' localhost:{local.port} 2>&1"
+        agent = Shell(world, *world.policy(mcp={"tickets": entry(world, ports={"host": [local.port]})}))
+        assert Client(world, "exec").shell(line) == "200" and "Failed to connect" in agent(line)
 
 
 def test_large_messages_pass_both_ways(world):
