@@ -56,7 +56,7 @@ static const char *expand(struct launch_reader *work, const char *field, struct 
 {
     AUTO_BUF struct buf out = {0};
     struct reader in = reader_of(text);
-    for (uint8_t byte; reader_left(&in) > 0;) {
+    for (uint8_t byte = 0; reader_left(&in) > 0;) {
         struct span from = in.rest;
         struct span written;
         if (!mcp_read_reference(&in, &written)) {
