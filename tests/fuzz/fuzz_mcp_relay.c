@@ -43,11 +43,10 @@ FUZZ(mcp_relay, 3000)
     AUTO_ARENA struct arena arena = {0};
     int ends[2];
     require(message_pair(ends) == 0 && fcntl(ends[0], F_SETFL, O_NONBLOCK) == 0);
-    AUTO_CLOSE int supervisor = ends[1];
     AUTO_CLOSE int control = ends[0];
     AUTO_JSON json_t *unanswered = json_object();
     struct mcp_relay relay = {{"s", .tools = {true, strings_of(&arena, WORDS("read")),
-                                              strings_of(&arena, WORDS("write"))}},
+                                              .ask = strings_of(&arena, WORDS("write"))}},
                               control,
                               .unanswered = unanswered};
     struct reader in = reader_of(input);
@@ -66,6 +65,7 @@ FUZZ(mcp_relay, 3000)
     if (relay.for_server.len > 0) {
         fuzz_accepted();
     }
+    close(ends[1]);
     buf_clear(&relay.for_agent);
     buf_clear(&relay.for_server);
 }

@@ -73,7 +73,7 @@ TEST(test_tools_proof_keeps_to_its_budget)
     struct tool_rules rules = {0};
     const char *tool = NULL;
     size_t budget = PROOF_BUDGET / 100;
-    for (char letter = 'a'; letter <= 'z'; letter++) {
+    for (int letter = 'a'; letter <= 'z'; letter++) {
         strings_printf(&arena, &rules.deny, "*%c*!", letter);
     }
     assert_int_equal(tools_prove(&arena, &rules, &rules, &budget, &tool), PROOF_INCONCLUSIVE);

@@ -211,13 +211,14 @@ static void take_turn(struct mcp_filter *filter)
                        relay->for_agent.len < OWN_BACKLOG_BYTES;
     struct pollfd waits[WAIT_HELD + RELAY_HELD_MAX] = {
         [WAIT_AGENT] = {filter->agent_has_gone ? -1 : MCP_FD_AGENT,
-                        (short)((hears_agent ? POLLIN : 0) | (relay->for_agent.len ? POLLOUT : 0))},
-        [WAIT_TO_SERVER] = {relay->for_server.len ? filter->to_server : -1, POLLOUT},
+                        .events = (short)((hears_agent ? POLLIN : 0) |
+                                          (relay->for_agent.len ? POLLOUT : 0))},
+        [WAIT_TO_SERVER] = {relay->for_server.len ? filter->to_server : -1, .events = POLLOUT},
         [WAIT_FROM_SERVER] = {relay->for_agent.len < BACKLOG_BYTES ? filter->server.fd : -1,
-                              POLLIN},
-        [WAIT_COMPLAINTS] = {filter->complaints.fd, POLLIN},
-        [WAIT_JOB] = {filter->job, POLLIN},
-        [WAIT_CONTROL] = {MCP_FD_CONTROL, POLLIN},
+                              .events = POLLIN},
+        [WAIT_COMPLAINTS] = {filter->complaints.fd, .events = POLLIN},
+        [WAIT_JOB] = {filter->job, .events = POLLIN},
+        [WAIT_CONTROL] = {MCP_FD_CONTROL, .events = POLLIN},
     };
     for (size_t i = 0; i < relay->held_count; i++) {
         waits[WAIT_HELD + i] = (struct pollfd){relay->held[i].fd, .events = POLLIN};
