@@ -226,3 +226,30 @@ def test_team_database_and_an_enrolled_machine(world, authority, database, tmp_p
         world.ringfort("team", "sync")
         world.run("getent hosts web.test")
         world.ringfort("team", "logout", stdout=subprocess.DEVNULL)
+
+
+def test_what_was_stored_for_a_method_that_now_names_messages(world, origin, authority, tmp_path):
+    rule, url = {"host": "origin.test", "port": origin.port}, f"https://origin.test:{origin.port}"
+    server = Server(tmp_path / "data", listen="192.0.2.1:0", tls=authority)
+    server.program = RELEASED / "ringfort-server"
+    with server, released(world):
+        shell = Shell(world, *world.policy(hosts=[rule]))
+        for method in "PUSH", "MCP", "PUT":
+            shell.status(f"-X {method} {url}/a")
+        for method in "PUSH", "PUT":
+            world.ringfort("approve", request(world, method=method)["id"], "--save")
+        shell.finish()
+        server.publish("version: 1\n")
+        machine = server.enrol("other")
+        fleet.sync(machine, {**rule, "allow": ["GRAPHQL /a", "PUT /a", "POST /a"]}, revision=1)
+        server.admin.post(f"/v1/requests/{server.admin.get('/v1/requests')['requests'][0]['id']}/approve")
+        world.ringfort("team", "login", server.url, "--token-file", server.token_file, "--name", "laptop")
+
+    assert "nothing" in world.ringfort("requests").stdout
+    assert "PUT" in [each["method"] for each in requests(world, "--all")]
+    world.run(f"curl -sSf -X POST {url}/a; refused 403 curl -sSf -X PUSH {url}/a")
+    server.program = SERVER
+    with server.start():
+        fleet.sync(machine, {"host": "other.test"}, revision=2)
+        [asked] = server.admin.get("/v1/requests")["requests"]
+        assert server.admin.post(f"/v1/requests/{asked['id']}/approve")["revision"] == 3

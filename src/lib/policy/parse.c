@@ -404,13 +404,11 @@ int policy_read_layer(struct policy *layer, const struct node *map, const struct
     return node_read_map(map, fields, &(struct policy_parser){.layer = layer, .bases = bases}, err);
 }
 
-int policy_parse(struct policy *layer, const char *file, struct span bytes,
-                 const struct path_bases *bases, struct error *err)
+static int read_root(struct policy *layer, const struct node *root, const struct path_bases *bases,
+                     struct error *err)
 {
     struct policy parsed = {.arena = layer->arena};
-    const struct node *root;
-    if (document_parse(layer->arena, file, bytes, &root, err) < 0 ||
-        policy_read_layer(&parsed, root, bases, err) < 0) {
+    if (policy_read_layer(&parsed, root, bases, err) < 0) {
         return error_code(err);
     }
     if (!node_has(root, "version")) {
@@ -420,3 +418,24 @@ int policy_parse(struct policy *layer, const char *file, struct span bytes,
     *layer = parsed;
     return 0;
 }
+
+int policy_parse(struct policy *layer, const char *file, struct span bytes,
+                 const struct path_bases *bases, struct error *err)
+{
+    const struct node *root;
+    return document_parse(layer->arena, file, bytes, &root, err) < 0
+               ? error_code(err)
+               : read_root(layer, root, bases, err);
+}
+
+int policy_parse_stored(struct policy *layer, const char *file, struct span bytes,
+                        const struct path_bases *bases, struct error *err)
+{
+    const struct node *root;
+    if (document_parse(layer->arena, file, bytes, &root, err) < 0) {
+        return error_code(err);
+    }
+    policy_drop_old_lines(root);
+    return read_root(layer, root, bases, err);
+}
+

@@ -12,6 +12,13 @@ MUST_CHECK int check_variable_name(const struct node *node, struct error *err);
 MUST_CHECK int parse_host(struct arena *arena, struct span text, const char **out_host,
                           struct error *err);
 
+/* Release 0.1.0 took GRAPHQL, MCP and PUSH for HTTP methods, which a sandbox could ask for. This
+ * takes such `allow` lines out of a tree, so that the rest of what was stored then still holds. */
+void policy_drop_old_lines(const struct node *node);
+/* policy_parse without those lines, for a text that nobody can mend, such as a signed revision. */
+MUST_CHECK int policy_parse_stored(struct policy *layer, const char *file, struct span bytes,
+                                   const struct path_bases *bases, struct error *err);
+
 /* A map of a policy's keys, and the one under `commands`. */
 MUST_CHECK int policy_read_layer(struct policy *layer, const struct node *map,
                                  const struct path_bases *bases, struct error *err);

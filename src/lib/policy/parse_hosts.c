@@ -4,6 +4,7 @@
 #include "lib/base/path.h"
 #include "lib/policy/glob.h"
 #include "lib/policy/hostname.h"
+#include "lib/policy/operation.h"
 
 #include <limits.h>
 
@@ -117,6 +118,36 @@ static int read_route(void *target, const struct node *value, struct error *err)
     }
     list_add(parser->arena, *parser->routes, route);
     return 0;
+}
+
+static bool is_old_line(const char *text)
+{
+    for (enum message_kind kind = MESSAGE_GRAPHQL; kind < MESSAGE_KINDS; kind++) {
+        struct reader in = reader_of(span_of(text));
+        if (read_literal(&in, message_words[kind]) && read_literal(&in, " /")) {
+            return !span_contains(in.rest, span_of(" "));
+        }
+    }
+    return false;
+}
+
+void policy_drop_old_lines(const struct node *node)
+{
+    for (size_t i = 0; i < node->children.len; i++) {
+        struct node *child = node->children.items[i];
+        if (node->kind != NODE_MAP || i % 2 == 0 || child->kind != NODE_LIST ||
+            !str_equal(node->children.items[i - 1]->text, "allow")) {
+            policy_drop_old_lines(child);
+            continue;
+        }
+        size_t kept = 0;
+        list_each (line, child->children) {
+            if (!is_old_line((*line)->text)) {
+                child->children.items[kept++] = *line;
+            }
+        }
+        child->children.len = kept;
+    }
 }
 
 static int read_allow(void *target, const struct node *value, struct error *err)

@@ -394,13 +394,18 @@ const char *draft_text(struct arena *arena, const struct host_rule *rule)
     return arena_printf(arena, "%s}", buf_string(&text));
 }
 
-int draft_parse(struct arena *arena, const char *text, const char *origin,
-                struct host_rule *out_rule, struct error *err)
+static int parse(struct arena *arena, const char *text, const char *origin, bool stored,
+                 struct host_rule *out_rule, struct error *err)
 {
     struct policy holder = {.arena = arena};
     const struct node *root;
-    if (document_parse(arena, origin, span_of(text), &root, err) < 0 ||
-        policy_read_host(&holder, root, err) < 0) {
+    if (document_parse(arena, origin, span_of(text), &root, err) < 0) {
+        return error_code(err);
+    }
+    if (stored) {
+        policy_drop_old_lines(root);
+    }
+    if (policy_read_host(&holder, root, err) < 0) {
         return error_code(err);
     }
     if (holder.hosts.len != 1) {
@@ -409,6 +414,18 @@ int draft_parse(struct arena *arena, const char *text, const char *origin,
     *out_rule = holder.hosts.items[0];
     out_rule->origin = origin;
     return 0;
+}
+
+int draft_parse(struct arena *arena, const char *text, const char *origin,
+                struct host_rule *out_rule, struct error *err)
+{
+    return parse(arena, text, origin, false, out_rule, err);
+}
+
+int draft_parse_stored(struct arena *arena, const char *text, const char *origin,
+                       struct host_rule *out_rule, struct error *err)
+{
+    return parse(arena, text, origin, true, out_rule, err);
 }
 
 const char *draft_words(struct arena *arena, const struct host_rule *rule)
@@ -429,7 +446,7 @@ const char *draft_words(struct arena *arena, const struct host_rule *rule)
     AUTO_BUF struct buf text = {0};
     uint16_t port = rule->ports.len == 1 ? rule->ports.items[0] : 0;
     authority_add(&text, rule->host, port == HTTPS_PORT ? 0 : port);
-    buf_printf(&text, "%s: %s", port ? "" : ", several ports", strings_join(arena, &grants, ", "));
+    buf_printf(&text, "%s: %s", port ? "" : ", several ports", grants.len > 0 ? strings_join(arena, &grants, ", ") : "nothing");
     if (rule->names_programs) {
         buf_printf(&text, ", for %s", strings_join(arena, &rule->programs, ", "));
     }

@@ -51,5 +51,8 @@ NOT_NULL const char *draft_text(struct arena *arena, const struct host_rule *rul
 /* The reverse, with every check that a policy file gets. */
 MUST_CHECK int draft_parse(struct arena *arena, const char *text, const char *origin,
                            struct host_rule *out_rule, struct error *err);
+/* Likewise, as policy_parse_stored reads. The rule may then allow nothing. */
+MUST_CHECK int draft_parse_stored(struct arena *arena, const char *text, const char *origin,
+                                  struct host_rule *out_rule, struct error *err);
 /* Such as "api.example.com: POST /v1/items". */
 NOT_NULL const char *draft_words(struct arena *arena, const struct host_rule *rule);

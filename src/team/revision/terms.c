@@ -5,11 +5,11 @@
 #include "lib/base/text.h"
 #include "lib/policy/commands.h"
 #include "lib/policy/mcp_entry.h"
-#include "lib/policy/route.h"
 #include "lib/prove/prove.h"
 #include "lib/prove/tools.h"
 #include "plan/agents/catalog.h"
 #include "plan/agents/presets.h"
+#include "lib/policy/parse.h"
 
 #define HOME "/~"
 #define GAINS_MAX 200
@@ -53,9 +53,9 @@ static int read_text(struct arena *arena, const char *name, const char *text,
 {
     struct policy layer = {.arena = arena};
     struct policy moved = {.arena = arena};
-    if (policy_parse(&layer, name, span_of(text), &(struct path_bases){HOME, "/a/a/a/a"}, err) <
+    if (policy_parse_stored(&layer, name, span_of(text), &(struct path_bases){HOME, "/a/a/a/a"}, err) <
             0 ||
-        policy_parse(&moved, name, span_of(text), &(struct path_bases){HOME, "/b/b/b/b"}, err) <
+        policy_parse_stored(&moved, name, span_of(text), &(struct path_bases){HOME, "/b/b/b/b"}, err) <
             0) {
         return error_code(err);
     }
