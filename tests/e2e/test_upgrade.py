@@ -253,3 +253,21 @@ def test_what_was_stored_for_a_method_that_now_names_messages(world, origin, aut
         fleet.sync(machine, {"host": "other.test"}, revision=2)
         [asked] = server.admin.get("/v1/requests")["requests"]
         assert server.admin.post(f"/v1/requests/{asked['id']}/approve")["revision"] == 3
+
+
+@pytest.mark.parametrize("old", ["server", "machine"])
+def test_records_arrive_whichever_is_upgraded_first(world, origin, authority, tmp_path, old):
+    rule, url = {"host": "origin.test", "port": origin.port}, f"https://origin.test:{origin.port}"
+    server = Server(tmp_path / "data", listen="192.0.2.1:0", tls=authority)
+    server.program = RELEASED / "ringfort-server" if old == "server" else SERVER
+    denying = world.policy(hosts=[{**rule, "allow": [], "deny": ["GRAPHQL /g mutation.a"]}])
+    with server, released(world) if old == "machine" else contextlib.nullcontext():
+        server.publish(json.dumps({"version": 1, "hosts": [{**rule, "access": "full"}]}))
+        world.ringfort("team", "login", server.url, "--token-file", server.token_file, "--name", "laptop")
+        world.run(f"""curl -s --json '{{"query": "mutation {{ a }}"}}' {url}/g; curl -s {url}/after""",
+                  *(denying if old == "server" else ()))
+        world.ringfort("team", "sync")
+        after, message = server.admin.get("/v1/decisions?kind=http")["records"]
+    assert (message["path"], after["path"]) == ("/g", "/after")
+    if old == "server":
+        assert message["reason"] == "GRAPHQL mutation.a: a deny rule matches this operation"

@@ -174,6 +174,34 @@ static int batch_send(struct team_client *client, const struct record_batch *bat
     return 0;
 }
 
+/* The server of release 0.1.0 refuses a batch in which a record names a message, and with it the
+ * rest of the stream. It gets those names in the reason. Returns whether there were any. */
+static bool batch_make_plain(struct record_batch *batch)
+{
+    AUTO_ARENA struct arena arena = {0};
+    AUTO_JSON json_t *records =
+        json_loads(arena_printf(&arena, "[%s]", buf_string(&batch->records)), 0, NULL);
+    bool changed = false;
+    buf_truncate(&batch->records, 0);
+    json_each (i, record, records) {
+        const char *protocol = json_get_text(record, "protocol", NULL);
+        const char *operation = json_get_text(record, "operation", NULL);
+        const char *reason = json_get_text(record, "reason", NULL);
+        if (protocol) {
+            json_object_set_new(record, "reason",
+                                json_sprintf("%s%s%s%s%s", protocol, operation ? " " : "",
+                                             operation ? operation : "", reason ? ": " : "",
+                                             reason ? reason : ""));
+            json_object_del(record, "protocol");
+            json_object_del(record, "operation");
+            changed = true;
+        }
+        buf_add_text(&batch->records, i > 0 ? "," : "");
+        json_add_to(&batch->records, record, JSON_COMPACT);
+    }
+    return changed;
+}
+
 static int forward_stream(struct team_client *client, const char *stream, uint64_t *total,
                           struct error *err)
 {
@@ -190,8 +218,12 @@ static int forward_stream(struct team_client *client, const char *stream, uint64
         if (batch.count > 0) {
             sent = batch.first + batch.count;
             closed = (int64_t)sent == end;
-            if (batch_send(client, &batch, closed, err) < 0) {
-                return error_code(err);
+            int r = batch_send(client, &batch, closed, err);
+            if (r == -EINVAL && batch_make_plain(&batch)) {
+                r = batch_send(client, &batch, closed, err);
+            }
+            if (r < 0) {
+                return r;
             }
             *total += batch.count;
         }
