@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 from asking import Shell, request, requests
+from test_push_lines import refs, served  # noqa: F401
 from test_why import why
 from world import write
 
@@ -163,6 +164,20 @@ def test_a_held_message_goes_on_with_its_key_once_approved(world, origin, url, l
     world.ringfort("approve", asked["id"])
     assert shell.output() == "200" and origin.seen[0]["headers"]["authorization"] == \
         "Bearer made-up-token-value"
+
+
+def test_a_push_waits_and_a_part_of_a_denied_one_is_asked_for_by_itself(world, origin, served):  # noqa: F811
+    rule = {"host": "origin.test", "port": origin.port, "allow": ["PUSH /git/app.git refs/heads/agent/**"]}
+    shell = Shell(world, *world.policy(hosts=[rule], unlisted="ask"))
+    requests(world)
+    shell.send("git commit -q --allow-empty -m one; git push origin HEAD:main HEAD:new 2>&1")
+    world.ringfort("deny", request(world, held=1)["id"], "--reason", "not main")
+    assert "not main" in shell.output()
+    shell.send("git push -q origin HEAD:new && echo pushed")
+    asked = request(world, held=1)
+    assert asked["rule"].endswith('allow: ["PUSH /git/app.git refs/heads/new"]}')
+    world.ringfort("approve", asked["id"])
+    assert shell.output() == "pushed" and refs(world, served) == ["main=first", "new=one", "theirs=first"]
 
 
 def test_the_agent_proposes_operations(world, origin, url, listed):

@@ -165,16 +165,18 @@ static struct request *copy_in(struct request_queue *queue, const struct request
                : queue_add(queue, request);
 }
 
-/* A refusal never joins a wider proposal, since that would leave the person no narrow choice. */
+/* A refusal never joins a wider proposal, nor a message with further operations, since that would
+ * leave the person no narrow choice. */
 static struct request *find_repeat(const struct request_queue *queue, const struct request *wanted)
 {
     struct request *found = NULL;
+    bool is_message = wanted->rule.allow.len > 0 && wanted->rule.allow.items[0].message;
     list_each (item, queue->requests) {
         struct request *request = *item;
         if ((request->status == REQUEST_PENDING || request->status == REQUEST_DENIED) &&
             request->for_commands == wanted->for_commands &&
             draft_covers(&request->rule, &wanted->rule) &&
-            (!(request->proposed || wanted->proposed) ||
+            (!(request->proposed || wanted->proposed || is_message) ||
              draft_covers(&wanted->rule, &request->rule)) &&
             !(found && found->status == REQUEST_DENIED)) {
             found = request;
