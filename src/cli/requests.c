@@ -49,6 +49,7 @@ struct strings requests_describe(struct arena *arena, const struct filed_request
             break;
         }
     }
+    strings_extend(arena, &lines, WORDS(draft_caveat(&request->rule)));
     strings_extend(arena, &lines, WORDS(request_key_words(arena, request)));
     /* Last, and marked, since it can say anything. */
     if (request->explained) {

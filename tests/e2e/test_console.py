@@ -219,6 +219,7 @@ def test_operations_are_shown_as_text(team, browser):
     upload(machine, record(path="/graphql", protocol="GRAPHQL", operation="mutation.a <b>b</b>"), record())
     browser.sign_in(team.admin)
     browser.wait(".grants .operation", "<b>search</b>", count=2)
+    browser.wait(".warning", "resources and prompts")
     browser.press("2")
     browser.wait(".records .operation", "mutation.a <b>b</b>", count=1)
 

@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 from asking import Shell, request, requests
+from test_mcp_http import Client, call
 from test_push_lines import refs, served  # noqa: F401
 from test_why import why
 from world import write
@@ -178,6 +179,17 @@ def test_a_push_waits_and_a_part_of_a_denied_one_is_asked_for_by_itself(world, o
     assert asked["rule"].endswith('allow: ["PUSH /git/app.git refs/heads/new"]}')
     world.ringfort("approve", asked["id"])
     assert shell.output() == "pushed" and refs(world, served) == ["main=first", "new=one", "theirs=first"]
+
+
+def test_an_approved_tool_brings_no_other_and_the_person_is_told_what_it_does_bring(world, origin):
+    client = Client(world, origin, {"deny": ["MCP /mcp erase"]})
+    origin.routes["/mcp"] = lambda handler: handler.reply(b"{}")
+    assert client.ask(call("create"))[1]["result"]["isError"]
+    asked = request(world, operation="create")
+    assert "resources and prompts" in world.ringfort("requests").stdout and not origin.seen
+    world.ringfort("approve", asked["id"])
+    assert client.ask(call("create")) == (200, {})
+    assert client.ask(call("create_more"))[1]["result"]["isError"] and len(origin.seen) == 1
 
 
 def test_the_agent_proposes_operations(world, origin, url, listed):

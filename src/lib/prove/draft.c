@@ -452,3 +452,13 @@ const char *draft_words(struct arena *arena, const struct host_rule *rule)
     }
     return arena_strdup(arena, buf_string(&text));
 }
+
+const char *draft_caveat(const struct host_rule *rule)
+{
+    list_each (route, rule->allow) {
+        if (route->message == MESSAGE_MCP) {
+            return "any MCP line also lets the agent read that server's resources and prompts";
+        }
+    }
+    return NULL;
+}

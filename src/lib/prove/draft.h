@@ -54,5 +54,7 @@ MUST_CHECK int draft_parse(struct arena *arena, const char *text, const char *or
 /* Likewise, as policy_parse_stored reads. The rule may then allow nothing. */
 MUST_CHECK int draft_parse_stored(struct arena *arena, const char *text, const char *origin,
                                   struct host_rule *out_rule, struct error *err);
+/* What the rule allows beside what its lines spell out, or NULL. */
+const char *draft_caveat(const struct host_rule *rule);
 /* Such as "api.example.com: POST /v1/items". */
 NOT_NULL const char *draft_words(struct arena *arena, const struct host_rule *rule);

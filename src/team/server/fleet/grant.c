@@ -178,6 +178,7 @@ static void warn_of_rule(struct arena *arena, const struct requested_rule *grant
         (address_parse(rule->host, &address) && address_classify(address) != ADDRESS_ORDINARY)) {
         strings_add(arena, warnings, "it reaches into each machine's own network");
     }
+    strings_extend(arena, warnings, WORDS(draft_caveat(rule)));
     if (grant->for_commands) {
         strings_add(arena, warnings, "it is for the commands of split runs, not for the agent");
     }
