@@ -66,6 +66,7 @@ def test_why_says_what_a_question_lacks(world):
     for question, cause in (("GRAPHQL a.test/graphql", "needs an operation"),
                             ("GRAPHQL a.test viewer", "query.FIELD"),
                             ("PUSH a.test/r main", "named in full"),
+                            ("MCP a.test/mcp *", "name one operation"),
                             ("POST a.test/graphql query.a", "only a question"),
                             ("read a.txt query.a", "only a question")):
         assert cause in world.ringfort("why", *question.split(), *flags, status=2).stderr
