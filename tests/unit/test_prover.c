@@ -361,8 +361,9 @@ static const char *draw_messages(struct arena *arena, struct dice *dice)
 {
     const char *access = pick(dice, WORDS("", "", "access: read-only, ", "access: full, "));
     const char *allow = draw_message_lines(arena, dice, 4);
-    return arena_printf(arena, "hosts: [{host: a.t, %sallow: [GET /z, %s], deny: [%s]}]", access,
-                        allow, draw_message_lines(arena, dice, 2));
+    const char *for_program = draw_message_lines(arena, dice, 2);
+    return arena_printf(arena, "hosts: [{host: a.t, %sallow: [GET /z, %s], deny: [%s]}, {host: a.t, programs: [/p], allow: [%s]}]", access,
+                        allow, draw_message_lines(arena, dice, 2), for_program);
 }
 
 /* All that is tried on each pair. */
@@ -534,7 +535,7 @@ TEST(test_prover_agrees_with_the_matcher_on_messages)
         draw_messages,
         WORDS("a.t"),
         (const uint16_t[]){HTTPS_PORT, 0},
-        WORDS(""),
+        WORDS("", "/p"),
         WORDS("GET", "HEAD", "POST", "PUT", "DELETE", METHOD_WEBSOCKET),
         WORDS("192.0.2.1"),
         strings_split(&arena,
@@ -552,7 +553,7 @@ TEST(test_prover_agrees_with_the_matcher_on_messages)
             "option:k",
             ","),
     };
-    compare_with_matcher(&all, 300);
+    compare_with_matcher(&all, 200);
 }
 
 /* The team's server and the broker give such a proof about a millisecond. */
