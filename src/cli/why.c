@@ -113,7 +113,10 @@ static int read_message(struct arena *arena, const struct args *args,
     }
     list_each (name, question->operations) {
         bool deletes = operation_deletes(request->message, *name);
-        const char *problem = strchr(*name, '*') ? "name one operation, with no *" : operation_glob_problem(request->message, span_of(&(*name)[deletes]));
+        const char *problem =
+            strchr(*name, '*')
+                ? "name one operation, with no *"
+                : operation_glob_problem(request->message, span_of(&(*name)[deletes]));
         if (problem) {
             return error_set(err, -EINVAL, "cannot ask about \"%s\": %s", *name, problem);
         }

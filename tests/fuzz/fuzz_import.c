@@ -41,12 +41,13 @@ static const struct span import_seeds[] = {
           "[{host: '*.a.test', port: 443, protocol: rest, enforcement: enforce, rules: [{allow: "
           "{method: GET, path: '/a/**'}}], deny_rules: [{method: POST, path: /b, query: {c: d}}]}, "
           "{host: b.test, port: 22, allowed_ips: [10.0.0.0/8]}]}}\n"),
-    BYTES("version: 1\nnetwork_policies: {a: {binaries: [{path: /bin/a}], endpoints: [{host: a.test, "
-          "port: 443, path: /g, protocol: graphql, enforcement: enforce, rules: [{allow: "
-          "{operation_type: query, fields: ['a*']}}], deny_rules: [{operation_type: '*', fields: "
-          "[b]}]}, {host: a.test, port: 443, path: /m, protocol: mcp, enforcement: enforce, rules: "
-          "[{allow: {method: tools/call, tool: {any: ['a*', b]}}}], deny_rules: [{method: "
-          "'resources/*'}]}]}}\n"),
+    BYTES(
+        "version: 1\nnetwork_policies: {a: {binaries: [{path: /bin/a}], endpoints: [{host: a.test, "
+        "port: 443, path: /g, protocol: graphql, enforcement: enforce, rules: [{allow: "
+        "{operation_type: query, fields: ['a*']}}], deny_rules: [{operation_type: '*', fields: "
+        "[b]}]}, {host: a.test, port: 443, path: /m, protocol: mcp, enforcement: enforce, rules: "
+        "[{allow: {method: tools/call, tool: {any: ['a*', b]}}}], deny_rules: [{method: "
+        "'resources/*'}]}]}}\n"),
     BYTES(
         "{\"meta\": {\"name\": \"a\"}, \"extends\": \"default\", // note\n\"filesystem\": "
         "{\"read\": "

@@ -44,8 +44,10 @@ static const struct span narrow_seeds[] = {
           " deny_hosts: [b.test]}"),
     BYTES("{version: 1, hosts: [{host: '**.a.test', addresses: [10.0.0.0/8]}, {host: c.test}]}`"
           "{version: 1, hosts: [{host: '**.a.test'}, {host: c.test, allow: [GET /**]}]}"),
-    BYTES("{version: 1, hosts: [{host: a.test, allow: [MCP /m a*, 'PUSH /r own:refs/**', GRAPHQL /m *]}]}`"
-          "{version: 1, hosts: [{host: a.test, access: full, deny: ['MCP /M method:*', PUSH /r.git refs/a]}]}"),
+    BYTES("{version: 1, hosts: [{host: a.test, allow: [MCP /m a*, 'PUSH /r own:refs/**', GRAPHQL "
+          "/m *]}]}`"
+          "{version: 1, hosts: [{host: a.test, access: full, deny: ['MCP /M method:*', PUSH /r.git "
+          "refs/a]}]}"),
 };
 
 static bool exceeds(struct arena *arena, const struct policy *inner, const struct policy *outer)

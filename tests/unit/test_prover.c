@@ -362,8 +362,10 @@ static const char *draw_messages(struct arena *arena, struct dice *dice)
     const char *access = pick(dice, WORDS("", "", "access: read-only, ", "access: full, "));
     const char *allow = draw_message_lines(arena, dice, 4);
     const char *for_program = draw_message_lines(arena, dice, 2);
-    return arena_printf(arena, "hosts: [{host: a.t, %sallow: [GET /z, %s], deny: [%s]}, {host: a.t, programs: [/p], allow: [%s]}]", access,
-                        allow, draw_message_lines(arena, dice, 2), for_program);
+    return arena_printf(arena,
+                        "hosts: [{host: a.t, %sallow: [GET /z, %s], deny: [%s]}, {host: a.t, "
+                        "programs: [/p], allow: [%s]}]",
+                        access, allow, draw_message_lines(arena, dice, 2), for_program);
 }
 
 /* All that is tried on each pair. */

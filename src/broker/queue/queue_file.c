@@ -87,8 +87,8 @@ static bool read_request(struct request_queue *queue, const json_t *item)
     }
     if (!request.id ||
         (request.call.server ? !request.call.tool
-                             : draft_parse_stored(arena, json_get_text(item, "rule", ""), request.id,
-                                           &request.rule, &ignored) < 0)) {
+                             : draft_parse_stored(arena, json_get_text(item, "rule", ""),
+                                                  request.id, &request.rule, &ignored) < 0)) {
         return false;
     }
     queue_add(queue, request);

@@ -438,4 +438,3 @@ int policy_parse_stored(struct policy *layer, const char *file, struct span byte
     policy_drop_old_lines(root);
     return read_root(layer, root, bases, err);
 }
-

@@ -446,7 +446,8 @@ const char *draft_words(struct arena *arena, const struct host_rule *rule)
     AUTO_BUF struct buf text = {0};
     uint16_t port = rule->ports.len == 1 ? rule->ports.items[0] : 0;
     authority_add(&text, rule->host, port == HTTPS_PORT ? 0 : port);
-    buf_printf(&text, "%s: %s", port ? "" : ", several ports", grants.len > 0 ? strings_join(arena, &grants, ", ") : "nothing");
+    buf_printf(&text, "%s: %s", port ? "" : ", several ports",
+               grants.len > 0 ? strings_join(arena, &grants, ", ") : "nothing");
     if (rule->names_programs) {
         buf_printf(&text, ", for %s", strings_join(arena, &rule->programs, ", "));
     }

@@ -76,7 +76,8 @@ static int parse_record(struct consent *consent, struct span bytes, struct error
                                     .once = json_is_true(json_object_get(item, "once"))};
         approval.for_commands = json_is_true(json_object_get(item, "for_commands"));
         const char *origin = consent_origin(arena, approval.id, approval.once);
-        if (draft_parse_stored(arena, json_get_text(item, "rule", ""), origin, &approval.rule, err) < 0) {
+        if (draft_parse_stored(arena, json_get_text(item, "rule", ""), origin, &approval.rule,
+                               err) < 0) {
             return -EBADMSG;
         }
         list_add(arena, consent->approvals, approval);

@@ -15,7 +15,8 @@ bool origin_is_teams(const char *origin)
 static int parse(struct policy *policy, const char *name, const char *text, const char *home,
                  struct error *err)
 {
-    if (policy_parse_stored(policy, name, span_of(text), &(struct path_bases){home, home}, err) < 0) {
+    if (policy_parse_stored(policy, name, span_of(text), &(struct path_bases){home, home}, err) <
+        0) {
         return error_code(err);
     }
     policy_each_part (side, policy) {

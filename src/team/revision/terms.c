@@ -5,11 +5,11 @@
 #include "lib/base/text.h"
 #include "lib/policy/commands.h"
 #include "lib/policy/mcp_entry.h"
+#include "lib/policy/parse.h"
 #include "lib/prove/prove.h"
 #include "lib/prove/tools.h"
 #include "plan/agents/catalog.h"
 #include "plan/agents/presets.h"
-#include "lib/policy/parse.h"
 
 #define HOME "/~"
 #define GAINS_MAX 200
@@ -53,10 +53,10 @@ static int read_text(struct arena *arena, const char *name, const char *text,
 {
     struct policy layer = {.arena = arena};
     struct policy moved = {.arena = arena};
-    if (policy_parse_stored(&layer, name, span_of(text), &(struct path_bases){HOME, "/a/a/a/a"}, err) <
-            0 ||
-        policy_parse_stored(&moved, name, span_of(text), &(struct path_bases){HOME, "/b/b/b/b"}, err) <
-            0) {
+    if (policy_parse_stored(&layer, name, span_of(text), &(struct path_bases){HOME, "/a/a/a/a"},
+                            err) < 0 ||
+        policy_parse_stored(&moved, name, span_of(text), &(struct path_bases){HOME, "/b/b/b/b"},
+                            err) < 0) {
         return error_code(err);
     }
     for (size_t i = 0; policy_part(&layer, i); i++) {
