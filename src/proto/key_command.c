@@ -52,6 +52,10 @@ int key_advise_on_aws(const struct strings *argv, const struct strings *env, str
         return error_remedy(err, "your SSO login has lapsed: run `aws sso login%s%s`", option,
                             profile);
     }
+    if (strstr(err->what, "from Environment")) {
+        return error_remedy(err, "no command gets your AWS keys' variables, so use source_profile "
+                                 "in place of credential_source, or export the role's credentials");
+    }
     if (exports) {
         return error_remedy(err,
                             "try `aws configure export-credentials%s%s`, which needs version "

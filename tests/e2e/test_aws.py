@@ -309,6 +309,48 @@ def test_the_clis_settings_are_neither_written_nor_read_inside(world, aws):
     assert cli.calls.read_text() == "configure export-credentials\n"
 
 
+def test_the_clis_settings_name_no_code_that_a_sandbox_can_write(world, aws):
+    cli = StandIn(world, aws)
+    cli.issue(1, 3600)
+    flags = world.policy(**rules(aws))
+    script = write(world.project / "keys.sh", "", 0o755)
+    (world.root / "bin/linked").symlink_to(script)
+    (world.root / "my tools").symlink_to(world.project)
+    own = write(world.home / "own", f"#!{world.project}/.venv/bin/python\n", 0o755)
+    config = world.home / ".aws/config"
+    for file, text in [
+            (config, f"credential_process = {script}"),
+            (config, f"Credential_Process: python3\r\n\r\n  '{world.root}/my tools/keys.sh'\r"),
+            (config, 'credential_process = sh -c "true;~/proj/keys.sh 2>/dev/tty"'),
+            (config, f"credential_process = {str(script)[1:]}"),
+            (config, f"credential_process = {own}"),
+            (config, f"[plugins]\ncli_legacy_plugin_path = {world.project}"),
+            (world.home / ".aws/credentials", "credential_process = linked dev"),
+            (world.home / ".aws/cli/alias", f"configure = !{script}")]:
+        write(file, f"[default]\n{text}\n")
+        said = world.run("true", *flags, status=125).stderr
+        assert f"{file} names code" in said and "a sandbox can write" in said, text
+        file.unlink()
+    assert not cli.calls.read_text()
+    write(config, f"[default]\n# credential_process = {script}\n"
+                  f"credential_process = sh -c 'vault ~/keys 2>/dev/tty'\nca_bundle = {script}\n")
+    write(cli.file, f'test "$PWD:$PYTHONPATH:$AWS_DATA_PATH" = /:: || exit\n{cli.file.read_text()}')
+    world.run("true", *flags, env={"PYTHONPATH": str(world.project), "AWS_DATA_PATH": str(world.project)})
+
+
+def test_a_clouds_login_is_not_checked_through_such_settings(world, aws):
+    cli = StandIn(world, aws)
+    write(world.root / "bin/claude", "#!/bin/sh\n", 0o755)
+    write(world.home / ".claude/settings.json", json.dumps(
+        {"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}, "awsAuthRefresh": "true"}))
+    config = write(world.home / ".aws/config", f"[default]\ncredential_process = {world.project}/keys\n")
+    assert "names code" in world.ringfort("run", "claude", status=125).stderr
+    assert not cli.calls.read_text()
+    config.unlink()
+    assert "aws sso login" in world.ringfort("run", "claude", status=125).stderr
+    assert cli.calls.read_text().startswith("sts get-caller-identity")
+
+
 def test_trust_boundaries_and_other_bindings(world, aws):
     policy = rules(aws, service="bedrock")
     write(world.project / "ringfort.yaml", json.dumps({"version": 1, **policy}))

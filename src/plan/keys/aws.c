@@ -3,8 +3,6 @@
 #include "plan/keys/held.h"
 
 #include "lib/aws/credentials.h"
-#include "lib/base/fs.h"
-#include "lib/base/path.h"
 #include "plan/keys/vault.h"
 #include "proto/key_command.h"
 
@@ -52,44 +50,6 @@ static int check_bindings(const struct policy *policy, const struct key_binding 
     return 0;
 }
 
-static void hide(struct keyring *keyring, const char *path)
-{
-    struct arena *arena = keyring->context->arena;
-    const char *real = path_real(arena, path);
-    if (file_exists(real) && !path_is_within_any(real, &keyring->key_files)) {
-        strings_add(arena, &keyring->key_files, real);
-    }
-}
-
-/* A profile or an alias can name a program to run, on the host, at each renewal. A profile can also
- * hold credentials, as can the CLI's caches beside it. */
-static int protect_settings(struct keyring *keyring, struct error *err)
-{
-    static const char *const files[][2] = {
-        {"AWS_CONFIG_FILE", "~/.aws/config"},
-        {"AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"},
-        {NULL, "~/.aws/cli/alias"},
-    };
-    struct arena *arena = keyring->context->arena;
-    hide(keyring, path_join(arena, keyring->context->places.home, ".aws"));
-    for (size_t i = 0; i < ARRAY_LEN(files); i++) {
-        const char *path = files[i][0] ? getenv(files[i][0]) : NULL;
-        path = path && *path ? path : files[i][1];
-        if (str_starts(path, "~/")) {
-            path = path_join(arena, keyring->context->places.home, &path[2]);
-        }
-        if (*path != '/' || path_leads_into(arena, path, &keyring->writable)) {
-            error_fill(err, -EPERM, false, "the AWS CLI would read %s, which %s", path,
-                       *path != '/' ? "is a relative path" : "a sandbox can write");
-            return error_remedy(
-                err,
-                "keep it at an absolute path, outside the project and the paths under files.write");
-        }
-        hide(keyring, path);
-    }
-    return 0;
-}
-
 static int find_command(struct held_key *key, struct error *err)
 {
     struct keyring *keyring = key->keyring;
@@ -103,7 +63,7 @@ static int find_command(struct held_key *key, struct error *err)
         return error_remedy(err, "export it and " AWS_SECRET_VARIABLE
                                  ", or install the AWS CLI, 2.9 or later, to use a profile");
     }
-    return r < 0 ? r : protect_settings(keyring, err);
+    return r < 0 ? r : aws_settings_protect(keyring, err);
 }
 
 static int fetch(struct held_key *key, struct secret *out_value, struct error *err)
@@ -111,6 +71,9 @@ static int fetch(struct held_key *key, struct secret *out_value, struct error *e
     AUTO_CAPTURE struct capture capture =
         key_prepare_command(NULL, key->binding->lifetime_ms, span_of(""));
     scrub_environment(key->keyring);
+    if (key == key->keyring->tool_key) {
+        cloud_keys_refresh(key->keyring);
+    }
     key->asked_ms = key_clock_ms();
     if (helper_run(&key->program, true, &capture, err) == 0 &&
         aws_credentials_parse(secret_span(&capture.output), "the command's output", out_value,

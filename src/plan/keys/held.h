@@ -65,6 +65,10 @@ const struct key_binding *aws_companion(struct arena *arena, const struct policy
 /* If the policy signs, gives its key the whole credentials for a value. */
 MUST_CHECK int aws_complete(struct keyring *keyring, struct error *err);
 
+/* aws_settings.c: before the AWS CLI is run. Refuses settings by which a sandbox could have it run
+ * a program, and adds its files to `key_files`. */
+MUST_CHECK int aws_settings_protect(struct keyring *keyring, struct error *err);
+
 /* destination.c: after keyring_gather. `login` is the one that was asked for, or NULL. */
 MUST_CHECK int destination_read(const struct keyring *keyring, const struct agent *entry,
                                 const struct login *login, struct base_place *out_base,

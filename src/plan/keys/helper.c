@@ -5,6 +5,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/process.h"
+#include "lib/base/text.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -99,11 +100,87 @@ int helper_find(struct arena *arena, const char *const *words, const char *home,
     return 0;
 }
 
-/* Lists of places from which the loader or an interpreter takes code. */
+/* Splits at blanks and takes off the quotes, as a shell does. */
+static struct strings split_line(struct arena *arena, const char *line)
+{
+    struct strings words = {0};
+    AUTO_BUF struct buf word = {0};
+    struct reader in = reader_of(span_of(line));
+    for (uint8_t c, quote = 0; read_u8(&in, &c);) {
+        bool ends = !quote && strchr(" \t\r\n", c);
+        if (quote ? c == quote : c == '"' || c == '\'') {
+            quote = quote ? 0 : c;
+        } else if (!ends) {
+            best_effort(c == '\\' && quote != '\'' && read_u8(&in, &c));
+            buf_add_u8(&word, c);
+        }
+        if (word.len > 0 && (ends || reader_left(&in) == 0)) {
+            strings_add(arena, &words, arena_strdup(arena, buf_string(&word)));
+            buf_truncate(&word, 0);
+        }
+    }
+    return words;
+}
+
+/* Any word may be a program, and whoever runs it does not pass over a link on PATH as we do. */
+static int check_line_word(struct arena *arena, const char *word, const char *search_path,
+                           const struct strings *distrusted, struct error *err)
+{
+    const char *path = !strchr(word, '/') ? process_find(arena, word, search_path, NULL)
+                       : *word == '/'     ? word
+                                          : arena_printf(arena, "/%s", word);
+    struct stat st;
+    struct strings words = strings_of(arena, WORDS(path));
+    if (path && stat(path, &st) == 0 && S_ISREG(st.st_mode)) {
+        struct strings interpreter = interpreter_of(arena, path);
+        list_extend(arena, words, interpreter);
+    }
+    return check_words(arena, &words, distrusted, err);
+}
+
+int helper_check_line(struct arena *arena, const char *line, const char *home,
+                      const struct strings *distrusted, struct error *err)
+{
+    const char *search_path = helper_search_path(arena, distrusted);
+    struct strings words = split_line(arena, line);
+    for (size_t i = 0; i < words.len; i++) {
+        const char *word = words.items[i];
+        struct strings inner = split_line(arena, word); /* as for the text of `sh -c` */
+        if (inner.len != 1 || !str_equal(inner.items[0], word)) {
+            list_extend(arena, words, inner);
+        }
+        for (const char *const *name = WORDS("${HOME}/", "$HOME/", "~/"); *name; name++) {
+            word = text_replace(arena, word, *name, arena_printf(arena, "%s/", home));
+        }
+        struct strings pieces = strings_split(arena, word, ";&|<>()=`");
+        strings_add(arena, &pieces, word);
+        list_each (piece, pieces) {
+            if (check_line_word(arena, *piece, search_path, distrusted, err) < 0) {
+                return error_code(err);
+            }
+        }
+    }
+    return 0;
+}
+
+/* Lists of places from which the loader or an interpreter takes code, or the AWS CLI the
+ * addresses to which it sends a login. */
 static const char *const code_variables[] = {
-    "LD_LIBRARY_PATH", "LD_PRELOAD", "BASH_ENV", "PYTHONPATH", "PYTHONHOME",
-    "PYTHONUSERBASE",  "NODE_PATH",  "PERL5LIB", "RUBYLIB",    "GEM_HOME",
-    "GEM_PATH",        "CLASSPATH",  NULL,
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "BASH_ENV",
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "PYTHONUSERBASE",
+    "NODE_PATH",
+    "PERL5LIB",
+    "RUBYLIB",
+    "GEM_HOME",
+    "GEM_PATH",
+    "CLASSPATH",
+    "PYTHONPYCACHEPREFIX",
+    "AWS_DATA_PATH",
+    NULL,
 };
 
 /* NAME=VALUE as the program gets it, or NULL. */

@@ -16,6 +16,9 @@ struct helper_program {
 MUST_CHECK int helper_find(struct arena *arena, const char *const *words, const char *home,
                            const struct strings *distrusted, struct helper_program *out_program,
                            struct error *err);
+/* The same refusal for a command line that a shell or another program will run from "/". */
+MUST_CHECK int helper_check_line(struct arena *arena, const char *line, const char *home,
+                                 const struct strings *distrusted, struct error *err);
 /* Our PATH, less what a sandbox can write. */
 NOT_NULL const char *helper_search_path(struct arena *arena, const struct strings *distrusted);
 /* Ours, less the places for code that a sandbox can write. */

@@ -147,6 +147,9 @@ static int complete(struct held_key *key, struct error *err)
     }
     if (fetched) {
         scrub_environment(keyring);
+        if (key == keyring->tool_key) {
+            cloud_keys_refresh(keyring);
+        }
         if (command_fetch(key, err) < 0 && !is_only_for_push(key)) {
             return error_code(err);
         }
@@ -198,7 +201,6 @@ int keyring_open(struct keyring *keyring, struct error *err)
         return error_code(err);
     }
     mcp_tokens_take(keyring);
-    cloud_keys_refresh(keyring);
     if (aws_complete(keyring, err) < 0) {
         return error_code(err);
     }

@@ -1,6 +1,7 @@
 sources += {'plan/keys': files(
   'alternatives.c',
   'aws.c',
+  'aws_settings.c',
   'choice.c',
   'cloud.c',
   'command.c',
