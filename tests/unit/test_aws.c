@@ -32,6 +32,7 @@ TEST(aws_hosts_give_their_scope)
         {"111122223333.s3-control.eu-west-1.amazonaws.com", NULL},
         {"control.vpce-0a.s3.eu-west-1.vpce.amazonaws.com", NULL},
         {"b--x-s3.s3express-euw1-az1.eu-west-1.amazonaws.com", NULL},
+        {"translate.eu-west-1.amazonaws.com", NULL},
         {"not-thought-of.eu-west-1.amazonaws.com", NULL},
         /* Anyone can be behind these. */
         {"s3.execute-api.eu-west-1.amazonaws.com", NULL},

@@ -6,7 +6,8 @@
 
 /* A service is listed only if no answer in its API model holds a credential, a token or a presigned
  * URL, and it runs no code of the caller's. S3's one exception is refused in lib/aws/request.c. A
- * signing name is not enough to go by: S3 Control, which hands out credentials, shares S3's. */
+ * signing name is not enough to go by: S3 Control, which hands out credentials, shares S3's.
+ * Nor are the names of an answer's members: Translate's presigned URLs are called Location. */
 static const struct aws_endpoint {
     const char *name; /* what stands before the region */
     const char *service;
@@ -35,7 +36,6 @@ static const struct aws_endpoint {
     {"sqs", "sqs", false},
     {"tagging", "tagging", false},
     {"textract", "textract", false},
-    {"translate", "translate", false},
     {"xray", "xray", false},
 };
 
