@@ -117,6 +117,7 @@ def test_a_copy_reads_only_what_a_get_could(world, aws):
         for target in {aws.bucket}/open/copy {aws.s3}/mine/open/copy; do
             copy() {{ call -X PUT $target -H "x-amz-copy-source: $1"; }}
             copy mine/open/a
+            refused 'not in the query' call -X PUT "$target?X-Amz-Copy-Source=mine/private/a"
             copy '/mine%2Fopen%2Fa?versionId=1'
             for source in other/open/a mine/private/a mine/open/denied; do
                 refused 'may not GET' copy $source

@@ -22,7 +22,7 @@ static void check_copy_source(struct span fields)
 {
     AUTO_BUF struct buf path = {0};
     AUTO_BUF struct buf read = {0};
-    if (!aws_read_copy_source(fields, &path) && path.len > 0) {
+    if (!aws_read_copy_source(fields, span_of(""), &path) && path.len > 0) {
         require(urlpath_read(buf_span(&path), 0, &read));
         require(!span_contains(buf_span(&path), span_of("%2F")));
     }

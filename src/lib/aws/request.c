@@ -7,6 +7,7 @@
 #include "lib/policy/urlpath.h"
 
 #define CREDENTIAL_START SIGV4_ALGORITHM " Credential="
+#define COPY_SOURCE_FIELD "x-amz-copy-source"
 
 static struct span field_value(struct span fields, const char *name)
 {
@@ -92,10 +93,13 @@ const char *aws_read_payload(struct span fields, struct sigv4_digest *out_payloa
     return NULL;
 }
 
-const char *aws_read_copy_source(struct span fields, struct buf *out_path)
+const char *aws_read_copy_source(struct span fields, struct span query, struct buf *out_path)
 {
     struct span value = span_of("");
-    size_t count = message_find_field(fields, "x-amz-copy-source", &value);
+    size_t count = message_find_field(fields, COPY_SOURCE_FIELD, &value);
+    if (has_parameter(query, WORDS(COPY_SOURCE_FIELD))) { /* S3 takes some fields from there too */
+        return "the source of a copy must be named in the header, and not in the query";
+    }
     if (count == 0) {
         return NULL;
     }
