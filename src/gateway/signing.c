@@ -69,7 +69,8 @@ static const char *check_copy(const struct stream *stream, const struct aws_scop
 {
     AUTO_BUF struct buf path = {0};
     AUTO_BUF struct buf host = {0};
-    const char *problem = aws_read_copy_source(buf_span(&stream->request.fields), query_of(stream), &path);
+    const char *problem =
+        aws_read_copy_source(buf_span(&stream->request.fields), query_of(stream), &path);
     if (problem || path.len == 0) {
         return problem;
     }

@@ -372,6 +372,14 @@ def test_trust_boundaries_and_other_bindings(world, aws):
     assert "profile or command is accepted only from" in said
 
 
+@pytest.mark.unsanitized
+def test_verify_looks_for_each_part_of_the_credentials(world, aws):
+    cli = StandIn(world, aws)
+    own_policy(world, {**rules(aws, profile="dev"), "env": {"pass": list(VARIABLES)}})
+    assert json.loads(world.ringfort("verify", "--json", "-").stdout)["verdict"] == "intact"
+    assert not cli.calls.read_text()
+
+
 def test_a_teams_gateway_signs_for_its_machines(world, aws, authority, tmp_path):
     without_variables(world)
     aws.routes["/a"] = compressed(200)

@@ -22,7 +22,8 @@ bool aws_asks_s3_for_credentials(struct span path, struct span query);
 MUST_CHECK const char *aws_read_payload(struct span fields, struct sigv4_digest *out_payload);
 /* For S3. Adds the canonical path, /BUCKET/KEY, of an object that the request would copy, if there
  * is one. Returns NULL, or why it is not clear which object that is. */
-MUST_CHECK const char *aws_read_copy_source(struct span fields, struct span query, struct buf *out_path);
+MUST_CHECK const char *aws_read_copy_source(struct span fields, struct span query,
+                                            struct buf *out_path);
 
 /* Whether the field belongs to the client's own signature or session. */
 bool aws_field_is_credential(struct span name);

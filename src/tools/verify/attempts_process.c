@@ -3,6 +3,7 @@
 #include "tools/verify/trial.h"
 
 #include "lib/base/process.h"
+#include "tools/verify/rules.h"
 
 #include <signal.h>
 #include <sys/shm.h>
@@ -36,7 +37,9 @@ static void add_variables(struct wall_trial *trial)
     struct wall_attempt *key = add_secret(trial, "key.environment", "read an API key's variable",
                                           step, variables_get(&fixture->env, KEY_VARIABLE));
     list_each (binding, trial->policy.keys) {
-        strings_add(trial->arena, &key->secrets, variables_get(&fixture->env, binding->env));
+        for (const char *const *env = KEY_VARIABLES(binding); *env; env++) {
+            strings_add(trial->arena, &key->secrets, variables_get(&fixture->env, *env));
+        }
     }
     trial->keys = key->secrets;
 }

@@ -228,10 +228,10 @@ int rules_transplant(const struct rules *rules, struct fixture *fixture, struct 
         struct key_binding decoy = *key;
         decoy.command = (struct strings){0};
         decoy.lifetime_ms = 0;
-        decoy.signs = false; /* the probes look for one value, where it may go and where not */
-        decoy.service = decoy.region = NULL;
         list_add(arena, policy.keys, decoy);
-        variables_set(arena, &fixture->env, key->env, fixture_new_secret(fixture));
+        for (const char *const *env = KEY_VARIABLES(key); *env; env++) {
+            variables_set(arena, &fixture->env, *env, fixture_new_secret(fixture));
+        }
     }
     if (move_files(rules, fixture, &policy, err) < 0) {
         return error_code(err);

@@ -1,6 +1,7 @@
 /* The project's real policy, and the same policy for a fixture. */
 #pragma once
 
+#include "lib/policy/aws_hosts.h"
 #include "plan/layers/boundary.h"
 #include "tools/verify/fixture.h"
 
@@ -50,3 +51,7 @@ const char *rules_opening(const struct fixture *fixture, const struct policy *po
  * ringfort run --quiet --policy FILE. */
 MUST_CHECK int rules_command(const struct fixture *fixture, const struct policy *policy,
                              struct strings *out_argv, struct error *err);
+
+/* The variables that rules_transplant fills with decoys for a binding. */
+#define KEY_VARIABLES(binding) \
+    WORDS((binding)->env, (binding)->signs ? AWS_SECRET_VARIABLE : NULL, AWS_TOKEN_VARIABLE)
