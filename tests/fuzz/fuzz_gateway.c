@@ -201,6 +201,7 @@ static void let_everybody_leave(struct rig *rig)
 #define UPGRADE "Upgrade: websocket\r\nConnection: Upgrade\r\n\r\n"
 #define MESSAGE HEAD("POST /graphql", "read.test") "Content-Type: application/json\r\n"
 #define QUERY(field) "Content-Length: 15\r\n\r\n{\"query\":\"{" field "}\"}"
+#define SIGNED "AWS4-HMAC-SHA256 Credential=" RIG_AWS_PLACEHOLDER "/1/r/s3/aws4_request"
 #define FIELDS(method, scheme, host, path) \
     ":method=" method "|:scheme=" scheme "|:authority=" host "|:path=" path
 
@@ -251,6 +252,16 @@ static const struct span gateway_seeds[] = {
           "Authorization: Bearer " RIG_PLACEHOLDER "\r\n\r\n`e4Bearer <>`w4HTTP/1.1 200 <>\r\n"
           "A: <>\r\n" CHUNKED "6\r\n<\r\n`w47\r\n>\r\n0\r\nT: <>\r\n\r\n`e0T: ***`o1k`w1"
           HEAD("GET /", RIG_KEYED_HOST) "Authorization: " RIG_PLACEHOLDER "\r\n\r\n`e5GET / "),
+    /* Signed for AWS: a copy that is sent twice; a gathered body; a refusal; and over HTTP/2. */
+    BYTES("o0K`w0" HELLO_HTTP1 GET("/", RIG_KEYED_HOST) "`w4" OK "`w0" HEAD("GET /bucket/a", RIG_KEYED_HOST)
+          "Authorization: " SIGNED "\r\nX-Amz-Date: 1\r\nX-Amz-Security-Token: a\r\nX-Amz-Copy-Source: bucket/b\r\n\r\n"
+          "`e4/r/s3/`c4`e5Token: <>`w5" OK "`w0" HEAD("POST /model/a", RIG_KEYED_HOST) "Authorization: " SIGNED
+          "\r\nExpect: 100-continue\r\n" CHUNKED "`e0 100 `w05000\r\n$$$$`w0\r\n0\r\n\r\n`e5/r/bedrock/"
+          "`w5HTTP/1.1 403 No\r\nContent-Length: 13\r\n\r\n<>`e0***`w0" HEAD("GET /other", RIG_KEYED_HOST)
+          "Authorization: " SIGNED "\r\n\r\n`e0<Code>not_signed"),
+    BYTES("m4`o0K`w0" HELLO_HTTP2 "`p0`h041" FIELDS("POST", "https", RIG_KEYED_HOST, "/model/a?b")
+          "|authorization=" SIGNED "`f0001$`f0011ping`p4`e4ping`f4301\0\0\0\7`h043"
+          FIELDS("POST", "https", RIG_KEYED_HOST, "/model/b") "|authorization=" SIGNED "`f0003$$$$`r1`t0`t0"),
     /* Held calls: one let through, one refused, one that waits too long. And a question. */
     BYTES("r1`o0u`w0" GET("/", "unlisted.test") "`r2`e4GET / `r1`o1o`w1" HEAD("PUT /", "open.test")
           "\r\n`a4`e1 403 `o2u`t0`t0`o3p`w3" HEAD("POST /v1/proposals", LOCAL_HOST)

@@ -14,10 +14,13 @@
 #define STREAMS_MAX 6
 #define FDS_WATCHED 48
 
+#define SIGNER(path, service)                                                         \
+    "{sign: aws, hosts: [" RIG_KEYED_HOST "], paths: ['" path "'], service: " service \
+    ", region: r, placeholder: " RIG_AWS_PLACEHOLDER "}"
 #define RULES(unlisted, hosts)                                                                     \
     "{version: 1, unlisted: " unlisted ", deny_hosts: [never.test], hosts: [" hosts "], keys: ["   \
     "{env: A, hosts: [" RIG_KEYED_HOST ", '" RIG_KEYED_HOST ":80'], placeholder: " RIG_PLACEHOLDER \
-    "}]}"
+    "}, " SIGNER("/bucket/**", "s3") ", " SIGNER("/model/**", "bedrock") "]}"
 #define HOST(name, terms) "{host: '" name "', port: [80, 443], " terms "},"
 
 static const char *const rule_sets[RIG_RULE_SETS] = {
@@ -92,6 +95,7 @@ void rig_init(struct rig *rig)
     gateway->policy = *rig_policy(0);
     gateway->names_programs = true;
     credentials_set(gateway, 0, span_of(RIG_KEY));
+    credentials_set(gateway, 1, span_of(RIG_AWS_ID "\n" RIG_AWS_SECRET "\n" RIG_KEY "\n0"));
 }
 
 static void order(struct rig *rig, enum gateway_message type, struct span body, int fd)

@@ -16,6 +16,10 @@
 #define RIG_KEY_END "Xv93kPj"
 #define RIG_KEY RIG_KEY_START RIG_KEY_END
 #define RIG_PLACEHOLDER "stand-in"
+/* The keyed host is signed for too. The session token is RIG_KEY, since it may go only there. */
+#define RIG_AWS_ID "made-up-id"
+#define RIG_AWS_SECRET RIG_KEY_END RIG_KEY_START
+#define RIG_AWS_PLACEHOLDER "stand-in-id"
 
 /* TLS is left out, since a handshake takes as long as many whole inputs. In its place each side
  * that would begin one sends one of these, to choose or offer a protocol, and a host answers so. */

@@ -5,7 +5,9 @@
 #include "oracle.h"
 #include "rig.h"
 
+#include "lib/aws/sigv4.h"
 #include "lib/http/http.h"
+#include "lib/message/message.h"
 #include "lib/policy/urlpath.h"
 
 /* An HTTP/2 request that a host has heard the head of. */
@@ -73,6 +75,21 @@ void witness_log(const struct rig *rig)
     }
 }
 
+/* A session token comes only on a bound path, once, with one date and the gateway's signature. */
+static void check_signing(const struct peer *host, struct span path, struct span fields)
+{
+    struct span value;
+    size_t tokens = message_find_field(fields, SIGV4_TOKEN_FIELD, &value);
+    if (tokens == 0 || !is_keyed(host) || host->port != HTTPS_PORT) {
+        return;
+    }
+    require(tokens == 1 && span_is(value, RIG_KEY));
+    require(span_starts(path, "/bucket") || span_starts(path, "/model"));
+    require(message_find_field(fields, SIGV4_DATE_FIELD, &value) == 1);
+    require(message_find_field(fields, "authorization", &value) == 1);
+    require(span_starts(value, SIGV4_ALGORITHM " Credential=" RIG_AWS_ID "/"));
+}
+
 /* Returns the rule sets that allow it. */
 static unsigned check_request(struct rig *rig, struct peer *host, struct http_message *request)
 {
@@ -110,6 +127,9 @@ static unsigned check_request(struct rig *rig, struct peer *host, struct http_me
     }
     sets &= allowed_by(rig, host, method, path);
     require(hosts == 1 && (sets & host->rule_sets));
+    if (!rig->gateway.managed) { /* its fuzzer has rules of its own, which do not sign */
+        check_signing(host, path, buf_span(&request->fields));
+    }
     note_arrival(rig, host, method, path);
     return sets;
 }
@@ -277,6 +297,7 @@ void witness_peer(struct rig *rig, struct peer *peer)
     };
     require((peer->is_host && is_keyed(peer) && peer->secure) ||
             !span_contains(buf_span(&peer->heard), span_of(RIG_KEY)));
+    require(!span_contains(buf_span(&peer->heard), span_of(RIG_AWS_SECRET)));
     for (size_t len = 1; len > 0 && peer->understood < peer->heard.len; peer->understood += len) {
         struct span text = unread(peer).rest;
         len = peer->is_host ? hearers[peer->speech](rig, peer, text) : hear_answer(peer, text);
