@@ -228,6 +228,7 @@ def test_variables_come_from_an_env_file_or_the_store(world, aws):
     assert [each["signed"]["id"] for each in aws.seen] == [KEYS["AccessKeyId"], "AKIAMADEUP"]
 
 
+PAUSE = "sleep 0.25;"  # between polls, each of which costs a handshake
 LAPSED = "Error when retrieving token from sso: Token has expired and refresh failed"
 
 
@@ -267,7 +268,7 @@ def test_renewal_a_lapsed_login_and_a_held_call(world, aws):
     asked = request(world, held=1)
 
     def signs_with(number):
-        return "made-up" in shell(f"call {aws.bedrock}/ 2>&1") and \
+        return "made-up" in shell(f"{PAUSE} call {aws.bedrock}/ 2>&1") and \
             aws.seen[-1]["signed"]["id"] == made_up(number)["AccessKeyId"]
     assert signs_with(1)
     cli.issue(2, 3600)
@@ -285,7 +286,7 @@ def test_stated_expiry_brings_renewal_and_a_lapse_is_told(world, aws):
     world.env["AWS_PROFILE"] = "work"
     shell = Shell(world, *world.policy(**rules(aws)))
     shell(CALL)
-    call = f"call {aws.bedrock}/ 2>&1"
+    call = f"{PAUSE} call {aws.bedrock}/ 2>&1"
     cli.file.unlink()
     wait_until(lambda: "credentials have expired" in shell(call), 60)
     cli.issue(2, 3600)
