@@ -309,6 +309,9 @@ def test_the_clis_settings_are_neither_written_nor_read_inside(world, aws):
     assert len(world.inside(found, "--read", world.home).split()) == 2
     assert world.inside(found, "--read", world.home, *flags) == ""
     assert cli.calls.read_text() == "configure export-credentials\n"
+    logins = world.home / ".aws/sso"
+    assert world.inside(found, "--read", logins, *flags) == ""
+    assert "sso, which a sandbox can write" in world.run("true", "--write", logins, *flags, status=125).stderr
 
 
 def test_the_clis_settings_name_no_code_that_a_sandbox_can_write(world, aws):
@@ -444,6 +447,12 @@ def pytest_generate_tests(metafunc):
 
 
 def test_the_real_cli_outside(world, aws, authority, profile):
+    if profile == "role":
+        write(world.home / ".aws/config", PROFILES.replace("source_profile = default",
+                                                           "credential_source = Environment"))
+        own_policy(world, rules(aws, profile=profile))
+        assert "use source_profile" in world.run("true", status=125).stderr
+        own_policy(world, {})
     without_variables(world)
     aws.known[:] = [{"AccessKeyId": "AKIAMADEUP", "SecretAccessKey": "made/up+lasting"}]
     write(world.home / ".aws/config", PROFILES)

@@ -93,7 +93,15 @@ int aws_settings_protect(struct keyring *keyring, struct error *err)
 {
     struct arena *arena = keyring->context->arena;
     const char *home = keyring->context->places.home;
-    hide(keyring, path_join(arena, home, ".aws"));
+    const char *folder = path_real(arena, path_join(arena, home, ".aws"));
+    /* Its models, for one, say where a login is sent. */
+    list_each (place, keyring->writable) {
+        if (path_is_within(*place, folder)) {
+            error_fill(err, -EPERM, false, "the AWS CLI would read %s, which a sandbox can write", *place);
+            return error_remedy(err, "take it out of files.write");
+        }
+    }
+    hide(keyring, folder);
     for (size_t i = 0; i < ARRAY_LEN(files); i++) {
         const char *path = files[i].variable ? getenv(files[i].variable) : NULL;
         path = path && *path ? path : files[i].path;
