@@ -310,7 +310,8 @@ def test_the_clis_settings_are_neither_written_nor_read_inside(world, aws):
     assert world.inside(found, "--read", world.home, *flags) == ""
     assert cli.calls.read_text() == "configure export-credentials\n"
     logins = world.home / ".aws/sso"
-    assert world.inside(found, "--read", logins, *flags) == ""
+    for grants in [logins], [world.home, logins / "cache/login.json"]:
+        assert world.inside(found, *(word for path in grants for word in ("--read", path)), *flags) == ""
     assert "sso, which a sandbox can write" in world.run("true", "--write", logins, *flags, status=125).stderr
 
 

@@ -97,7 +97,8 @@ int aws_settings_protect(struct keyring *keyring, struct error *err)
     /* Its models, for one, say where a login is sent. */
     list_each (place, keyring->writable) {
         if (path_is_within(*place, folder)) {
-            error_fill(err, -EPERM, false, "the AWS CLI would read %s, which a sandbox can write", *place);
+            error_fill(err, -EPERM, false, "the AWS CLI would read %s, which a sandbox can write",
+                       *place);
             return error_remedy(err, "take it out of files.write");
         }
     }

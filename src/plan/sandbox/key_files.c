@@ -34,11 +34,25 @@ int draft_hide_logins(struct sandbox_draft *draft, struct error *err)
     return 0;
 }
 
+/* A cloud tool's whole folder can be listed, and a grant of a part of it would win over that. */
+static void add_granted_parts(struct sandbox_draft *draft)
+{
+    struct arena *arena = draft->plan.layout.arena;
+    list_each (rule, draft->in.policy->files) {
+        const char *real = path_real(arena, rule->path);
+        if (rule->access != FILE_DENY && path_is_within_any(real, &draft->key_files) &&
+            !strings_contain(&draft->key_files, real)) {
+            strings_add(arena, &draft->key_files, real);
+        }
+    }
+}
+
 int draft_hide_key_files(struct sandbox_draft *draft, struct error *err)
 {
     if (login_paths_check(&draft->logins, &draft->plan.layout, err) < 0) {
         return error_code(err);
     }
+    add_granted_parts(draft);
     list_each (real, draft->key_files) {
         const char *name = path_beneath(*real, draft->in.work->workspace.project.path);
 
