@@ -12,8 +12,9 @@
 #include "plan/mounts/grants.h"
 
 #define TABLE_COLUMNS 100
-#define FIXED_ITEMS \
-    WORDS(ITEM_HISTORY, ITEM_DEPENDENCIES, ITEM_PRESETS, ITEM_ENV, ITEM_LOGIN, ITEM_PUSH)
+#define FIXED_ITEMS                                                                        \
+    WORDS(ITEM_HISTORY, ITEM_DEPENDENCIES, ITEM_PRESETS, ITEM_ENV, ITEM_LOGIN, ITEM_CLOUD, \
+          ITEM_PUSH)
 
 /* Records each offer that has an answer in `states`. */
 static int save(const struct offer_search *search, struct offers *offers,
@@ -232,6 +233,7 @@ static const char *explain_absence(const char *item)
         {ITEM_PRESETS, "no manifest calls for one that the policy lacks"},
         {ITEM_ENV, "no ignored .env file is left that the policy does not decide"},
         {ITEM_LOGIN, "no agent is logged in on the host, or `ringfort login set` has decided that"},
+        {ITEM_CLOUD, "its settings choose none but yours, or one that a run refuses and explains"},
     };
     for (size_t i = 0; i < ARRAY_LEN(reasons); i++) {
         if (str_equal(reasons[i].name, item)) {
@@ -275,13 +277,14 @@ static bool has_own_namesake(const struct offers *offers, const struct offer *of
     return found && offer->source == OFFER_PROJECT_SERVER;
 }
 
-/* --yes leaves a login open, since to decline it may keep the agent from starting. */
+/* --yes leaves a login and a cloud open, since to decline one may keep the agent from starting. */
 static enum answer_state state_by_options(const struct args *args, const struct offer *offer)
 {
     if (is_named(args, "--with", offer->item) || is_named(args, "--without", offer->item)) {
         return is_named(args, "--with", offer->item) ? ANSWER_YES : ANSWER_NO;
     }
-    if (!args_has(args, "--yes") || offer->barred || str_equal(offer->item, ITEM_LOGIN)) {
+    if (!args_has(args, "--yes") || offer->barred ||
+        words_contain(WORDS(ITEM_LOGIN, ITEM_CLOUD), offer->item)) {
         return ANSWER_NONE;
     }
     return words_contain(WORDS(ITEM_HISTORY, ITEM_DEPENDENCIES, ITEM_PRESETS), offer->item)
@@ -443,7 +446,8 @@ static int run_setup(const struct context *context, const struct args *args, str
     return r != 0 ? r
                   : first_visit_end(
                         context, &agent,
-                        answers_login(&state.base.answers, agent.name) ||
+                        answers_term(&state.base.answers, ITEM_LOGIN, agent.name) ||
+                            answers_term(&state.base.answers, ITEM_CLOUD, agent.name) ||
                             offers_agent_has_credential(context, &state.base.policy, &agent),
                         err);
 }
@@ -456,7 +460,7 @@ const struct command command_setup = {
     (const struct option_spec[]){
         {"--yes", NULL, "take history, dependencies and presets, and do not ask"},
         {"--with", "ITEM",
-         "take history, dependencies, presets, env, login, push or mcp:NAME[=HOST]"},
+         "take history, dependencies, presets, env, login, cloud, push or mcp:NAME[=HOST]"},
         {"--without", "ITEM", "leave this item out"},
         {"--json", NULL, "print the items and their answers as JSON, and do not ask"},
         {0},

@@ -115,8 +115,11 @@ int planner_find_keys(struct planner *planner, struct error *err)
 {
     const struct context *context = planner->context;
     struct keyring *keyring = &planner->keyring;
-    keyring->answered_login =
-        planner->agent ? answers_login(&planner->base.answers, planner->agent->name) : NULL;
+    if (planner->agent) {
+        const char *name = planner->agent->name;
+        keyring->answered_login = answers_term(&planner->base.answers, ITEM_LOGIN, name);
+        keyring->answered_cloud = answers_term(&planner->base.answers, ITEM_CLOUD, name);
+    }
     struct base_policy unanswered = planner->base;
     if (unanswered.answers.len > 0) {
         unanswered.policy = (struct policy){.arena = context->arena};

@@ -251,8 +251,42 @@ def test_project_cannot_choose_where_a_credential_goes(cloud, name, value):
     assert f"--env-file sets {name}" in refusal(cloud, "--env-file", planted)
     settings(world, {name: value, "AWS_DEFAULT_REGION": "unused", "OTHER": "x"},
              "proj/.claude/settings.local.json")
-    assert f"the project's .claude/settings.local.json sets {name}, but" in refusal(cloud)
+    assert f"the project's .claude/settings.local.json sets {name}={value}, but" in refusal(cloud)
     send(cloud, [], "--env-file", planted, env={name: value})
+
+
+def test_cloud_that_a_team_commits_takes_one_answer(cloud):
+    world = cloud.world
+    world.env.update(AWS_BEARER_TOKEN_BEDROCK=TOKEN, RINGFORT_SETUP="on")
+    team = {**BEDROCK, "AWS_PROFILE": "our team", "OTHER": "x"}
+    settings(world, team, "proj/.claude/settings.json")
+    terms = "CLAUDE_CODE_USE_BEDROCK=1 AWS_REGION=eu-west-1 AWS_PROFILE='our team'"
+    said = refusal(cloud)
+    assert f"sets {terms}, but" in said and "`ringfort setup --with cloud`" in said
+    world.ringfort("setup", "--yes")
+    assert terms in refusal(cloud)
+    assert f"[x] cloud as the project asks, {terms}" in " ".join(
+        world.ringfort("setup", "--with", "cloud").stdout.split())
+    assert send(cloud, [f"{RUNTIME}/model/m/invoke"])[0] == [True] and sent(cloud) == [f"Bearer {TOKEN}"]
+    settings(world, {**team, "ANTHROPIC_BEDROCK_BASE_URL": "https://llm.example.com"},
+             "proj/.claude/settings.json")
+    assert "ANTHROPIC_BEDROCK_BASE_URL=https://llm.example.com" in refusal(cloud)
+    world.ringfort("setup", "--with", "cloud")
+    assert send(cloud, ["https://llm.example.com/model/m/invoke"])[0] == [True]
+    world.ringfort("setup", "--without", "cloud")
+    assert "--with cloud" in refusal(cloud)
+
+
+@pytest.mark.parametrize("env, words", [
+    ({**BEDROCK, "AWS_CONFIG_FILE": "/opt/a b"}, "run `export AWS_CONFIG_FILE='/opt/a b'`"),
+    ({**VERTEX, "CLOUDSDK_CONFIG": "/opt/a"}, "run `export CLOUDSDK_CONFIG=/opt/a`"),
+    ({**BEDROCK, "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "\x1b[2K"}, "export the same values"),
+    ({**BEDROCK, "ANTHROPIC_BEDROCK_BASE_URL": "https://llm.example.com/" + "a" * 800}, "if you agree"),
+    ({**BEDROCK, "ANTHROPIC_BEDROCK_BASE_URL": f"https://me:{TOKEN}@llm.example.com"}, "holds a user name")])
+def test_no_answer_covers_a_file_of_the_host_or_what_cannot_be_shown(cloud, env, words):
+    settings(cloud.world, env, "proj/.claude/settings.json")
+    assert words in refusal(cloud)
+    assert "does not apply" in cloud.world.ringfort("setup", "--with", "cloud", status=None).stderr
 
 
 def test_settings_that_a_sandbox_can_write_choose_no_cloud(cloud):
@@ -261,7 +295,7 @@ def test_settings_that_a_sandbox_can_write_choose_no_cloud(cloud):
     settings(world, {"CLAUDE_CODE_USE_VERTEX": "0", "AWS_REGION": "us-west-2"}, "proj/.claude/settings.json")
     assert "the model is at" not in send(cloud, [])[1]
     settings(world, VERTEX, "proj/.claude/settings.json")
-    assert "sets CLAUDE_CODE_USE_VERTEX, but" in refusal(cloud)
+    assert "sets CLAUDE_CODE_USE_VERTEX=1 CLOUD_ML_REGION=global" in refusal(cloud)
     (world.project / ".claude/settings.json").unlink()
     for name, file, text in (("claude", "settings.json", json.dumps({"env": FOUNDRY})),
                              ("codex", "config.toml", AZURE + 'env_key = "AZURE_KEY"')):

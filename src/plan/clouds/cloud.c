@@ -1,9 +1,12 @@
 /* Finds which of an entry's `clouds` is in use. Runs in the planner. A project's settings may
- * repeat what the person has chosen, and choose nothing. */
+ * repeat what the person has chosen. Anything else needs the person's answer to the very words. */
 #include "plan/clouds/readers.h"
 
 #include "lib/base/text.h"
 #include "lib/policy/parse.h"
+
+#define TERMS_BYTES_MAX 800 /* what an error has room for */
+#define NO_SAY "a file that a sandbox can write does not choose where your credential goes"
 
 int cloud_add_endpoint(const struct cloud_search *search, struct cloud *cloud, const char *url,
                        const char *source, const struct strings *allow, struct error *err)
@@ -55,39 +58,113 @@ struct strings cloud_find_conflicts(struct arena *arena, const struct cloud *clo
     return names;
 }
 
-/* Inside, the agent would go by them, and so elsewhere than the credential. */
-static int refuse_untrusted(const struct cloud_settings *settings, struct error *err)
+static int read_in_use(const struct cloud_settings *settings, struct error *err)
 {
-    struct strings names =
-        cloud_find_conflicts(settings->arena, settings->cloud, &settings->untrusted);
-    if (names.len == 0) {
-        return 0;
+    const struct node *all = settings->search->agent->clouds;
+    int r = 0;
+    for (size_t i = 0; i < all->children.len && r == 0 && !settings->cloud->title; i++) {
+        const struct node *entry = all->children.items[i];
+        r = node_has(entry, "providers_in")
+                ? cloud_read_provider(settings->search, entry, settings->cloud, err)
+                : cloud_read_switched(settings, entry, err);
     }
-    error_fill(err, -EPERM, false,
-               "%s sets %s, but a file that a sandbox can write does not choose where your "
-               "credential goes",
-               settings->untrusted_file, strings_join(settings->arena, &names, ", "));
-    return error_remedy(err, "if you agree, export %s with the same value",
-                        names.len == 1 ? "it" : "each");
+    return r;
 }
 
-int cloud_read(const struct cloud_search *search, struct cloud *cloud, struct error *err)
+/* What the project has for these variables, as words for a shell. NULL if that cannot be shown
+ * whole. */
+static const char *spell(const struct cloud_settings *settings, const struct strings *names)
 {
-    const struct node *all = search->agent->clouds;
-    if (!all) {
+    struct arena *arena = settings->arena;
+    struct strings words = {0};
+    list_each (name, *names) {
+        const char *value = variables_get(&settings->untrusted, *name);
+        if (value) {
+            strings_printf(arena, &words, "%s=%s", text_shell_word(arena, *name),
+                           text_shell_word(arena, value));
+        }
+    }
+    const char *text = strings_join(arena, &words, " ");
+    return strlen(text) <= TERMS_BYTES_MAX && str_equal(text, text_escaped(arena, text)) ? text
+                                                                                         : NULL;
+}
+
+/* `names` are those that only the person can set. */
+static int ask_for_export(const struct cloud_settings *settings, const struct strings *names,
+                          struct error *err)
+{
+    const char *words = spell(settings, names);
+    error_fill(err, -EPERM, false, "%s sets %s, but " NO_SAY, settings->untrusted_file,
+               strings_join(settings->arena, names, ", "));
+    return words ? error_remedy(err, "if you agree, run `export %s`", words)
+                 : error_remedy(err, "if you agree, export the same values");
+}
+
+/* Reads the cloud as the agent inside will, which goes by the project's settings. Gives the terms
+ * that the person would have to accept for that. */
+static int follow_project(struct cloud_settings *settings, const char **out_terms,
+                          struct error *err)
+{
+    struct cloud *cloud = settings->cloud;
+    struct arena *arena = settings->arena;
+    struct strings differing = cloud_find_conflicts(arena, cloud, &settings->untrusted);
+    cloud_clear(cloud);
+    *cloud = (struct cloud){0};
+    settings->follows_project = true;
+    int r = read_in_use(settings, err);
+    struct strings paths = cloud_find_conflicts(arena, cloud, &settings->untrusted);
+    if (paths.len > 0) {
+        return ask_for_export(settings, &paths, err);
+    }
+    if (r < 0) {
+        error_prefix(err, "with %s", settings->untrusted_file);
+        return r;
+    }
+    struct strings names = {0};
+    list_each (variable, cloud->consulted) {
+        strings_add(arena, &names, variable->name);
+    }
+    *out_terms = cloud->title ? spell(settings, &names) : NULL;
+    return *out_terms ? 0 : ask_for_export(settings, &differing, err);
+}
+
+/* `out_terms` stays as it is if the project agrees with the person. */
+static int read_with_terms(const struct cloud_search *search, struct cloud *cloud,
+                           const char **out_terms, struct error *err)
+{
+    if (!search->agent->clouds) {
         return 0;
     }
     AUTO(cloud_settings_clear)
     struct cloud_settings settings = {search->context->arena, search, .cloud = cloud};
     cloud_settings_load(&settings);
-    int r = 0;
-    for (size_t i = 0; i < all->children.len && r == 0 && !cloud->title; i++) {
-        const struct node *entry = all->children.items[i];
-        r = node_has(entry, "providers_in") ? cloud_read_provider(search, entry, cloud, err)
-                                            : cloud_read_switched(&settings, entry, err);
+    int r = read_in_use(&settings, err);
+    /* Also after a failure, since what seems to be missing may be there. */
+    if (cloud_find_conflicts(settings.arena, cloud, &settings.untrusted).len == 0) {
+        return r;
     }
-    /* First, since what seems to be missing may be there. */
-    return refuse_untrusted(&settings, err) < 0 ? error_code(err) : r;
+    if (follow_project(&settings, out_terms, err) < 0) {
+        return error_code(err);
+    }
+    if (search->accepted && str_equal(search->accepted, *out_terms)) {
+        return 0;
+    }
+    error_fill(err, -EPERM, false, "%s sets %s, but " NO_SAY, settings.untrusted_file, *out_terms);
+    return error_remedy(err, "if you agree, run `ringfort setup --with cloud`");
+}
+
+int cloud_read(const struct cloud_search *search, struct cloud *cloud, struct error *err)
+{
+    return read_with_terms(search, cloud, &(const char *){NULL}, err);
+}
+
+const char *cloud_find_terms(const struct cloud_search *search)
+{
+    AUTO_CLOUD struct cloud cloud = {0};
+    const char *terms = NULL;
+    best_effort(search->agent->env_in &&
+                read_with_terms(search, &cloud, &terms, &(struct error){0}));
+    return terms;
 }
 
 void cloud_clear(struct cloud *cloud)

@@ -50,6 +50,7 @@ struct cloud_search {
     const char *project;     /* real, or NULL */
     struct strings writable; /* no settings in these folders are the person's word */
     struct strings argv;
+    const char *accepted; /* the project's terms that the person has agreed to, or NULL */
 };
 
 /* Runs no program, and changes nothing. After a failure `title` may be set, and cloud_clear follows
@@ -60,6 +61,9 @@ void cloud_clear(struct cloud *cloud);
 #define AUTO_CLOUD AUTO(cloud_clear)
 /* The title alone, or NULL, where there is no run. */
 const char *cloud_find_title(const struct context *context, const struct agent *agent);
+/* The project's own choice of a cloud, as NAME=VALUE words, if the person could accept it and has
+ * not made the same. Otherwise NULL. */
+const char *cloud_find_terms(const struct cloud_search *search);
 /* The names among `consulted` to which `other` gives another meaning. */
 struct strings cloud_find_conflicts(struct arena *arena, const struct cloud *cloud,
                                     const struct variables *other);

@@ -12,7 +12,7 @@ const char *cloud_locate(const struct cloud_settings *settings, const char *vari
                          const char *usual)
 {
     const char *home = settings->search->context->places.home;
-    const char *moved = *variable ? cloud_variable(settings, variable) : "";
+    const char *moved = *variable ? cloud_own_variable(settings, variable) : "";
     return str_starts(moved, "~/") ? path_clean(settings->arena, home, &moved[2])
            : *moved                ? path_absolute(settings->arena, moved)
                                    : path_clean(settings->arena, home, usual);

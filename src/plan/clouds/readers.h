@@ -12,6 +12,7 @@ struct cloud_settings {
     struct variables untrusted; /* `env` of the files that a project or a sandbox can write */
     const char *untrusted_file; /* one of those */
     json_t *own;
+    bool follows_project; /* `untrusted` outranks the person's variables */
 };
 
 /* variables.c */
@@ -19,6 +20,8 @@ void cloud_settings_load(struct cloud_settings *settings);
 void cloud_settings_clear(struct cloud_settings *settings);
 /* The variable as the agent outside would have it, or "". It is added to `consulted`. */
 NOT_NULL const char *cloud_variable(const struct cloud_settings *settings, const char *name);
+/* The same for one that names a file of the host. It never follows the project. */
+NOT_NULL const char *cloud_own_variable(const struct cloud_settings *settings, const char *name);
 /* The names of those that match, wherever they are set. */
 struct strings cloud_variable_names(const struct cloud_settings *settings, const char *pattern);
 /* A text at the top of the settings, or NULL. */

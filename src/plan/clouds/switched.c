@@ -279,6 +279,7 @@ static int read_tool(const struct switched_cloud *in, const struct node *map, st
     list_each (name, names) {
         variables_set(in->arena, &tool->env, *name, cloud_variable(in->settings, *name));
     }
+    /* After those, so that `consulted` ends with the person's own word on each file. */
     for (size_t i = 0; i + 1 < files->children.len; i += 2) {
         const char *variable = files->children.items[i + 1]->text;
         const char *path = cloud_locate(in->settings, variable, files->children.items[i]->text);

@@ -80,7 +80,7 @@ static const char *variable_in(struct arena *arena, const json_t *all, const cha
     return text_of(arena, json_object_get(json_object_get(all, "env"), name));
 }
 
-const char *cloud_variable(const struct cloud_settings *settings, const char *name)
+const char *cloud_own_variable(const struct cloud_settings *settings, const char *name)
 {
     struct arena *arena = settings->arena;
     const char *managed = variable_in(arena, settings->managed, name);
@@ -95,6 +95,17 @@ const char *cloud_variable(const struct cloud_settings *settings, const char *na
     }
     variables_set(arena, &settings->cloud->consulted, name, value);
     return value;
+}
+
+const char *cloud_variable(const struct cloud_settings *settings, const char *name)
+{
+    const char *untrusted = variables_get(&settings->untrusted, name);
+    if (!settings->follows_project || !untrusted ||
+        variable_in(settings->arena, settings->managed, name)) {
+        return cloud_own_variable(settings, name);
+    }
+    variables_set(settings->arena, &settings->cloud->consulted, name, untrusted);
+    return untrusted;
 }
 
 struct strings cloud_variable_names(const struct cloud_settings *settings, const char *pattern)

@@ -21,9 +21,12 @@
 int cloud_keys_find(struct keyring *keyring, struct error *err)
 {
     struct arena *arena = keyring->context->arena;
-    struct cloud_search search = {keyring->context, keyring->agent, keyring->project,
+    struct cloud_search search = {keyring->context,
+                                  keyring->agent,
+                                  keyring->project,
                                   strings_of(arena, keyring->distrusted->items),
-                                  keyring->argv ? *keyring->argv : (struct strings){0}};
+                                  keyring->argv ? *keyring->argv : (struct strings){0},
+                                  keyring->answered_cloud};
     strings_add(arena, &search.writable, keyring->context->places.state);
     return cloud_read(&search, &keyring->cloud, err);
 }

@@ -20,6 +20,7 @@ struct keyring {
     bool may_sign_in;     /* the agent can be left to sign in itself, in a home of its own */
     const char *project;  /* its real path, or NULL */
     const char *answered_login; /* that `setup` has chosen for the project, or NULL */
+    const char *answered_cloud; /* the project's terms that it has accepted, or NULL */
     struct strings env_words;   /* of --env: NAME=VALUE or NAME */
 
     const char *home_name; /* of the home for a sign-in inside, or NULL */

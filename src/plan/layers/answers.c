@@ -147,10 +147,10 @@ bool answer_holds(const struct setup_answer *answer, const char *agent)
            (!answer->agent || (agent && str_equal(answer->agent, agent)));
 }
 
-const char *answers_login(const struct answer_list *answers, const char *agent)
+const char *answers_term(const struct answer_list *answers, const char *item, const char *agent)
 {
     list_each (answer, *answers) {
-        if (str_equal(answer->item, ITEM_LOGIN) && answer_holds(answer, agent)) {
+        if (str_equal(answer->item, item) && answer_holds(answer, agent)) {
             return answer->term;
         }
     }

@@ -11,6 +11,7 @@
 #define ITEM_PRESETS "presets"
 #define ITEM_ENV "env"
 #define ITEM_LOGIN "login"
+#define ITEM_CLOUD "cloud"
 #define ITEM_PUSH "push"
 #define ITEM_MCP "mcp:" /* and a server's name */
 
@@ -25,7 +26,7 @@ struct setup_answer {
     const char *item;
     const char *term;
     const char *agent;  /* NULL if it holds for every agent and command */
-    const char *policy; /* the text of a policy file; NULL for a login */
+    const char *policy; /* the text of a policy file; NULL for a login or a cloud */
     enum answer_state state;
 };
 
@@ -50,8 +51,8 @@ MUST_CHECK int answers_change(const struct places *places, const char *project,
                               const struct answer_list *changes, struct error *err);
 /* Whether it is accepted, for a run of this agent. `agent` is NULL for a plain command. */
 bool answer_holds(const struct setup_answer *answer, const char *agent);
-/* The name of the login that the agent is to use, or NULL. */
-const char *answers_login(const struct answer_list *answers, const char *agent);
+/* What is accepted for the agent, of an item that has one term, such as a login's name; or NULL. */
+const char *answers_term(const struct answer_list *answers, const char *item, const char *agent);
 /* Its piece of policy, in which each origin names the item. `layer` is empty but for its arena. */
 MUST_CHECK int answer_compile(const struct setup_answer *answer, struct policy *layer,
                               struct error *err);

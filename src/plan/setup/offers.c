@@ -45,6 +45,10 @@ static const struct item_words {
      "The agent uses your subscription, under its provider's terms. The login stays on the host, "
      "and the sandbox gets a placeholder.",
      NULL},
+    {ITEM_CLOUD, "as the project asks, ",
+     "The project's settings choose the agent's cloud. Your credential stays on the host, and goes "
+     "with the model's requests to the account, region or address that they name.",
+     NULL},
     {ITEM_ENV, "",
      "These ignored files are copied in. The agent can read every secret in them, and so can its "
      "model's provider.",
@@ -335,6 +339,19 @@ static void offer_login(struct offer_builder *builder, const struct agent *agent
     }
 }
 
+/* Returns whether the project chooses a cloud, so that the agent needs no login. */
+static bool offer_cloud(struct offer_builder *builder, const struct agent *agent)
+{
+    const struct offer_search *search = builder->search;
+    const char *terms = cloud_find_terms(&(struct cloud_search){
+        search->context, agent, builder->project->path, .writable = search->workspace->distrusted});
+    if (terms) {
+        add_term(builder, (struct setup_answer){ITEM_CLOUD, terms, .agent = agent->name}, terms,
+                 false);
+    }
+    return terms != NULL;
+}
+
 static void offer_push(struct offer_builder *builder)
 {
     struct setup_answer answer;
@@ -425,7 +442,8 @@ static void add_other_accepted(struct offer_builder *builder)
         if (answer->state != ANSWER_YES || answers_find(&builder->current, answer)) {
             continue;
         }
-        bool is_address = str_equal(answer->item, ITEM_PUSH) || str_starts(answer->item, ITEM_MCP);
+        bool is_address = words_contain(WORDS(ITEM_PUSH, ITEM_CLOUD), answer->item) ||
+                          str_starts(answer->item, ITEM_MCP);
         list_each (offer, builder->offers) {
             if (is_address && offer->state != ANSWER_YES &&
                 answer_has_same_item(offer->answers.items, answer)) {
@@ -469,7 +487,9 @@ struct offers offers_find(const struct offer_search *search)
     offer_presets(&builder, &needs);
     offer_push(&builder);
     list_each (agent, search->agents) {
-        offer_login(&builder, *agent);
+        if (!offer_cloud(&builder, *agent)) {
+            offer_login(&builder, *agent);
+        }
         offer_servers(&builder, *agent);
     }
     add_other_accepted(&builder);
