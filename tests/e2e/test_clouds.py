@@ -307,6 +307,19 @@ def test_settings_that_a_sandbox_can_write_choose_no_cloud(cloud):
     assert calls(world, "gcloud") == []
 
 
+def test_local_settings_override_the_teams_inside_too(cloud):
+    world = cloud.world
+    world.env.update(ANTHROPIC_API_KEY=TOKEN)
+    write(world.project / ".gitignore", "settings.local.json\n")
+    settings(world, BEDROCK, "proj/.claude/settings.json")
+    world.host("git add . && git commit -qm team")
+    fake_agent(world, "cat .claude/settings.local.json")
+    for mine, env in (({"CLAUDE_CODE_USE_BEDROCK": "0"}, {}),
+                      ({"AWS_REGION": "us-west-2"}, {**BEARER, "AWS_REGION": "us-west-2"})):
+        settings(world, {**mine, "AWS_BEARER_TOKEN_BEDROCK": TOKEN}, "proj/.claude/settings.local.json")
+        assert json.loads(cloud.call([RINGFORT, "run", "--rm", "claude"], env=env).stdout) == {"env": mine}
+
+
 def test_gateway_without_a_key_or_without_tls(cloud):
     cloud.world.env.update(FOUNDRY, CLAUDE_CODE_SKIP_FOUNDRY_AUTH="1", ANTHROPIC_FOUNDRY_RESOURCE="",
                            ANTHROPIC_FOUNDRY_BASE_URL="https://llm.example.com/a/")

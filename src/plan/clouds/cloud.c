@@ -68,6 +68,11 @@ static int read_in_use(const struct cloud_settings *settings, struct error *err)
                 ? cloud_read_provider(settings->search, entry, settings->cloud, err)
                 : cloud_read_switched(settings, entry, err);
     }
+    list_each (name, settings->overridden) {
+        if (variables_get(&settings->cloud->consulted, *name)) {
+            strings_add(settings->arena, &settings->cloud->overridden, *name);
+        }
+    }
     return r;
 }
 

@@ -42,6 +42,7 @@ struct cloud {
     struct strings args;
     struct cloud_tool tool;
     struct variables consulted; /* each variable that had a say, with its value or "" */
+    struct strings overridden;  /* those that two of the project's files set */
 };
 
 struct cloud_search {

@@ -11,6 +11,7 @@ struct cloud_settings {
     json_t *managed;
     struct variables untrusted; /* `env` of the files that a project or a sandbox can write */
     const char *untrusted_file; /* one of those */
+    struct strings overridden;  /* the names that several of them set */
     json_t *own;
     bool follows_project; /* `untrusted` outranks the person's variables */
 };

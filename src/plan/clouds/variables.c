@@ -25,6 +25,9 @@ static void add_untrusted(struct cloud_settings *settings, const json_t *all, co
     const char *name;
     json_t *value;
     json_object_foreach (json_object_get(all, "env"), name, value) {
+        if (variables_get(&settings->untrusted, name)) {
+            strings_printf(settings->arena, &settings->overridden, "%s", name);
+        }
         if (settings->untrusted.len < UNTRUSTED_VARIABLES_MAX) {
             variables_set(settings->arena, &settings->untrusted,
                           arena_strdup(settings->arena, name), text_of(settings->arena, value));

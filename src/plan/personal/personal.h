@@ -4,6 +4,7 @@
 
 #include "lib/base/map.h"
 #include "plan/agents/settings.h"
+#include "plan/clouds/cloud.h"
 #include "plan/personal/secrets.h"
 #include "proto/layout.h"
 #include "proto/seed.h"
@@ -34,6 +35,7 @@ struct personal {
     const struct strings *hidden;     /* globs in the project, that nothing is taken from */
     struct strings forbidden;         /* nor from these real paths */
     struct known_secrets keys;        /* the run's */
+    const struct cloud *cloud;
     bool on_image;
     const char *folder; /* the sandbox's own */
     const char *home;   /* the agent's, from there */

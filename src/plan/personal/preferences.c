@@ -250,6 +250,12 @@ void preferences_pick(struct personal *personal, const struct settings *file)
         list_each (name, file->entry->preferences) {
             pick_setting(&picker, *name, false);
         }
+        /* Else the agent would go by the tracked file, and elsewhere than the credential. */
+        list_each (name, personal->cloud->overridden) {
+            if (file->is_local) {
+                pick_setting(&picker, arena_printf(arena, "env.%s", *name), false);
+            }
+        }
         list_each (name, file->entry->with_files) {
             pick_setting(&picker, *name, true);
         }

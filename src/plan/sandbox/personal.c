@@ -34,6 +34,7 @@ void draft_add_personal(struct sandbox_draft *draft)
                                 &workspace->distrusted,
                                 &workspace->hide,
                                 .keys = keyring_seen_values(in->keyring, arena),
+                                .cloud = &in->keyring->cloud,
                                 .on_image = in->image != NULL,
                                 .folder = workspace->path,
                                 .home = path_beneath(draft->plan.home, workspace->path),
