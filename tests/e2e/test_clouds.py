@@ -320,6 +320,21 @@ def test_local_settings_override_the_teams_inside_too(cloud):
         assert json.loads(cloud.call([RINGFORT, "run", "--rm", "claude"], env=env).stdout) == {"env": mine}
 
 
+def test_base_url_wins_over_a_provider_from_wherever_it_counts(cloud):
+    world = cloud.world
+    world.env.update(OPENAI_API_KEY=TOKEN)
+    write(world.home / ".codex/config.toml", AZURE + 'env_key = "AZURE_KEY"')
+    url = "https://llm.example.com/v1"
+    word = f"OPENAI_BASE_URL={url}"
+    for flags, env in (([], {"OPENAI_BASE_URL": url}), (["--env", word], {}),
+                       (["--env-file", write(world.root / "env", word)], {})):
+        assert send(cloud, [f"{url}/responses"], *flags, header="Authorization: Bearer $OPENAI_API_KEY",
+                    name="codex", env=env)[0] == [True]
+    assert sent(cloud) == [f"Bearer {TOKEN}"] * 3
+    assert "a sandbox can write" in refusal(cloud, "--env-file", write(world.project / ".env", word),
+                                            name="codex")
+
+
 def test_gateway_without_a_key_or_without_tls(cloud):
     cloud.world.env.update(FOUNDRY, CLAUDE_CODE_SKIP_FOUNDRY_AUTH="1", ANTHROPIC_FOUNDRY_RESOURCE="",
                            ANTHROPIC_FOUNDRY_BASE_URL="https://llm.example.com/a/")
@@ -353,7 +368,8 @@ def test_provider_that_a_profile_or_an_option_names(cloud):
     fake_agent(world, "cat ~/.codex/work.config.toml", "codex")
     assert "OPENAI_API_KEY is not set" in cloud.call([RINGFORT, "run", "codex"], status=125).stderr
     assert "AZURE_KEY is not set" in cloud.call([RINGFORT, "run", "codex", "-p", "work"], status=125).stderr
-    for words in (["--profile=work"], ["exec", "-c", 'model_provider="azure"']):
+    for words in (["--profile=work"], ["exec", "-c", 'model_provider="azure"'],
+                  ["--config=model_provider='azure'"]):
         done = cloud.call([RINGFORT, "run", "codex", *words], env={"AZURE_KEY": TOKEN})
         assert "(your provider azure), and gets AZURE_KEY" in done.stderr and "my-deployment" in done.stdout
 

@@ -35,9 +35,10 @@ struct cloud {
     const char *title; /* NULL if the settings name none */
     LIST_OF(struct cloud_endpoint) endpoints;
     LIST_OF(struct cloud_key) keys;
-    bool takes_one_key;    /* the first that can be had; else, each */
-    json_t *values;        /* what the settings hold for the keys' variables */
-    struct secret headers; /* custom ones from the settings, a line each */
+    bool takes_one_key;      /* the first that can be had; else, each */
+    bool yields_to_base_url; /* also to one from an env file, which is read later */
+    json_t *values;          /* what the settings hold for the keys' variables */
+    struct secret headers;   /* custom ones from the settings, a line each */
     struct variables env;
     struct strings args;
     struct cloud_tool tool;

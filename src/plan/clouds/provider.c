@@ -228,7 +228,7 @@ int cloud_read_provider(const struct cloud_search *search, const struct node *en
         untrusted = also ? also : untrusted;
     }
     const char *name = find_option(&search->argv, "-c", "--config", "model_provider=");
-    name = name ? text_replace(arena, name, "\"", "")
+    name = name ? text_replace(arena, text_replace(arena, name, "\"", ""), "'", "")
                 : arena_strdup(arena, json_get_text(all, "model_provider", ""));
     json_t *provider = json_object_get(json_object_get(all, "model_providers"), name);
     if (!is_name(name) || !json_get_text(provider, "base_url", NULL) ||
@@ -238,6 +238,7 @@ int cloud_read_provider(const struct cloud_search *search, const struct node *en
         return 0;
     }
     cloud->title = arena_printf(arena, "your provider %s", name);
+    cloud->yields_to_base_url = search->agent->base_url.env != NULL;
     if (untrusted) {
         error_fill(
             err, -EPERM, false,

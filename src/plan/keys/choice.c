@@ -259,6 +259,11 @@ int keyring_choose(struct keyring *keyring, struct agent *agent, const char *wan
         gather(&choice, err) < 0 || cloud_keys_check_env_files(keyring, err) < 0) {
         return error_code(err);
     }
+    if (keyring->cloud.yields_to_base_url &&
+        *(variables_get(&keyring->files->variables, agent->base_url.env) ?: "")) {
+        cloud_clear(&keyring->cloud);
+        keyring->cloud = (struct cloud){0};
+    }
     if (keyring->cloud.title) {
         return choose_cloud(&choice, err);
     }
