@@ -335,6 +335,18 @@ def test_base_url_wins_over_a_provider_from_wherever_it_counts(cloud):
                                             name="codex")
 
 
+@pytest.mark.parametrize("env, name, folder", [
+    (FOUNDRY, "az", ".azure/cliextensions"), (VERTEX, "gcloud", ".config/gcloud/configurations"),
+    (BEDROCK, "aws", ".aws/cli")])
+def test_no_tool_runs_if_a_sandbox_can_write_a_part_of_its_folder(cloud, env, name, folder):
+    world = cloud.world
+    tool(world, "aws", "exit 1")
+    settings(world, env, awsAuthRefresh="true")
+    (world.home / folder).mkdir(parents=True)
+    assert f"{folder} is in a folder that a sandbox can write" in refusal(cloud, "--write", world.home / folder)
+    assert calls(world, name) == []
+
+
 def test_gateway_without_a_key_or_without_tls(cloud):
     cloud.world.env.update(FOUNDRY, CLAUDE_CODE_SKIP_FOUNDRY_AUTH="1", ANTHROPIC_FOUNDRY_RESOURCE="",
                            ANTHROPIC_FOUNDRY_BASE_URL="https://llm.example.com/a/")

@@ -92,6 +92,12 @@ static int adopt_tool(struct keyring *keyring, struct agent *agent, const struct
         if (runs && refuse_writable(keyring, *file, err) < 0) {
             return error_code(err);
         }
+        /* Such a folder holds extensions, aliases and the address that tokens come from. */
+        list_each (place, keyring->writable) {
+            if (runs && path_is_within(*place, real) && refuse_writable(keyring, *place, err) < 0) {
+                return error_code(err);
+            }
+        }
         if (file_exists(real) && !strings_contain(&keyring->key_files, real)) {
             strings_add(arena, &keyring->key_files, real);
         }
