@@ -57,6 +57,8 @@ CODEX_CASES = {
     "env_key": ('env_key = "AZURE_OPENAI_API_KEY"\nhttp_headers = {X-Team = "our team"}',
                 [f"authorization: Bearer {TOKEN}", "x-team: our team"]),
     "header": ('env_http_headers = {api-key = "AZURE_OPENAI_API_KEY"}', [f" api-key: {TOKEN}"]),
+    "literal": (f'http_headers = {{Authorization = "Bearer {TOKEN}", api-key = "{TOKEN}-b"}}',
+                [f"authorization: Bearer {TOKEN}", f" api-key: {TOKEN}-b"]),
     "command": ('auth = {command = "az", args = ["account", "get-access-token", "-o", "tsv"]}',
                 [f"authorization: Bearer {TOKEN}"]),
 }
@@ -347,6 +349,19 @@ def test_no_tool_runs_if_a_sandbox_can_write_a_part_of_its_folder(cloud, env, na
     assert calls(world, name) == []
 
 
+@pytest.mark.parametrize("header, scheme", [("api-key", ""), ("Authorization", "Bearer ")])
+def test_providers_key_in_a_header_goes_only_with_model_calls(cloud, header, scheme):
+    write(cloud.world.home / ".codex/config.toml", AZURE + f'http_headers = {{{header} = "{scheme}{TOKEN}"}}')
+    opened = cloud.world.policy(hosts=[{"host": "mine.openai.azure.com", "access": "full"}])
+    fake_agent(cloud.world, f"""value=$(echo "$*" | sed 's/.*"{header}"="//; s/".*//')
+        for path in responses files; do
+            curl -so /dev/null -d x -H "{header}: $value" https://mine.openai.azure.com/openai/v1/$path
+        done""", "codex")
+    cloud.call([RINGFORT, "run", *opened, "codex"])
+    first, *others = sent(cloud, header.lower())
+    assert first == scheme + TOKEN and TOKEN not in str(others)
+
+
 def test_gateway_without_a_key_or_without_tls(cloud):
     cloud.world.env.update(FOUNDRY, CLAUDE_CODE_SKIP_FOUNDRY_AUTH="1", ANTHROPIC_FOUNDRY_RESOURCE="",
                            ANTHROPIC_FOUNDRY_BASE_URL="https://llm.example.com/a/")
@@ -392,7 +407,7 @@ def test_providers_secrets_are_filled_in_only_over_tls(cloud):
     write(cloud.world.home / ".codex/config.toml", config)
     send(cloud, ["https://mine.openai.azure.com/openai/v1/responses?subscription-key="
                  "ringfort-placeholder-RINGFORT_PROVIDER_TOKEN_0"],
-         header="X-Token: ringfort-placeholder-header", name="codex")
+         header="X-Token: ringfort-placeholder-RINGFORT_PROVIDER_TOKEN_1", name="codex")
     assert set(cloud.server.paths()) == {f"/openai/v1/responses?subscription-key={TOKEN}-a"}
     assert set(sent(cloud, "x-token")) == {f"{TOKEN}-b"}
     write(cloud.world.home / ".codex/config.toml",

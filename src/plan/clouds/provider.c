@@ -9,6 +9,7 @@
 #include "proto/gateway.h"
 
 #define TOKEN_VARIABLE "RINGFORT_PROVIDER_TOKEN"
+#define BEARER "Bearer "
 #define PROVIDER_KEYS_MAX 16
 /* Azure's tool may print a cached token that has only five minutes left. */
 #define TOKEN_LIFETIME_MS_MAX (4 * 60 * 1000)
@@ -61,6 +62,16 @@ static void add_key(const struct provider_reader *in, struct key_binding key, bo
     list_add(in->arena, in->cloud->keys, {key, optional});
 }
 
+/* Gives the key a variable of its own, and returns its placeholder. */
+static const char *add_literal_key(const struct provider_reader *in, struct key_binding key,
+                                   const char *value)
+{
+    key.env = arena_printf(in->arena, TOKEN_VARIABLE "_%zu", in->cloud->keys.len);
+    add_key(in, key, false);
+    json_object_set_new(in->cloud->values, key.env, json_text(value));
+    return usual_placeholder(in->arena, key.env);
+}
+
 static void read_token(const struct provider_reader *in)
 {
     const json_t *auth = json_object_get(in->outside, "auth");
@@ -95,13 +106,28 @@ static void read_query(const struct provider_reader *in)
     json_object_foreach (json_object_get(in->outside, "query_params"), name, value) {
         const char *text = json_is_string(value) ? json_string_value(value) : "";
         if (*text && looks_secret(name, text)) {
-            const char *env = arena_printf(in->arena, TOKEN_VARIABLE "_%zu", in->cloud->keys.len);
-            add_key(in, (struct key_binding){env, .query = arena_strdup(in->arena, name)}, false);
-            json_object_set(in->cloud->values, env, value);
-            text = usual_placeholder(in->arena, env);
+            text = add_literal_key(in, (struct key_binding){.query = arena_strdup(in->arena, name)},
+                                   text);
         }
         json_object_set_new(json_object_get(in->inside, "query_params"), name, json_text(text));
     }
+}
+
+/* A header that is a credential is bound as a key, which goes with the model's requests alone. */
+static bool bind_header(const struct provider_reader *in, const char *name, const char *value)
+{
+    bool is_bearer = strcasecmp(name, "Authorization") == 0 && str_starts(value, BEARER);
+    const char *token = &value[is_bearer ? strlen(BEARER) : 0];
+    if (!is_name(name) || !(is_bearer || secret_is_named(span_of(name))) ||
+        !span_all(span_of(token), is_visible)) {
+        return false;
+    }
+    const char *placeholder =
+        add_literal_key(in, (struct key_binding){.header = arena_strdup(in->arena, name)}, token);
+    json_object_set_new(
+        json_object_get(in->inside, "http_headers"), name,
+        json_text(arena_printf(in->arena, "%s%s", is_bearer ? BEARER : "", placeholder)));
+    return true;
 }
 
 /* The gateway fills in a value only over TLS. Elsewhere a header goes as it is, or not at all. */
@@ -109,7 +135,7 @@ static bool add_header(const struct provider_reader *in, const char *name, const
 {
     struct secret *lines = &in->cloud->headers;
     bool secure = in->cloud->endpoints.items[0].place.kind == BASE_SECURE;
-    if (!value || !*value || (!secure && looks_secret(name, value))) {
+    if (!value || !*value || (secure ? bind_header(in, name, value) : looks_secret(name, value))) {
         return true;
     }
     json_object_set_new(json_object_get(in->inside, "http_headers"), name,
