@@ -362,6 +362,31 @@ def test_providers_key_in_a_header_goes_only_with_model_calls(cloud, header, sch
     assert first == scheme + TOKEN and TOKEN not in str(others)
 
 
+@pytest.mark.parametrize("name, file, text", [
+    ("claude", "settings.json", json.dumps({"model": "my-model", "env": BEARER})),
+    ("codex", "config.toml", f'model = "my-model"\n{AZURE}experimental_bearer_token = "{TOKEN}"')],
+    ids=["claude", "codex"])
+def test_settings_that_hold_the_key_are_hidden_under_a_grant(cloud, name, file, text):
+    world = cloud.world
+    real = write(world.home / "dotfiles" / file, text)
+    write(real.parent / "notes", "shown")
+    (world.home / f".{name}").mkdir(exist_ok=True)
+    (world.home / f".{name}" / file).symlink_to(real)
+    fake_agent(world, f"cat {real.parent}/* ~/.{name}/{file}; true", name)
+    found = cloud.call([RINGFORT, "run", "--read", real.parent, name]).stdout
+    assert "shown" in found and "my-model" in found and TOKEN not in found
+
+
+def test_cloud_changes_no_other_keys_source(cloud):
+    world = cloud.world
+    settings(world, {**BEARER, "FORGE_TOKEN": "the-wide-one"})
+    bound = world.policy(hosts=[{"host": "llm.example.com", "access": "full"}],
+                         keys=[{"env": "FORGE_TOKEN", "hosts": ["llm.example.com"]}])
+    send(cloud, ["https://llm.example.com/v1/messages"], *bound, "--env-file",
+         write(world.root / "env", "FORGE_TOKEN=the-narrow-one"), header="Authorization: Bearer $FORGE_TOKEN")
+    assert sent(cloud) == ["Bearer the-narrow-one"]
+
+
 def test_gateway_without_a_key_or_without_tls(cloud):
     cloud.world.env.update(FOUNDRY, CLAUDE_CODE_SKIP_FOUNDRY_AUTH="1", ANTHROPIC_FOUNDRY_RESOURCE="",
                            ANTHROPIC_FOUNDRY_BASE_URL="https://llm.example.com/a/")

@@ -217,12 +217,16 @@ static int describe(const struct provider_reader *in, const struct node *entry, 
 }
 
 /* Lays the file over `all`. Returns its path if a sandbox could have written it, or else NULL. */
-static const char *add_file(const struct cloud_search *search, const char *name, json_t *all)
+static const char *add_file(const struct cloud_search *search, const char *name, json_t *all,
+                            struct strings *out_files)
 {
     const char *home = search->context->places.home;
     const char *path = agent_host_path(search->agent, name, home);
     AUTO_JSON json_t *more = settings_read(search->agent, name, home);
     json_object_update_recursive(all, more);
+    if (json_object_get(more, "model_providers")) {
+        strings_add(search->context->arena, out_files, path_real(search->context->arena, path));
+    }
     return more && path_leads_into(search->context->arena, path, &search->writable) ? path : NULL;
 }
 
@@ -246,11 +250,12 @@ int cloud_read_provider(const struct cloud_search *search, const struct node *en
         return 0;
     }
     AUTO_JSON json_t *all = settings_parse("", span_of("{}"));
-    const char *untrusted = add_file(search, node_get(entry, "providers_in")->text, all);
+    struct strings files = {0};
+    const char *untrusted = add_file(search, node_get(entry, "providers_in")->text, all, &files);
     const char *profile = find_option(&search->argv, "-p", "--profile", "");
     if (profile && !strchr(profile, '/')) {
         const char *file = text_replace(arena, node_get(entry, "profiles_in")->text, "*", profile);
-        const char *also = add_file(search, file, all);
+        const char *also = add_file(search, file, all, &files);
         untrusted = also ? also : untrusted;
     }
     const char *name = find_option(&search->argv, "-c", "--config", "model_provider=");
@@ -264,6 +269,7 @@ int cloud_read_provider(const struct cloud_search *search, const struct node *en
         return 0;
     }
     cloud->title = arena_printf(arena, "your provider %s", name);
+    cloud->files = files;
     cloud->yields_to_base_url = search->agent->base_url.env != NULL;
     if (untrusted) {
         error_fill(

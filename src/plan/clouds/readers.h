@@ -13,6 +13,7 @@ struct cloud_settings {
     const char *untrusted_file; /* one of those */
     struct strings overridden;  /* the names that several of them set */
     json_t *own;
+    const char *own_file;
     bool follows_project; /* `untrusted` outranks the person's variables */
 };
 

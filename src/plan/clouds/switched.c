@@ -2,6 +2,7 @@
  * become parts of host names and routes, so each is checked first. */
 #include "plan/clouds/readers.h"
 
+#include "lib/base/path.h"
 #include "lib/base/text.h"
 #include "lib/policy/parse.h"
 
@@ -310,6 +311,9 @@ int cloud_read_switched(const struct cloud_settings *settings, const struct node
     cloud->values = json_object();
     json_object_update(cloud->values, json_object_get(settings->own, "env"));
     json_object_update(cloud->values, json_object_get(settings->managed, "env"));
+    if (settings->own) {
+        strings_add(in.arena, &cloud->files, path_real(in.arena, settings->own_file));
+    }
     pass_variables(&in, "if");
     pass_variables(&in, "pass");
     struct strings regions = {0};

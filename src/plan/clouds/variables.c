@@ -54,6 +54,7 @@ void cloud_settings_load(struct cloud_settings *settings)
         return;
     }
     const char *path = agent_host_path(agent, agent->env_in, home);
+    settings->own_file = path;
     settings->own = settings_read(agent, agent->env_in, home);
     if (settings->own && path_leads_into(settings->arena, path, &search->writable)) {
         add_untrusted(settings, settings->own, path);

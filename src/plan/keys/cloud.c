@@ -7,6 +7,7 @@
 #include "lib/base/path.h"
 #include "lib/base/process.h"
 #include "lib/base/text.h"
+#include "lib/policy/aws_hosts.h"
 #include "plan/keys/vault.h"
 
 #include <poll.h>
@@ -216,15 +217,46 @@ static void add_endpoints(const struct cloud *cloud, struct agent *agent, struct
     }
 }
 
+/* The settings may hold other keys too, whose sources are not the cloud's to change. */
+static bool is_of_cloud(const struct cloud *cloud, const char *env)
+{
+    bool found = false;
+    list_each (key, cloud->keys) {
+        found |= str_equal(key->binding.env, env) ||
+                 (key->binding.signs &&
+                  words_contain(WORDS(AWS_SECRET_VARIABLE, AWS_TOKEN_VARIABLE), env));
+    }
+    return found;
+}
+
+/* Settings that give a secret are hidden like an env file that does. */
+static void take_values(struct keyring *keyring)
+{
+    struct cloud *cloud = &keyring->cloud;
+    size_t before = keyring->seen.len;
+    list_each (key, keyring->keys) {
+        const char *env = (*key)->binding->env;
+        if (is_of_cloud(cloud, env)) {
+            held_set_value(*key, span_of(json_get_text(cloud->values, env, "")),
+                           "the value in your settings");
+        }
+    }
+    if (keyring->seen.len == before && cloud->headers.len == 0) {
+        cloud->files = (struct strings){0};
+    }
+    list_each (file, cloud->files) {
+        if (!strings_contain(&keyring->key_files, *file)) {
+            strings_add(keyring->context->arena, &keyring->key_files, *file);
+        }
+    }
+}
+
 int cloud_keys_adopt(struct keyring *keyring, struct agent *agent, struct error *err)
 {
     struct cloud *cloud = &keyring->cloud;
     struct policy layer = {.arena = keyring->context->arena};
     struct strings sources = {0};
-    list_each (key, keyring->keys) {
-        held_set_value(*key, span_of(json_get_text(cloud->values, (*key)->binding->env, "")),
-                       "the value in your settings");
-    }
+    take_values(keyring);
     list_each (endpoint, cloud->endpoints) {
         AUTO_WIPED_BUF struct buf masked = {0};
         const char *key = scrub_mask(keyring, span_of(endpoint->place.prefix), &masked);

@@ -205,13 +205,14 @@ static void add_isolated(const struct settings_picker *picker, const char *setti
     }
 }
 
-/* Qwen Code keeps its key among its settings. Holding a login is one mention among the forbidden
- * paths, and no reason to leave out what is picked by name. A denial would be another mention. */
+/* Qwen Code keeps its key among its settings, and so may a cloud. Holding a key is one mention
+ * among the forbidden paths, and no reason to leave out what is picked by name. A denial would be
+ * another mention. */
 static bool is_withheld(const struct personal *personal, const struct settings *file,
                         const char *real)
 {
     struct personal others = *personal;
-    bool excused = false;
+    bool excused = strings_contain(&personal->cloud->files, real);
     list_each (login, personal->agent->logins) {
         excused |= !file->is_local && login->file.path && str_equal(login->file.path, file->name);
     }
