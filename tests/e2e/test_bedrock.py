@@ -4,6 +4,7 @@ import json
 import pytest
 from aws import made_up, verify
 from cloud_models import ARN, BEDROCK, RUNTIME, calls, cloud_twin, compare, refusal, send, settings, tool
+from twin_agents import add_to_path
 from world import write
 
 KNOWN = [made_up(number) for number in range(4)]
@@ -50,11 +51,14 @@ def test_real_claude_does_the_same_as_outside(cloud, case):
               f"[profile dev]\nregion = eu-west-1\ncredential_process = cat {world.home}/keys")
         write(world.home / "keys", json.dumps(KNOWN[0]))
         tool(world, "aws", "cat ~/keys")
-        settings(world, {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "dev", "ANTHROPIC_MODEL": ARN,
-                         "ANTHROPIC_CUSTOM_HEADERS": "X-Amzn-Bedrock-GuardrailIdentifier: strict"})
-        world.env["AWS_PROFILE"] = "dev"
-        settings(world, {"AWS_PROFILE": "dev"}, "proj/.claude/settings.json")
+        settings(world, {"ANTHROPIC_CUSTOM_HEADERS": "X-Amzn-Bedrock-GuardrailIdentifier: strict"})
+        settings(world, {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_PROFILE": "team", "ANTHROPIC_MODEL": ARN},
+                 "proj/.claude/settings.json")
+        write(world.project / ".gitignore", "settings.local.json\n")
         world.host("git add . && git commit -q --amend --no-edit")
+        settings(world, {"AWS_PROFILE": "dev"}, "proj/.claude/settings.local.json")
+        add_to_path(world, "claude")
+        world.ringfort("setup", "--with", "cloud")
         expected = ["profile%2Fabc/invoke-with-response-stream x-amzn-bedrock-guardrailidentifier: strict",
                     "^request GET bedrock.eu-west-1.amazonaws.com/inference-profiles/arn"]
     else:

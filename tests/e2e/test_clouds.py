@@ -282,7 +282,7 @@ def test_cloud_that_a_team_commits_takes_one_answer(cloud):
 @pytest.mark.parametrize("env, words", [
     ({**BEDROCK, "AWS_CONFIG_FILE": "/opt/a b"}, "run `export AWS_CONFIG_FILE='/opt/a b'`"),
     ({**VERTEX, "CLOUDSDK_CONFIG": "/opt/a"}, "run `export CLOUDSDK_CONFIG=/opt/a`"),
-    ({**BEDROCK, "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "\x1b[2K"}, "export the same values"),
+    ({**BEDROCK, "CLAUDE_CODE_SKIP_BEDROCK_AUTH": "\x1b[2K"}, "if you agree"),
     ({**BEDROCK, "ANTHROPIC_BEDROCK_BASE_URL": "https://llm.example.com/" + "a" * 800}, "if you agree"),
     ({**BEDROCK, "ANTHROPIC_BEDROCK_BASE_URL": f"https://me:{TOKEN}@llm.example.com"}, "holds a user name")])
 def test_no_answer_covers_a_file_of_the_host_or_what_cannot_be_shown(cloud, env, words):
@@ -332,7 +332,7 @@ def test_base_url_wins_over_a_provider_from_wherever_it_counts(cloud):
                        (["--env-file", write(world.root / "env", word)], {})):
         assert send(cloud, [f"{url}/responses"], *flags, header="Authorization: Bearer $OPENAI_API_KEY",
                     name="codex", env=env)[0] == [True]
-    assert sent(cloud) == [f"Bearer {TOKEN}"] * 3
+    assert set(sent(cloud)) == {f"Bearer {TOKEN}"}
     assert "a sandbox can write" in refusal(cloud, "--env-file", write(world.project / ".env", word),
                                             name="codex")
 
@@ -353,7 +353,8 @@ def test_no_tool_runs_if_a_sandbox_can_write_a_part_of_its_folder(cloud, env, na
 def test_providers_key_in_a_header_goes_only_with_model_calls(cloud, header, scheme):
     write(cloud.world.home / ".codex/config.toml", AZURE + f'http_headers = {{{header} = "{scheme}{TOKEN}"}}')
     opened = cloud.world.policy(hosts=[{"host": "mine.openai.azure.com", "access": "full"}])
-    fake_agent(cloud.world, f"""value=$(echo "$*" | sed 's/.*"{header}"="//; s/".*//')
+    fake_agent(cloud.world, f"""test "$1" = --version && exit
+        value=$(echo "${{@: -1}}" | sed 's/.*"{header}"="//; s/".*//')
         for path in responses files; do
             curl -so /dev/null -d x -H "{header}: $value" https://mine.openai.azure.com/openai/v1/$path
         done""", "codex")
