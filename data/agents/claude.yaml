@@ -157,7 +157,8 @@ clouds:
       - {env: AWS_ACCESS_KEY_ID, sign: aws, unless: *skip_aws}
     tool:
       env: [AWS_PROFILE, AWS_CONFIG_FILE, AWS_SHARED_CREDENTIALS_FILE]
-      files: {.aws: "", .aws/config: AWS_CONFIG_FILE, .aws/credentials: AWS_SHARED_CREDENTIALS_FILE}
+      files: {.aws: "", .aws/config: AWS_CONFIG_FILE, .aws/credentials: AWS_SHARED_CREDENTIALS_FILE,
+              .aws/cli/alias: ""}
       check: [aws, sts, get-caller-identity, --region, "{region}"]
       refresh_in: awsAuthRefresh
       # Settings that it reads inside may name the profile too.

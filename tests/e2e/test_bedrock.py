@@ -114,3 +114,7 @@ def test_lapsed_login_and_the_command_that_renews_it(cloud):
     for _ in range(2):
         assert send(cloud, CALL, header=SIGNED)[0] == [True]
     assert (world.home / "logged-in").read_text() == "dev\n"
+    before = calls(world, "aws")
+    (world.home / ".aws/cli").mkdir()
+    (world.home / ".aws/cli/alias").symlink_to(write(world.project / "alias", ""))
+    assert "a sandbox can write" in refusal(cloud) and calls(world, "aws") == before
