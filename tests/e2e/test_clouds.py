@@ -345,7 +345,8 @@ def test_no_tool_runs_if_a_sandbox_can_write_a_part_of_its_folder(cloud, env, na
     tool(world, "aws", "exit 1")
     settings(world, env, awsAuthRefresh="true")
     (world.home / folder).mkdir(parents=True)
-    assert f"{folder} is in a folder that a sandbox can write" in refusal(cloud, "--write", world.home / folder)
+    said = refusal(cloud, "--write", world.home / folder)
+    assert folder in said and "is in a folder that a sandbox can write" in said
     assert calls(world, name) == []
 
 
@@ -376,6 +377,16 @@ def test_settings_that_hold_the_key_are_hidden_under_a_grant(cloud, name, file, 
     fake_agent(world, f"cat {real.parent}/* ~/.{name}/{file}; true", name)
     found = cloud.call([RINGFORT, "run", "--read", real.parent, name]).stdout
     assert "shown" in found and "my-model" in found and TOKEN not in found
+
+
+def test_key_in_managed_settings_is_a_placeholder_inside(cloud):
+    managed = write(cloud.etc / "claude-code/managed-settings.json",
+                    json.dumps({"model": "theirs", "env": BEARER}).replace("made-up", "made\\u002dup"))
+    fake_agent(cloud.world, f"cat /etc/claude-code/{managed.name}; curl -so /dev/null -d x "
+                            f'-H "Authorization: Bearer $AWS_BEARER_TOKEN_BEDROCK" {RUNTIME}/model/m/invoke')
+    assert json.loads(cloud.call([RINGFORT, "run", "claude"]).stdout) == {"model": "theirs", "env": {
+        **BEDROCK, "AWS_BEARER_TOKEN_BEDROCK": "ringfort-placeholder-AWS_BEARER_TOKEN_BEDROCK"}}
+    assert sent(cloud) == [f"Bearer {TOKEN}"]
 
 
 def test_cloud_changes_no_other_keys_source(cloud):

@@ -30,6 +30,8 @@ struct keyring {
     struct strings key_files;
     /* The one of those that is the login in use. */
     const char *login_file;
+    /* The agent's managed settings with placeholders, or NULL if they hold no key. */
+    const char *managed_inside;
 
     LIST_OF(struct held_key *) keys; /* one for each variable, however many bindings name it */
     LIST_OF(struct seen_key *) seen;

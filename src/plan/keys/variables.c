@@ -2,6 +2,7 @@
  * settings, both of which may hold secrets. */
 #include "plan/keys/held.h"
 
+#include "lib/base/fs.h"
 #include "plan/agents/settings.h"
 
 #include <fnmatch.h>
@@ -14,6 +15,25 @@ static void pass_if_named(const struct agent *agent, struct variables *passed, c
         if (fnmatch(*pattern, name, 0) == 0) {
             variables_set(arena, passed, arena_strdup(arena, name), arena_strdup(arena, value));
         }
+    }
+}
+
+/* The agent has to obey an administrator's settings, so they cannot just be hidden. */
+static void mask_managed_settings(struct keyring *keyring, const char *path)
+{
+    AUTO_WIPED_BUF struct buf text = {0};
+    AUTO_WIPED_BUF struct buf masked = {0};
+    if (!path || read_file(path, SETTINGS_BYTES_MAX, &text) < 0) {
+        return;
+    }
+    /* Written anew, since a key may be spelled with escapes. */
+    AUTO_JSON json_t *all = settings_parse(path, buf_span(&text));
+    buf_wipe(&text);
+    if (all) {
+        json_add_to(&text, all, 0);
+    }
+    if (scrub_mask(keyring, buf_span(&text), &masked)) {
+        keyring->managed_inside = arena_strdup(keyring->context->arena, buf_string(&masked));
     }
 }
 
@@ -44,5 +64,6 @@ int keyring_pass_variables(struct keyring *keyring, struct agent *agent,
     }
     variables_merge(arena, &passed, &agent->env);
     agent->env = passed;
+    mask_managed_settings(keyring, agent->managed_in);
     return custom_headers_hold(keyring, agent, policy, settings, err);
 }

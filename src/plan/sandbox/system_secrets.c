@@ -122,24 +122,31 @@ static const char *shown_unasked(const struct sandbox_draft *draft, const char *
                : NULL;
 }
 
-static void redact(struct sandbox_draft *draft, const char *path)
+static void show_instead(struct sandbox_draft *draft, const char *path, const char *text)
 {
     struct arena *arena = draft->plan.layout.arena;
+    const char *real = shown_unasked(draft, path);
+    if (!real) {
+        return;
+    }
+    const char *copy = path_join(arena, COPIES, &real[1]);
+    draft_add_seed(draft, SEED_OWN_FILE, copy, arena_strdup(arena, text));
+    layout_add(&draft->plan.layout,
+               (struct mount){MOUNT_READ, layout_place(arena, real),
+                              .source = path_join(arena, draft->in.work->workspace.path, copy)});
+}
+
+static void redact(struct sandbox_draft *draft, const char *path)
+{
     AUTO_WIPED_BUF struct buf text = {0};
     AUTO_BUF struct buf clean = {0};
     if (read_file(path, SETTINGS_BYTES_MAX, &text) < 0) {
         return;
     }
     settings_redact(&clean, buf_span(&text));
-    const char *real = clean.len < text.len ? shown_unasked(draft, path) : NULL;
-    if (!real) {
-        return;
+    if (clean.len < text.len) {
+        show_instead(draft, path, buf_string(&clean));
     }
-    const char *copy = path_join(arena, COPIES, &real[1]);
-    draft_add_seed(draft, SEED_OWN_FILE, copy, arena_strdup(arena, buf_string(&clean)));
-    layout_add(&draft->plan.layout,
-               (struct mount){MOUNT_READ, layout_place(arena, real),
-                              .source = path_join(arena, draft->in.work->workspace.path, copy)});
 }
 
 /* Started by root, the sandbox is a user who owns nothing. */
@@ -202,6 +209,10 @@ static void hide_sockets(struct sandbox_draft *draft)
 
 int draft_hide_system_secrets(struct sandbox_draft *draft, UNUSED struct error *err)
 {
+    const struct keyring *keyring = draft->in.keyring;
+    if (keyring && keyring->managed_inside) {
+        show_instead(draft, keyring->agent->managed_in, keyring->managed_inside);
+    }
     hide_files(draft);
     hide_sockets(draft);
     return 0;
