@@ -39,8 +39,7 @@ struct cloud {
     bool yields_to_base_url; /* also to one from an env file, which is read later */
     json_t *values;          /* what the settings hold for the keys' variables */
     struct secret headers;   /* custom ones from the settings, a line each */
-    struct strings
-        files; /* the real paths of those settings; in a run, only if they hold a secret */
+    struct strings files;    /* those settings' real paths; in a run, only if they hold a key */
     struct variables env;
     struct strings args;
     struct cloud_tool tool;
