@@ -4,7 +4,6 @@
 
 #include "lib/base/map.h"
 #include "plan/agents/settings.h"
-#include "plan/clouds/cloud.h"
 #include "plan/personal/secrets.h"
 #include "proto/layout.h"
 #include "proto/seed.h"
@@ -35,7 +34,8 @@ struct personal {
     const struct strings *hidden;     /* globs in the project, that nothing is taken from */
     struct strings forbidden;         /* nor from these real paths */
     struct known_secrets keys;        /* the run's */
-    const struct cloud *cloud;
+    struct strings with_keys;         /* settings that are `forbidden` for holding a cloud's key */
+    struct strings overridden;        /* a cloud's variables that two of the project's files set */
     bool on_image;
     const char *folder; /* the sandbox's own */
     const char *home;   /* the agent's, from there */

@@ -212,7 +212,7 @@ static bool is_withheld(const struct personal *personal, const struct settings *
                         const char *real)
 {
     struct personal others = *personal;
-    bool excused = strings_contain(&personal->cloud->files, real);
+    bool excused = strings_contain(&personal->with_keys, real);
     list_each (login, personal->agent->logins) {
         excused |= !file->is_local && login->file.path && str_equal(login->file.path, file->name);
     }
@@ -252,7 +252,7 @@ void preferences_pick(struct personal *personal, const struct settings *file)
             pick_setting(&picker, *name, false);
         }
         /* Else the agent would go by the tracked file, and elsewhere than the credential. */
-        list_each (name, personal->cloud->overridden) {
+        list_each (name, personal->overridden) {
             if (file->is_local) {
                 pick_setting(&picker, arena_printf(arena, "env.%s", *name), false);
             }
