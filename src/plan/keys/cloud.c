@@ -6,7 +6,6 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/process.h"
-#include "lib/base/text.h"
 #include "lib/policy/aws_hosts.h"
 #include "plan/keys/vault.h"
 
@@ -56,23 +55,6 @@ static int refuse_writable(const struct keyring *keyring, const char *path, stru
     return error_remedy(err, "keep it outside the project and the paths under files.write");
 }
 
-/* helper_find looks at whole arguments, and a shell's line is one. It starts in "/". */
-static int check_shell_line(const struct keyring *keyring, const char *line, struct error *err)
-{
-    struct arena *arena = keyring->context->arena;
-    for (const char *const *home = WORDS("${HOME}", "$HOME", "~"); *home; home++) {
-        line = text_replace(arena, line, *home, keyring->context->places.home);
-    }
-    line = text_replace(arena, text_replace(arena, line, "\"", ""), "'", "");
-    struct strings words = strings_split(arena, line, " \t\n;&|<>()=`");
-    list_each (word, words) {
-        if (**word == '/' && refuse_writable(keyring, path_clean(arena, "/", *word), err) < 0) {
-            return error_code(err);
-        }
-    }
-    return 0;
-}
-
 static int adopt_tool(struct keyring *keyring, struct agent *agent, const struct key_binding *key,
                       struct error *err)
 {
@@ -81,7 +63,8 @@ static int adopt_tool(struct keyring *keyring, struct agent *agent, const struct
     struct strings lines = strings_of(arena, WORDS(tool->refresh));
     list_extend(arena, lines, key->command);
     list_each (line, lines) {
-        if (check_shell_line(keyring, *line, err) < 0) {
+        if (helper_check_line(arena, *line, keyring->context->places.home, &keyring->writable,
+                              err) < 0) {
             return error_code(err);
         }
     }
@@ -313,13 +296,10 @@ static int run_on_host(const struct keyring *keyring, const char *const *words, 
 void cloud_keys_refresh(const struct keyring *keyring)
 {
     const struct cloud_tool *tool = &keyring->cloud.tool;
-    const struct held_key *key = keyring->tool_key;
     struct error err;
-    if (!key || !tool->refresh || tool->check.len == 0 || keyring->dry ||
-        (key->value.len > 0 && key->binding->command.len == 0)) {
+    if (!tool->refresh || tool->check.len == 0) {
         return;
     }
-    scrub_environment(keyring);
     /* Without the cloud's tool nothing tells whether the login has lapsed. */
     if (run_on_host(keyring, tool->check.items, false, &err) <= 0) {
         return;

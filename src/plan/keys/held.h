@@ -55,7 +55,7 @@ MUST_CHECK int command_fetch(struct held_key *key, struct error *err);
 MUST_CHECK int cloud_keys_find(struct keyring *keyring, struct error *err);
 MUST_CHECK int cloud_keys_check_env_files(const struct keyring *keyring, struct error *err);
 MUST_CHECK int cloud_keys_adopt(struct keyring *keyring, struct agent *agent, struct error *err);
-/* If the login to the cloud has lapsed, runs the person's command to log in again. */
+/* Just before the command of `tool_key`. If the login has lapsed, runs the one that renews it. */
 void cloud_keys_refresh(const struct keyring *keyring);
 
 /* aws.c */
