@@ -112,10 +112,11 @@ def test_a_fork_is_pushed_to_and_its_source_is_read(world, forge, fork, source):
     gh_login(world, "github.com")
     world.host(f"""git remote add {fork} git@github.com:me/app.git
         git remote add {source} git@github.com:org/app
-        [ {fork} = origin ] || git config remote.pushDefault {fork}""")
+        [ {fork} = origin ] || git config remote.pushDefault {fork}
+        git config --global push.autoSetupRemote true""")
     shown = world.ringfort("setup", "--with", "push").stdout
     assert "github.com/me/app.git, and read github.com/org/app" in shown
-    world.run(f"git fetch -q {source};" + WORK.replace("origin", fork) + f"""gh pr create --title T --body B
+    world.run(f"git fetch -q {source};" + WORK.replace("u origin HEAD", "") + f"""gh pr create --title T --body B
         gh api repos/org/app/issues; refused 403 git push {source} HEAD""")
     assert [(pull["headRefName"], pull["repositoryId"]) for pull in forge.opened] == [("me:feat/x", "R-org")]
     assert branches(world, "org/app") == ["main=first", "theirs=first"]
