@@ -107,6 +107,42 @@ def test_a_pushed_branch_is_applied_and_synced_and_pushed_again(world, forge):
     assert world.host("git log --format=%s feat/x") == pushed
 
 
+def test_nothing_is_pushed_that_a_filter_would_have_encrypted(world, forge):
+    gh_login(world, "github.com")
+    accept(world, "git@github.com:me/app.git")
+    world.host("""git config filter.crypt.clean 'tr a-z n-za-m'; git config filter.crypt.smudge 'tr a-z n-za-m'
+        echo '*.key filter=crypt' > .gitattributes; git add .; git commit -qm keys
+        git push -q ../../forge/me/app.git main""")
+    world.run("""git switch -qc feat/x; echo plain > new.key; git add .; git commit -qm work
+        for to in origin https://github.com/me/app.git; do
+            refused 'no push; it would skip the git filters.*ringfort apply' git push $to HEAD
+        done
+        git fetch -q; gh issue list | grep slow""")
+    assert not any("receive-pack" in done for done in forge.done)
+    world.ringfort("apply", "--yes")
+    assert world.host("git cat-file blob feat/x:new.key") == "cynva\n"
+
+
+def test_commits_on_a_base_that_was_made_again_are_not_pushed(world, forge):
+    gh_login(world, "github.com")
+    accept(world, "git@github.com:me/app.git")
+    world.run(WORK.replace("git push", "refused 'no push; files are hidden' git push"),
+              "--name", "hiding", *world.policy(workspace={"hide": ["a.txt"]}))
+    running = world.start(WORK + """echo; read
+        refused 'no push; without the history.*--with history' git push -f""")
+    world.host("""for n in 2 3; do echo $n > $n; git add $n; git commit -qm $n; done
+        git push -q ../../forge/me/app.git main""")
+    world.ringfort("sync", "default")
+    world.finish(running)
+    world.ringfort("apply", "default", "--yes")
+    world.host("""git merge -q feat/x; git push -q ../../forge/me/app.git main
+        git update-ref refs/remotes/origin/main main""")
+    world.ringfort("setup", "--with", "history")
+    world.run(WORK.replace("x", "y").replace("work", "more") + "gh pr create --fill")
+    assert [pull["title"] for pull in forge.opened] == ["more"]
+    assert world.host("git -C ../../forge/me/app.git log --format=%s main..feat/y") == "more\n"
+
+
 @pytest.mark.parametrize("fork, source", [("origin", "upstream"), ("fork", "origin")])
 def test_a_fork_is_pushed_to_and_its_source_is_read(world, forge, fork, source):
     gh_login(world, "github.com")

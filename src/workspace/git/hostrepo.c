@@ -112,6 +112,7 @@ static int read_filtered(struct workspace *workspace, const struct repository *r
             list_add(arena, facts->smudged, *file);
         }
     }
+    facts->has_filtered = found.len > 0;
     if (encrypts) {
         protect_attributes(arena, repository->prefix, &paths, facts);
     }

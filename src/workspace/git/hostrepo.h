@@ -42,6 +42,7 @@ struct host_facts {
     struct strings hide;           /* the policy's globs, and then `secrets` */
     struct strings secrets;        /* a glob for each encrypted file that is not included */
     struct filtered_paths smudged; /* the others whose bytes a filter makes at a checkout */
+    bool has_filtered;             /* a file is known to have a filter */
     bool with_history;
     struct refs refs;
     const char *shallow;

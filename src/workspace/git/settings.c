@@ -22,6 +22,52 @@ static void add_value(json_t *config, const char *key, const char *value)
     json_array_append_new(json_object_get(config, key), json_name(value));
 }
 
+/* Why a forge would get other commits from here than from the host after an apply; or NULL. */
+static const char *push_obstacle(const struct private_repo *repo, const struct host_facts *facts)
+{
+    bool is_filtered = facts->has_filtered;
+    list_each (filter, facts->filters) {
+        is_filtered |= filter->from_project && (filter->clean || filter->process);
+    }
+    if (is_filtered) {
+        return "it would skip the git filters of the project, and publish what they encrypt or "
+               "strip; commit, and the person pushes after ringfort apply";
+    }
+    bool is_remade = !str_equal(repo->base_id, repo->head_id);
+    list_each (tip, repo->tips) {
+        const char *on_host = refs_find(&repo->known, *tip);
+        is_remade |= on_host && !str_equal(on_host, *tip);
+    }
+    if (!is_remade || repo->refs.len > 0) {
+        return NULL;
+    }
+    return facts->hide.len > 0
+               ? "files are hidden, so the commits here are not those of the project; commit, and "
+                 "the person pushes after ringfort apply"
+               : "without the history, the commits here are no longer those of the project; the "
+                 "person pushes after ringfort apply, and ringfort setup --with history ends this";
+}
+
+/* Git's complaint then gives the cause, and nothing is sent. This stops a mistake, not an attack:
+ * whoever may push can publish all that they can read. */
+static void stop_pushes(const struct private_repo *repo, const struct host_facts *facts,
+                        json_t *config)
+{
+    const char *obstacle = push_obstacle(repo, facts);
+    if (!obstacle) {
+        return;
+    }
+    const char *key =
+        arena_printf(repo->workspace->arena, "url./no push; %s .pushinsteadof", obstacle);
+    add_value(config, key, "https://");
+    list_each (setting, facts->settings) {
+        if (str_starts(setting->name, "remote.") && str_ends(setting->name, ".url") &&
+            strchr(setting->value, ':')) {
+            add_value(config, key, setting->value);
+        }
+    }
+}
+
 static json_t *config_of(const struct private_repo *repo, const struct host_facts *facts)
 {
     json_t *config = json_object();
@@ -40,6 +86,7 @@ static json_t *config_of(const struct private_repo *repo, const struct host_fact
     /* Git's complaint about a push then names the way that works. */
     add_value(config, "remote." HOST_REMOTE ".pushurl",
               "/no push; commits come back with ringfort apply");
+    stop_pushes(repo, facts, config);
     if (repo->has_attributes) {
         add_value(config, "core.attributesfile", private_repo_place(repo, "attributes"));
     }

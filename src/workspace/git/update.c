@@ -428,7 +428,9 @@ int update_fetch(struct update *update, const struct fetch *fetch, struct error 
     if (!is_new) {
         return 0;
     }
-    if (live_fetch(repo, update->tip, err) < 0) {
+    /* The settings keep a tip that was made again from being pushed. */
+    if (live_fetch(repo, update->tip, err) < 0 ||
+        (!str_equal(update->tip, update->facts.head_id) && pass_settings_on(update, err) < 0)) {
         return error_code(err);
     }
     if (was_clean && !repo->workspace->is_running && !repo->in_place) {
