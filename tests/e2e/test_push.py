@@ -42,6 +42,7 @@ def branches(world, name="me/app"):
 
 def test_from_a_branch_to_a_pull_request_with_the_login_of_gh(world, forge):
     gh_login(world, "github.com")
+    world.host("git symbolic-ref refs/remotes/origin/HEAD refs/remotes/origin/trunk")
     assert accept(world, "git@github.com:me/app.git")["terms"] == ["github.com/me/app.git"]
     world.run(WORK + """gh auth status; gh pr create --title Faster --body 'It is.' | grep pull/7
         gh pr view | grep Faster; gh pr list | grep Faster; gh pr status | grep Faster
@@ -56,6 +57,7 @@ def test_from_a_branch_to_a_pull_request_with_the_login_of_gh(world, forge):
     forge.done.clear()
     world.run("""git commit -q --amend -m better; git push -qf; git tag v1
         refused 'rejected.*main.*a deny rule' git push origin HEAD:main
+        refused 'rejected.*trunk.*a deny rule' git push origin HEAD:trunk
         refused 'rejected.*release/9.*a deny rule' git push origin HEAD:release/9
         refused 'rejected.*theirs.*not made by a sandbox' git push origin HEAD:theirs
         refused 'rejected.*v1.*no rule allows' git push origin v1

@@ -5,6 +5,7 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/base/text.h"
+#include "lib/policy/operation.h"
 
 #include <ctype.h>
 
@@ -230,6 +231,11 @@ static void add_git(const struct forge_builder *builder, const struct forge_pres
     add_lines(builder, own, pushes, &allow);
     add_lines(builder, own, forge ? forge->pushes : NULL, &allow);
     add_lines(builder, own, denials, &deny);
+    const char *ref = arena_printf(arena, "refs/heads/%s", own->default_branch);
+    const char *line = arena_printf(arena, "PUSH %s %s", own->path, ref);
+    if (!operation_glob_problem(MESSAGE_PUSH, span_of(ref)) && !strings_contain(&deny, line)) {
+        strings_add(arena, &deny, line);
+    }
     add_rule(builder, own->endpoint, &allow, &deny);
     json_t *key = add_key(builder, own->endpoint, &allow, NULL);
     if (!builder->access->has_token) {

@@ -5,9 +5,11 @@
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
 #include "lib/policy/hostname.h"
+#include "lib/base/text.h"
 
 #define CONFIG_BYTES_MAX (4 * MIB)
 #define URL_BYTES_MAX 200
+#define HEAD_BYTES_MAX 1000
 #define REMOTES_MAX 1000
 
 struct remote_settings {
@@ -89,8 +91,24 @@ static bool parse_url(struct arena *arena, const char *url, struct git_remote *o
         (struct git_remote){is_https ? NULL : url,
                             {web, port},
                             port == HTTPS_PORT ? web : arena_printf(arena, "%s:%u", web, port),
-                            arena_printf(arena, "/%s", path)};
+                            .path = arena_printf(arena, "/%s", path)};
     return true;
+}
+
+static const char *find_default_branch(struct arena *arena, const struct repository *repository,
+                                       const char *remote)
+{
+    const char *folder = arena_printf(arena, "refs/remotes/%s/", remote);
+    AUTO_CLOSE int fd = open_exact(repository->common_dir, O_PATH);
+    AUTO_BUF struct buf text = {0};
+    best_effort(
+        read_file_beneath(fd, arena_printf(arena, "%sHEAD", folder), HEAD_BYTES_MAX, &text));
+    struct reader in = reader_of(buf_span(&text));
+    struct span name;
+    return read_literal(&in, "ref: ") && read_literal(&in, folder) &&
+                   read_until(&in, '\n', &name) && text_is_plain(name)
+               ? arena_strndup(arena, name.data, name.len)
+               : "main";
 }
 
 struct git_remotes remotes_find(struct arena *arena, const struct project *project)
@@ -114,6 +132,7 @@ struct git_remotes remotes_find(struct arena *arena, const struct project *proje
     if (!url || !parse_url(arena, url, own)) {
         return remotes;
     }
+    own->default_branch = find_default_branch(arena, &repository, name);
     url = variables_get(urls, variables_get(urls, "upstream") ? "upstream" : "origin");
     bool is_fork = url && parse_url(arena, url, source) &&
                    str_equal(source->authority, own->authority) &&

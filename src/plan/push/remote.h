@@ -9,6 +9,7 @@ struct git_remote {
     struct endpoint endpoint;
     const char *authority; /* the host, and the port unless it is 443 */
     const char *path;      /* such as /me/app.git, with no byte that a pattern or a shell acts on */
+    const char *default_branch; /* what REMOTE/HEAD names, or "main"; only of the first */
 };
 
 struct git_remotes {
