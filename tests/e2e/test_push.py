@@ -207,6 +207,18 @@ def test_a_wider_rule_does_not_get_the_token(world, forge):
     assert "narrow that rule" in world.ringfort("setup", "--with", "push", status=2).stderr
 
 
+def test_an_earlier_answer_that_allowed_every_push_is_renewed(world, forge):
+    gh_login(world, "github.com")
+    accept(world, "git@github.com:me/app.git")
+    record, = world.state.glob("setup/*.json")
+    write(record, record.read_text().replace("PUSH /me/app.git own:refs/heads/**",
+                                             "POST /me/app.git/git-receive-pack"))
+    said = world.run("refused 'Authentication failed|HTTP 401' git push origin :theirs").stderr
+    assert "run `ringfort setup --with push` again" in said
+    world.ringfort("setup", "--with", "push")
+    world.run(WORK)
+
+
 def test_the_guide_says_how_to_push_and_a_boundary_can_forbid_it(world):
     world.env.update(ANTHROPIC_API_KEY="made-up-key", GIT_TOKEN_GITHUB_COM=TOKEN)
     fake_agent(world, 'echo "$@"; grep -rh "" ~/.claude')

@@ -57,7 +57,9 @@ static int check_path(const struct policy *policy, const struct key_binding *key
             error_fill(err, -EPERM, false,
                        "%s allows every POST to %s%s, so your token could delete or merge there",
                        rule->origin, unread.endpoint.host, route->path);
-            return error_remedy(err, "narrow that rule, or bind a key of your own");
+            return str_equal(rule->origin, key->origin)
+                       ? error_remedy(err, "run `ringfort setup --with push` again")
+                       : error_remedy(err, "narrow that rule, or bind a key of your own");
         }
     }
     return 0;
