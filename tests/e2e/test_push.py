@@ -112,7 +112,8 @@ def test_a_pushed_branch_is_applied_and_synced_and_pushed_again(world, forge):
 def test_nothing_is_pushed_that_a_filter_would_have_encrypted(world, forge):
     gh_login(world, "github.com")
     accept(world, "git@github.com:me/app.git")
-    world.host("""git config filter.crypt.clean 'tr a-z n-za-m'; git config filter.crypt.smudge 'tr a-z n-za-m'
+    world.host("""git config filter.crypt.clean 'tr a-z n-za-m'
+        git config filter.crypt.smudge 'tr a-z n-za-m'
         echo '*.key filter=crypt' > .gitattributes; git add .; git commit -qm keys
         git push -q ../../forge/me/app.git main""")
     world.run("""git switch -qc feat/x; echo plain > new.key; git add .; git commit -qm work
@@ -154,7 +155,8 @@ def test_a_fork_is_pushed_to_and_its_source_is_read(world, forge, fork, source):
         git config --global push.autoSetupRemote true""")
     shown = world.ringfort("setup", "--with", "push").stdout
     assert "github.com/me/app.git, and read github.com/org/app" in shown
-    world.run(f"git fetch -q {source};" + WORK.replace("u origin HEAD", "") + f"""gh pr create --title T --body B
+    world.run(f"git fetch -q {source};" + WORK.replace("u origin HEAD", "") + f"""
+        gh pr create --title T --body B
         gh api repos/org/app/issues; refused 403 git push {source} HEAD""")
     assert [(pull["headRefName"], pull["repositoryId"]) for pull in forge.opened] == [("me:feat/x", "R-org")]
     assert branches(world, "org/app") == ["main=first", "theirs=first"]

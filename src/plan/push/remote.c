@@ -4,8 +4,8 @@
 
 #include "lib/base/fs.h"
 #include "lib/base/path.h"
-#include "lib/policy/hostname.h"
 #include "lib/base/text.h"
+#include "lib/policy/hostname.h"
 
 #define CONFIG_BYTES_MAX (4 * MIB)
 #define URL_BYTES_MAX 200
