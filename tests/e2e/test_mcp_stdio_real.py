@@ -108,13 +108,14 @@ def test_the_agent_uses_its_servers_and_cannot_find_their_token(twin, arrange): 
     line = f'curl -sS -H "Authorization: Bearer $TICKETS_TOKEN" {URL}/tickets'
     steps += until_heard(steps, call("tickets", "shell", {"line": line}), "the host was sent")
     steps += ["env; echo searched" if arrange is gemini else SEARCH]  # its own rules refuse the longer one
+    steps += [("exec", "text(JSON.stringify(ALL_TOOLS.map(tool => tool.name)))")] * (arrange is codex)
     words = agent.headless.split() + ["--dangerously-bypass-approvals-and-sandbox"] * (arrange is codex)
     twin.record("inside", [Command([agent.name, *words, "go"], steps)], [RINGFORT, "run"])
     model = twin.models["inside"][0]
     results = str(model.results)
     assert "SERVICE_TOKEN" in results and "the host was sent" in results and "searched" in results
     assert set(received) == {f"Bearer {TOKEN}"} and TOKEN not in model.heard
-    assert "delete_all" not in model.heard
+    assert "search_open" in model.heard and "delete_all" not in model.heard
     calls = [line for line in world.log("--since", "1h") if line["kind"] == "mcp"]
     assert {line["operation"] for line in calls} == {"get-env", "shell"}
     world.call(["grep", "-rlF", TOKEN, world.state], status=1)
