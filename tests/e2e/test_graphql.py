@@ -99,9 +99,9 @@ def test_root_fields_decide_and_only_their_names_are_logged(world, origin, versi
 def test_deny_line_holds_on_an_open_host_and_leaves_its_other_routes_unread(world, origin):
     flags = policy(world, origin, access="full", deny=["GRAPHQL /graphql mutation.delete*"])
     got = calls(world, flags, post(origin, VIEWER), post(origin, DELETE), post(origin, DELETE) + "/",
-                f"-d query=x {url(origin)}", f"-d query=x {url(origin)}-not")
-    assert [status for status, _ in got] == [200, 403, 403, 400, 200]
-    assert {details(body)["reason"] for _, body in got[1:3]} == {"a deny rule matches this operation"}
+                post(origin, DELETE) + ".json", f"-d query=x {url(origin)}", f"-d query=x {url(origin)}-not")
+    assert [status for status, _ in got] == [200, 403, 403, 403, 400, 200]
+    assert {details(body)["reason"] for _, body in got[1:4]} == {"a deny rule matches this operation"}
     assert origin.paths() == ["/graphql", "/graphql-not"]
 
 

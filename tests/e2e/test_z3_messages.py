@@ -1,8 +1,9 @@
 """`policy check` against Z3, on seeded random pairs of GRAPHQL, MCP and PUSH lines. The formulas are
 written from docs/messages.md, in the manner of test_z3.py, and share nothing with the prover.
 
-A path's segment is a name, and may be in capitals or end in ".git". An operation is a family, such
-as "mutation" or "own", and a bounded sequence of segments; all but refs have just one."""
+A path's segment is a name, and may be in capitals, and have ".git" and then some other extension. An
+operation is a family, such as "mutation" or "own", and a bounded sequence of segments; all but refs
+have just one."""
 import json
 import random
 
@@ -38,7 +39,7 @@ PREAMBLE = """
                          (and (= family option) (= name_length #b001))))))
 (assert (=> capitals (= family tool)))
 """ + "".join(f"(declare-const url_{at} Int) (declare-const url_{at}_capitals Bool)"
-              f"(declare-const url_{at}_git Bool)"
+              f"(declare-const url_{at}_git Bool) (declare-const url_{at}_more Bool)"
               for at in range(ROOM))
 
 
@@ -72,9 +73,12 @@ def url_is(pattern, any_case=False):
     def matches(name, segment):
         if segment == "*":
             return "true"
-        bare = segment.lower().removesuffix(".git")
+        bare, *extensions = segment.lower().split(".")
+        git, more = f"{name}_git", f"{name}_more"
+        ending = {(): f"(not (or {git} {more}))", ("git",): f"(and {git} (not {more}))",
+                  ("*",): f"(or {git} {more})", ("git", "*"): f"(and {git} {more})"}[tuple(extensions)]
         case = "true" if any_case else f"(= {name}_capitals {truth(segment != segment.lower())})"
-        return f"(and (= {name} {NAMES.index(bare)}) (= {name}_git {truth(segment.endswith('.git'))}) {case})"
+        return f"(and (= {name} {NAMES.index(bare)}) {ending} {case})"
     return sequence_matches("url", ROOM, pattern.split("/")[1:], "**", matches)
 
 
@@ -117,7 +121,8 @@ def denies(line):
         methods = "true" if kind == "*" else among("method", [kind, *["WEBSOCKET"] * (kind == "GET")])
         return f"(and {methods} {url_is(path)})"
     bare = path.removesuffix(".git")
-    paths = [path] if kind != "PUSH" else \
+    endpoint = path.removesuffix("/**")
+    paths = [path, *[endpoint + ".*"] * (endpoint not in ("", "/*"))] if kind != "PUSH" else \
         [f"{repository}/**/git-receive-pack" for repository in [bare, *[bare + ".git"] * ("*" not in bare)]]
     spared = {"GRAPHQL": [], "MCP": ["HEAD"], "PUSH": ["GET", "HEAD"]}[kind]
     return (f"(and {any_of(url_is(each + '/**', True) for each in paths)} (not {among('method', spared)}) "

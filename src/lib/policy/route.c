@@ -20,7 +20,8 @@ static const char *without_end(struct arena *arena, const char *text, const char
     return str_ends(text, end) ? arena_strndup(arena, text, strlen(text) - strlen(end)) : text;
 }
 
-/* Servers commonly ignore a path's case, and hand an endpoint all that lies beneath it. Git's find
+/* Servers commonly ignore a path's case, and hand an endpoint all that lies beneath it. Rails
+ * also hands it its path with any extension, as in GitLab's "/api/graphql.json". Git's servers find
  * a repository with or without ".git" and "/.git". */
 static void add_aliases(struct arena *arena, struct route *route)
 {
@@ -28,7 +29,11 @@ static void add_aliases(struct arena *arena, struct route *route)
     glob_add_lower(&lower, span_of(route->pattern));
     const char *path = without_end(arena, buf_string(&lower), "/");
     if (route->message != MESSAGE_PUSH) {
-        strings_printf(arena, &route->aliases, "%s/**", without_end(arena, path, "/**"));
+        path = without_end(arena, path, "/**");
+        strings_printf(arena, &route->aliases, "%s/**", path);
+        if (*path && !str_ends(path, "*")) {
+            strings_printf(arena, &route->aliases, "%s.*/**", path);
+        }
         return;
     }
     const char *bare = without_end(arena, without_end(arena, path, ".git"), "/");
