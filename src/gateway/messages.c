@@ -31,13 +31,14 @@ struct judged_message {
     struct buf names; /* that it was about */
     bool answers_last;
     struct message_filter filter;
+    size_t filtered_bytes; /* its part of the gateway's */
 };
 
 void messages_free(struct stream *stream)
 {
     struct judged_message *message = stream->message;
     if (message) {
-        stream->gateway->filtered_bytes -= message->filter.held.len;
+        stream->gateway->filtered_bytes -= message->filtered_bytes;
         buf_clear(&message->filter.held);
         buf_clear(&message->names);
         arena_clear(&message->arena);
@@ -257,14 +258,28 @@ bool messages_filter_answer(const struct stream *stream)
     return messages_kind(stream) && stream->message->reading.filters_answer;
 }
 
+/* What a filter has held back then waits for the client, who may never read it. So the most that it
+ * has held, beyond any stream's share, counts until the stream ends. */
+static bool count_held(struct stream *stream)
+{
+    struct gateway *gateway = stream->gateway;
+    struct judged_message *message = stream->message;
+    size_t counted = gateway->loop.queue_bytes + message->filtered_bytes;
+    size_t more = MAX(message->filter.held.len, counted) - counted;
+    if (gateway->filtered_bytes + more > FILTERED_BYTES_IN_ALL) {
+        return false;
+    }
+    gateway->filtered_bytes += more;
+    message->filtered_bytes += more;
+    return true;
+}
+
 static bool filter_piece(void *owner, struct buf *piece, bool last)
 {
     struct stream *stream = owner;
     struct message_filter *filter = &stream->message->filter;
-    size_t *in_all = &stream->gateway->filtered_bytes;
-    *in_all -= filter->held.len;
     const char *problem = formats[stream->message->kind]->filter(filter, piece, last);
-    if (!problem && *in_all + filter->held.len > FILTERED_BYTES_IN_ALL) {
+    if (!problem && !count_held(stream)) {
         problem = "too many long answers are being read at once";
     }
     if (problem) { /* the host's side is in the middle of its work, and so is not taken away yet */
@@ -273,7 +288,6 @@ static bool filter_piece(void *owner, struct buf *piece, bool last)
         stream->broken = true;
         buf_clear(&filter->held);
     }
-    *in_all += filter->held.len;
     return !problem;
 }
 

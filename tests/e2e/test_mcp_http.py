@@ -7,6 +7,7 @@ import shlex
 
 import pytest
 from asking import Shell, request
+from origins import Origin
 from world import wait_until
 
 TOKEN = "made-up-token-4-the-tickets"
@@ -227,3 +228,23 @@ def test_messages_are_large_but_have_a_limit(world, origin):
         pieces.put(piece)
     assert client(f"curl -s {client.url} | wc -c") == "0"
     wait_until(lambda: "more than 64 MiB" in str(world.log()))
+
+
+def test_long_answers_share_memory_until_they_are_read(world):
+    with Origin("192.0.2.1") as plain:
+        plain.routes["/mcp"] = lambda handler: handler.reply(b"x" * (52 << 20))
+        plain.routes["/short"] = lambda handler: handler.reply(b"x")
+        rule = {"host": "origin.test", "port": plain.port, "allow": ["MCP /* search_*"]}
+        out = world.python(f"""
+import http.client, urllib.request
+def begin(path):
+    try:
+        answer = urllib.request.urlopen("http://origin.test:{plain.port}" + path)
+        return answer.read(1) and answer
+    except (OSError, http.client.HTTPException):
+        return None
+unread = [begin("/mcp") for _ in range(4)]
+print(all(unread), not begin("/mcp"), bool(begin("/short")))
+print(len(unread[0].read()) + 1 == 52 << 20, bool(begin("/mcp")))
+""", *world.policy(hosts=[rule]))
+    assert out.split() == ["True"] * 5 and "too many long answers" in str(world.log())

@@ -131,6 +131,9 @@ static enum http1_outcome relay(struct http1_downstream *http1, struct channel *
         channel->ending = raw && http1->downloaded && !stream->broken;
     }
     channel->ends_unannounced = stream->unconfirmed;
+    if (stream->download.filter && !channel_has_room(channel)) {
+        return OUTCOME_OPEN; /* a long answer is counted only while its stream lasts */
+    }
     if ((stream->broken || (stream->unconfirmed && !channel->tls)) &&
         stream->download.data.len == 0) {
         return OUTCOME_ABORT;
