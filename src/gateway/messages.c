@@ -73,6 +73,7 @@ static struct decision judge_operation(const struct stream *stream, const char *
 {
     struct access_request access = request_access(stream);
     access.method = "POST"; /* also when the question arises in the answer to a GET */
+    access.message = stream->message->kind;
     access.operation = operation;
     return judge_request(&stream->gateway->policy, &access);
 }
@@ -119,6 +120,8 @@ static int read_message(struct stream *stream, const struct message_format *form
         .fields = buf_span(&stream->request.fields),
         .body = buf_span(&stream->upload.data),
         .whole = stream->upload.ended,
+        .allows = allows,
+        .context = stream,
     };
     if (!format->reads_start && (gather_is_too_long(stream) || !request.whole)) {
         return gather_is_too_long(stream) ? -EMSGSIZE : -EAGAIN;

@@ -214,6 +214,8 @@ def test_openshell_mcp(world):
                "deny_rules": [{"tool": "drop"}]}
     assert imported_answers(world, [profile], {"MCP /m a.b": True, "MCP /m method:resources/read": True,
                                                "MCP /m drop": False}) == set()
+    assert imported_answers(world, [{**profile, "deny_rules": []}],
+                            {"MCP /m drop": True, "MCP /m method:other": False}) == set()
     assert imported_answers(world, [{**profile, "rules": [{"allow": {"tool": "a"}}]}],
                             {"MCP /m a": True, "MCP /m b": False}) == set()
     assert imported_answers(world, [{**profile, "deny_rules": [{"method": "tools/list"}]}],

@@ -123,6 +123,25 @@ def test_the_protocols_own_messages_come_along_and_no_others(world, origin):
     assert len(origin.seen) == passed
 
 
+@pytest.mark.parametrize("rules, passes", [
+    ({"allow": ["MCP /mcp *"]}, True), ({"allow": ["MCP /mcp *e*", "MCP /mcp method:other"]}, False),
+    ({"allow": ["MCP /mcp *"], "deny": ["MCP /mcp erase"]}, False)], ids=["all", "some", "deny"])
+def test_a_line_for_every_tool_lets_any_json_rpc_through(world, origin, rules, passes):
+    client = Client(world, origin, rules)
+    listed = {**LISTED, "result": {"tools": [{"name": "search"}, {"name": "search🔍"}]}}
+    origin.routes["/mcp"] = lambda handler: handler.reply(json.dumps(listed).encode())
+    for body, cause in ((message("vendor/sync"), "protocol's own"), ([call("erase"), message("ping")], "batch"),
+                        (call("search🔍"), "tool's name")):
+        answer = client.ask(body)[1]
+        assert answer == listed if passes else cause in answer["error"]["message"]
+    for body in ({"method": "erase"}, [], [call("erase"), {}], json.dumps(call("a")).replace("id", "method")):
+        assert client.ask(body or "[]")[0] == 400
+    assert len(origin.seen) == 3 * passes
+    assert names(client.ask(message("tools/list"))[1]) == names(listed)[:1 + passes]
+    client.finish()
+    assert ("method:other" in [line.get("operation") for line in world.log()]) == passes
+
+
 def test_a_deny_line_can_stop_what_reads_content(world, origin):
     client = Client(world, origin, {"allow": ["MCP /mcp *"], "deny": ["MCP /mcp method:resources/*"]})
     status, answer = client.ask(message("resources/read", uri="a:b"))

@@ -71,6 +71,5 @@ def test_the_conformance_suite_finds_no_difference(world, kind, scenario):
     assert sum("SUCCESS" in statuses for statuses in outside.values()) >= (5 if scenario else 50)
     # The gateway refuses as the later revision wants, also for a server that predates it.
     mended = {check: ["SUCCESS"] for check in outside if kind != "stateless" and check[1] in (
-        "tasks-headers-reject-mismatched-method", "sep-2575-http-server-method-not-found-404",
-        "sep-2575-http-server-header-mismatch-400")}
+        "tasks-headers-reject-mismatched-method", "sep-2575-http-server-header-mismatch-400")}
     assert inside == {**outside, **mended}

@@ -102,7 +102,7 @@ static const struct span mcp_lists_seeds[] = {
 
 static bool allows(UNUSED void *context, const char *tool)
 {
-    return !str_starts(tool, "n");
+    return !str_starts(tool, "n") && !str_starts(tool, "method:");
 }
 
 static void filter_in_pieces(struct span answer, bool is_json, size_t len, struct buf *out)

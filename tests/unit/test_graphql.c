@@ -11,7 +11,7 @@ static const char *outcome(struct arena *arena, const char *method, const char *
                            const char *fields, const char *body)
 {
     struct message_request request = {method,          span_of("/"),  span_of(query),
-                                      span_of(fields), span_of(body), true};
+                                      span_of(fields), span_of(body), .whole = true};
     struct message_reading reading = {0};
     return graphql_format.read(arena, &request, &reading) == 0
                ? strings_join(arena, &reading.operations, " ")

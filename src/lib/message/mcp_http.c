@@ -178,6 +178,21 @@ static bool reads_content(const char *method)
            str_starts(method, "skills/") || str_starts(method, "completion/");
 }
 
+static bool names_json_rpc(struct span object)
+{
+    return span_is(json_scan_get(object, "jsonrpc"), "\"2.0\"");
+}
+
+/* One message, or a batch. */
+static bool is_json_rpc(struct span text)
+{
+    struct reader batch = reader_of(text);
+    bool is = names_json_rpc(text);
+    for (struct span item; json_scan_item(&batch, &item) && (is = names_json_rpc(item));) {
+    }
+    return is && !json_scan(text);
+}
+
 static int read_request(struct arena *arena, const struct message_request *request,
                         struct message_reading *reading)
 {
@@ -197,6 +212,12 @@ static int read_request(struct arena *arena, const struct message_request *reque
     if (problem) {
         detail->code = MCP_INVALID_REQUEST;
         return message_refuse(reading, problem);
+    }
+    if (message.kind == MCP_REFUSED && request->allows &&
+        request->allows(request->context, OPERATION_OTHER) && is_json_rpc(request->body)) {
+        detail->code = 0;
+        strings_add(arena, &reading->operations, OPERATION_OTHER);
+        return 0;
     }
     if (message.kind == MCP_REFUSED) {
         return message_refuse(reading, message.problem);
@@ -259,7 +280,9 @@ static void pass(struct message_filter *filter, size_t len, bool is_json, struct
     if (!is_json) {
         event_stream_read_data(text, &data);
     }
-    if (!mcp_filter_tools(is_json ? text : buf_span(&data), tools, &shown)) {
+    /* Where any message passes, so does a tool whose name no rule could read. */
+    if (!mcp_filter_tools(is_json ? text : buf_span(&data), tools, &shown) ||
+        shows_tool(filter, OPERATION_OTHER)) {
         buf_add(out, text);
     } else if (is_json) {
         buf_move(out, &shown);

@@ -19,6 +19,8 @@ struct message_request {
     struct span fields; /* lines, as http_add_field writes them */
     struct span body;   /* from its first byte */
     bool whole;         /* the body ends there */
+    bool (*allows)(void *context, const char *operation); /* the verdict on one; may be NULL */
+    void *context;
 };
 
 /* Zero at first, and kept from call to call. All that it points to is static or in the arena. */

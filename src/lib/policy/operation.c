@@ -96,7 +96,7 @@ bool operation_deletes(enum message_kind kind, const char *name)
 bool operation_matches(enum message_kind kind, const char *glob, const char *name)
 {
     if (kind == MESSAGE_MCP && str_starts(name, OPERATION_METHOD)) {
-        return true;
+        return !str_equal(name, OPERATION_OTHER) || str_equal(glob, "*");
     }
     if (kind != MESSAGE_PUSH || str_starts(glob, OPERATION_OPTION)) {
         return glob_matches_word(span_of(glob), span_of(name));
@@ -116,8 +116,9 @@ bool operation_denied(enum message_kind kind, const char *glob, const char *name
         AUTO_BUF struct buf lower_name = {0};
         glob_add_lower(&lower_glob, span_of(glob));
         glob_add_lower(&lower_name, span_of(name));
-        return str_starts(glob, OPERATION_METHOD) == str_starts(name, OPERATION_METHOD) &&
-               glob_matches_word(buf_span(&lower_glob), buf_span(&lower_name));
+        return str_equal(name, OPERATION_OTHER) ||
+               (str_starts(glob, OPERATION_METHOD) == str_starts(name, OPERATION_METHOD) &&
+                glob_matches_word(buf_span(&lower_glob), buf_span(&lower_name)));
     }
     return operation_matches(kind, glob,
                              &name[operation_deletes(kind, name) ? strlen(OPERATION_DELETES) : 0]);

@@ -15,6 +15,9 @@
 /* Before a method of MCP that fetches content, such as "resources/read". No tool's name starts so.
  * Every allow line brings these along, and only a deny line that starts so stops one. */
 #define OPERATION_METHOD "method:"
+/* JSON-RPC in which no rule can tell the tool, such as a batch or a server's own method. It could
+ * run any, so only the glob "*" allows it, and every deny line stops it. */
+#define OPERATION_OTHER OPERATION_METHOD "other"
 
 /* The first words of such lines, by kind. NULL for MESSAGE_NONE. */
 extern const char *const message_words[MESSAGE_KINDS];

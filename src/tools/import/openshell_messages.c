@@ -355,6 +355,10 @@ const char *openshell_read_messages(struct import *import, struct openshell_endp
     }
     bool kept = is_mcp ? read_tool_grants(&c) && read_content_methods(&c) && read_tool_denials(&c)
                        : read_graphql_denials(&c) && (reach != REACH_MORE || deny_other_types(&c));
+    /* There, not even a rule for every tool lets a server's own methods through. */
+    if (is_mcp && has_line(&target->rule.allow, "*") && target->rule.deny.len == 0) {
+        kept = kept && !add_line(&c, true, OPERATION_OTHER);
+    }
     /* MCP's GET is allowed there too. */
     const char *const *reads = is_mcp ? WORDS("HEAD", "OPTIONS") : WORDS("GET", "HEAD", "OPTIONS");
     for (; reach == REACH_READING && *reads; reads++) {
