@@ -4,11 +4,12 @@ import hashlib
 import json
 import os
 import shlex
+import threading
 from pathlib import Path
 
 import pytest
 from asking import Shell, request
-from managed import KEY, Team
+from managed import KEY, PLACEHOLDER, Team
 from origins import Origin, free_port, serving
 from world import wait_until, write
 
@@ -167,6 +168,19 @@ def test_message_reaches_a_host_that_speaks_only_http2(world, authority):
     assert out.encode() == padded(300_000)
 
 
+def test_message_that_a_host_turns_away_is_sent_again_whole(world, authority):
+    write(world.root / "www/graphql", "")
+    for n in range(6):
+        write(world.project / f"sent{n}", padded(30_000 + n))
+    nghttpd = type("Host", (), {"port": free_port()})
+    # It takes one stream at a time, and refuses the others that came before it could say so.
+    with serving(["nghttpd", "-m", 1, "-d", world.root / "www", "--echo-upload", nghttpd.port,
+                  authority.leaf_key, authority.leaf], "192.0.2.1", nghttpd.port):
+        posts = " --next ".join(f"-sSf {JSON} --data-binary @sent{n} -o got{n} {url(nghttpd)}" for n in range(6))
+        world.inside(f"curl -Z --parallel-immediate {posts} && "
+                     + " && ".join(f"cmp sent{n} got{n}" for n in range(6)), *policy(world, nghttpd))
+
+
 def test_host_hears_nothing_of_a_message_that_has_trailers_or_does_not_end(world, origin):
     out = world.python(raw(origin, f"""
 body = {VIEWER!r}.encode()
@@ -301,6 +315,43 @@ def test_managed_gateway_judges_the_message_itself(world, origin, authority, tmp
             "query.viewer", "mutation.deleteRepository", None, "query.viewer"]
     assert [(seen["sha256"], seen["headers"]["authorization"]) for seen in origin.seen] == [
         (digest(body), f"Bearer {KEY}") for body in (padded(300_000), VIEWER.encode())]
+
+
+def test_at_a_managed_gateway_one_machine_has_half_of_the_memory(origin, authority, tmp_path, long):
+    name, start = f"origin.test:{origin.port}", VIEWER.encode() + b" " * 20000
+
+    def begin(token):
+        peer = team.gateway.connect()
+        peer.putrequest("POST", "/graphql", skip_host=True)
+        for field in {"Host": name, "Proxy-Authorization": f"Bearer {token}", "Transfer-Encoding": "chunked",
+                      "Authorization": f"Bearer {PLACEHOLDER}", "Content-Type": "application/json"}.items():
+            peer.putheader(*field)
+        peer.endheaders(b"%x\r\n%s\r\n" % (len(start), start))
+        return peer
+
+    def outcome(token, body):
+        return team.gateway.outcome(token, name, "/graphql", "POST", body=body,
+                                    **{"Content-Type": "application/json"})
+
+    with Team(tmp_path, authority) as team:
+        team.publish(hosts=[{"host": "origin.test", "port": origin.port, "allow": LINES}],
+                     keys=[{"env": "TOKEN", "hosts": [name]}])
+        greedy, other = (team.server.enrol(machine).token for machine in ("greedy", "other"))
+        assert outcome(greedy, VIEWER) == 200
+        crowd = [begin(greedy) for _ in range(8)]
+        assert outcome(greedy, VIEWER) == 200
+        late, rest = begin(greedy), b" " * (15 << 20)
+        sender = threading.Thread(target=late.send, args=(b"%x\r\n%s\r\n0\r\n\r\n" % (len(rest), rest),))
+        sender.start()
+        assert outcome(other, padded(15 << 20)) == 200 and sender.is_alive()
+        if long:  # which takes 30 seconds
+            for peer in crowd:
+                peer.send(b"%x\r\n%s\r\n" % (2 * MIB, rest[:2 * MIB]))
+        else:
+            crowd[0].close()
+        sender.join()
+        answer = late.getresponse()
+        assert (answer.status, b"too many long bodies" in answer.read()) == (503 if long else 200, long)
 
 
 def test_real_gh_gets_its_answer_or_prints_the_reason(world, authority):
