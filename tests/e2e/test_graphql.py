@@ -176,7 +176,8 @@ def test_message_that_a_host_turns_away_is_sent_again_whole(world, authority):
     # It takes one stream at a time, and refuses the others that came before it could say so.
     with serving(["nghttpd", "-m", 1, "-d", world.root / "www", "--echo-upload", nghttpd.port,
                   authority.leaf_key, authority.leaf], "192.0.2.1", nghttpd.port):
-        posts = " --next ".join(f"-sSf {JSON} --data-binary @sent{n} -o got{n} {url(nghttpd)}" for n in range(6))
+        posts = " --next ".join(f"-sSf {JSON} --data-binary @sent{n} -o got{n} {url(nghttpd)}"
+                                for n in range(6))
         world.inside(f"curl -Z --parallel-immediate {posts} && "
                      + " && ".join(f"cmp sent{n} got{n}" for n in range(6)), *policy(world, nghttpd))
 

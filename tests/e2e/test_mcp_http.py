@@ -130,8 +130,8 @@ def test_a_line_for_every_tool_lets_any_json_rpc_through(world, origin, rules, p
     client = Client(world, origin, rules)
     listed = {**LISTED, "result": {"tools": [{"name": "search"}, {"name": "search🔍"}]}}
     origin.routes["/mcp"] = lambda handler: handler.reply(json.dumps(listed).encode())
-    for body, cause in ((message("vendor/sync"), "protocol's own"), ([call("erase"), message("ping")], "batch"),
-                        (call("search🔍"), "tool's name")):
+    for body, cause in ((message("vendor/sync"), "protocol's own"), (call("search🔍"), "tool's name"),
+                        ([call("erase"), message("ping")], "batch")):
         answer = client.ask(body)[1]
         assert answer == listed if passes else cause in answer["error"]["message"]
     for body in ({"method": "erase"}, [], [call("erase"), {}], json.dumps(call("a")).replace("id", "method")):

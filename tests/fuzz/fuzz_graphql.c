@@ -22,8 +22,9 @@ static int read_request(struct arena *arena, const char *method, struct span que
                         struct span body, struct message_reading *out_reading)
 {
     *out_reading = (struct message_reading){0};
-    struct message_request request = {
-        method, span_of("/"), query, span_of("Content-Type: application/json\r\n"), body, .whole = true};
+    struct message_request request = {method, span_of("/"),
+                                      query,  span_of("Content-Type: application/json\r\n"),
+                                      body,   .whole = true};
     int r = graphql_format.read(arena, &request, out_reading);
     require(r == 0 ? out_reading->operations.len > 0 : r == -EBADMSG && out_reading->problem);
     AUTO_JSON json_t *details = json_object();

@@ -14,11 +14,11 @@
  * Content-Encoding, and trailers after a whole body. */
 struct message_request {
     const char *method;
-    struct span path;   /* canonical */
-    struct span query;  /* without its '?' */
-    struct span fields; /* lines, as http_add_field writes them */
-    struct span body;   /* from its first byte */
-    bool whole;         /* the body ends there */
+    struct span path;                                     /* canonical */
+    struct span query;                                    /* without its '?' */
+    struct span fields;                                   /* lines, as http_add_field writes them */
+    struct span body;                                     /* from its first byte */
+    bool whole;                                           /* the body ends there */
     bool (*allows)(void *context, const char *operation); /* the verdict on one; may be NULL */
     void *context;
 };
