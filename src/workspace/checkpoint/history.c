@@ -50,8 +50,8 @@ int history_load(struct snapshot_store *store, struct history *out_history, stru
                "%s/%s/" HISTORY_FILE " is damaged, so the checkpoints start anew",
                store->workspace->path, store->folder);
     } else if (r < 0 && r != -ENOENT) {
-        return stored_error(r, path_join(arena, store->workspace->path, store->folder), HISTORY_FILE,
-                            err);
+        return stored_error(r, path_join(arena, store->workspace->path, store->folder),
+                            HISTORY_FILE, err);
     }
     *out_history = (struct history){store,
                                     {.position = json_get_number(index, "position")},
