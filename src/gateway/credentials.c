@@ -5,7 +5,8 @@
  * bound to. So an agent cannot send the project to an account of its own there.
  *
  * A managed key's value on a machine is its usual placeholder, which the team's gateway then
- * replaces by this same code. */
+ * replaces by this same code. That one cannot tell a run's sandboxes apart, so a request goes there
+ * without the placeholder of any key that is not this sandbox's. */
 #include "gateway/stream.h"
 
 #include "gateway/signing.h"
@@ -27,6 +28,7 @@ struct bound_key {
 struct bound_keys {
     struct bound_key items[POLICY_KEYS_MAX];
     size_t len;
+    LIST_OF(struct bound_key) managed; /* for a relayed request: each key of the team's gateway */
 };
 
 static void add_forms(struct gateway *gateway, struct span value)
@@ -159,6 +161,10 @@ static void rewrite_field(struct bound_keys *keys, struct http_field field, stru
             return;
         }
     }
+    list_each (key, keys->managed) {
+        AUTO_BUF struct buf value = {0};
+        credential |= fill_value(key, field.value, &value);
+    }
     if (!credential) {
         http_add_field(out, field.name, field.value);
     }
@@ -208,6 +214,9 @@ static void rewrite_parameter(struct bound_keys *keys, uint8_t separator, struct
             found = wanted && key->value.len > 0 ? key : NULL;
         }
     }
+    list_each (key, keys->managed) {
+        credential |= names_key(key, buf_span(&value));
+    }
     if (found || !credential) {
         buf_add_u8(out, out->len > 0 ? separator : '?');
         buf_add(out, found ? written_name : parameter);
@@ -254,6 +263,7 @@ static void bind_keys(const struct stream *stream, bool relayed, struct arena *a
     const struct gateway *gateway = stream->gateway;
     struct access_request access = request_access(stream);
     out_keys->len = 0;
+    memset(&out_keys->managed, 0, sizeof out_keys->managed);
     for (size_t i = 0; stream->kind != STREAM_TUNNEL && i < gateway->policy.keys.len; i++) {
         const struct key_binding *binding = &gateway->policy.keys.items[i];
         if (!key_has_endpoint(binding, access.endpoint)) {
@@ -266,6 +276,12 @@ static void bind_keys(const struct stream *stream, bool relayed, struct arena *a
                             : relayed ? span_of(usual_placeholder(arena, binding->env))
                                       : buf_span(&gateway->keys[i].value);
         out_keys->items[out_keys->len++] = (struct bound_key){binding, .value = value};
+    }
+    for (size_t i = 0; relayed && out_keys->len > 0 && i < gateway->policy.gateway->keys.len; i++) {
+        struct key_binding *any = arena_alloc(arena, sizeof *any);
+        any->env = gateway->policy.gateway->keys.items[i];
+        any->placeholder = usual_placeholder(arena, any->env);
+        list_add(arena, out_keys->managed, {any, .value = span_of(any->placeholder)});
     }
 }
 

@@ -20,6 +20,7 @@ from model import DONE, Model, websocket_messages
 from origins import Authority, Origin, free_port, serving
 from team import revision_digest
 from test_agent import AGENT_BIN
+from test_mcp_stdio import Client, entry
 from world import RINGFORT, descendants, process_name, wait_until, write
 
 OWNER = 54323
@@ -95,6 +96,23 @@ def test_claude_works_on_a_machine_with_no_key(world, team, authority):
     assert world.log("--deny") == []
     world.call(["grep", "-rF", MODEL_KEY, world.root], status=1)
     wait_until(lambda: paths(team, "claude-laptop").count("/v1/messages") == len(calls))
+
+
+def test_a_key_of_an_mcp_servers_is_not_filled_in_for_the_agent(world, team, host):
+    secret, placeholder = "made-up-key-of-the-servers", "ringfort-placeholder-TICKETS"
+    write(team.gateway.keys / "TICKETS", secret, 0o600)
+    keys = [{"env": "TICKETS", "hosts": [host.name], **way}
+            for way in ({"header": "X-Own"}, {"query": "own"})]
+    team.publish({"keys": ["TOKEN", "TICKETS"]}, **rules(host),
+                 mcp={"tickets": entry(world, hosts=rules(host)["hosts"], keys=keys)})
+    team.enrol(world, "with-a-server")
+    words = f"-H 'X-Own: {placeholder}' '{host.url}/open/a?own={placeholder}'"
+    server = Client(world, "run")
+    wait_until(lambda: "key_missing" not in server.shell(f"curl -sS {words}"))
+    assert host.seen[-1]["headers"]["x-own"] == secret and json.dumps(host.seen[-1]).count(secret) >= 2
+    server.finish()
+    assert world.inside(CALL + f"call {words}") == "200 "
+    assert KEY in json.dumps(host.seen[-1]) and secret not in json.dumps(host.seen[-1])
 
 
 def test_a_subscription_token_never_goes_to_the_gateway(world, team, authority):
