@@ -438,6 +438,22 @@ def test_setup_writes_it_from_the_agents_settings(world, origin, way):
     assert CLIENT not in world.ringfort("run", "claude").stdout
 
 
+@pytest.mark.parametrize("way", ["literal", "reference"])
+def test_a_grant_does_not_show_the_settings_that_hold_the_token(world, origin, way):
+    env = {"URL": f"https://origin.test:{origin.port}",
+           "TICKETS_TOKEN": TOKEN if way == "literal" else "${MY_TOKEN}"}
+    write(world.home / ".claude/settings.json",
+          json.dumps({"model": "mine", "env": {} if way == "literal" else {"MY_TOKEN": TOKEN}}))
+    claude_with(world, {"tickets": {"command": str(install(world)), "env": env}},
+                f"cat ~/.claude/settings.json {world.home}/.claude.json {world.home}/.claude/settings.json\n"
+                + ask_through_settings(fetch(origin)))
+    world.ringfort("setup", "--with", "mcp:tickets")
+    done = world.ringfort("run", "--read", world.home, "claude")
+    assert "holds a key, so it cannot be opened inside" in done.stderr
+    assert TOKEN not in done.stdout and '"mine"' in done.stdout and CLIENT in done.stdout
+    assert origin.seen[-1]["headers"]["authorization"] == f"Bearer {TOKEN}"
+
+
 def test_setup_finds_hosts_and_refuses_what_cannot_be_kept_safe(world):
     claude_with(world, {
         "hub": {"command": "npx", "args": ["-y", "@scope/hub"],

@@ -28,7 +28,9 @@ struct keyring {
     struct variables env;
     /* The real paths of the files that held a key, which the sandbox must not see. */
     struct strings key_files;
-    /* The one of those that is the login in use. */
+    /* Those of them that are the agent's settings, and held an MCP server's token. */
+    struct strings mcp_files;
+    /* The one of `key_files` that is the login in use. */
     const char *login_file;
     /* The agent's managed settings with placeholders, or NULL if they hold no key. */
     const char *managed_inside;

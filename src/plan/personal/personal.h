@@ -34,7 +34,7 @@ struct personal {
     const struct strings *hidden;     /* globs in the project, that nothing is taken from */
     struct strings forbidden;         /* nor from these real paths */
     struct known_secrets keys;        /* the run's */
-    struct strings with_keys;         /* settings that are `forbidden` for holding a cloud's key */
+    struct strings with_keys;         /* settings that are `forbidden` for holding a key */
     struct strings overridden;        /* a cloud's variables that two of the project's files set */
     bool on_image;
     const char *folder; /* the sandbox's own */

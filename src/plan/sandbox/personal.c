@@ -34,7 +34,6 @@ void draft_add_personal(struct sandbox_draft *draft)
                                 &workspace->distrusted,
                                 &workspace->hide,
                                 .keys = keyring_seen_values(in->keyring, arena),
-                                .with_keys = in->keyring->cloud.files,
                                 .overridden = in->keyring->cloud.overridden,
                                 .on_image = in->image != NULL,
                                 .folder = workspace->path,
@@ -44,6 +43,8 @@ void draft_add_personal(struct sandbox_draft *draft)
     strings_extend(arena, &personal.forbidden,
                    WORDS(places->state, places->config, "/proc", "/dev", "/sys", "/run"));
     strings_extend(arena, &personal.forbidden, draft->key_files.items);
+    strings_extend(arena, &personal.with_keys, in->keyring->cloud.files.items);
+    strings_extend(arena, &personal.with_keys, in->keyring->mcp_files.items);
     list_each (rule, in->policy->files) {
         if (rule->access == FILE_DENY) {
             strings_add(arena, &personal.forbidden, path_real(arena, rule->path));
