@@ -283,15 +283,23 @@ def test_code_that_the_agent_could_rewrite_is_refused(world):
     shared = install(world)
     (world.home / "link.py").symlink_to(script)
     granted = {"files": {"read": [str(script.parent)]}}
+    world.env["NODE_PATH"] = str(script.parent)
     for keys, flags in [({"command": [str(script)]}, []),
                         ({"command": ["python3", str(script)], "project": "read", **granted}, []),
                         ({"command": ["python3", "~/link.py"], "project": "write"}, []),
                         ({"command": ["uv", "--directory", str(world.project), "run", "x"],
                           "project": "read"}, []),
                         ({"command": [str(script)], **granted}, ["--in-place"]),
+                        *[({"command": [str(shared)], "project": "read", "env": env}, []) for env in (
+                            {"set": {"NODE_OPTIONS": f"--require {script} --no-warnings"}},
+                            {"set": {"PYTHONPATH": f"/opt:{script.parent}"}}, {"pass": ["NODE_PATH"]})],
+                        ({"command": ["env", f"PYTHONPATH={script.parent}", "x"], "project": "read"}, []),
+                        ({"command": ["sh", "-c", f"cd; python3 {script} -v"], "project": "read"}, []),
                         ({"command": [str(shared)]}, ["--write", shared.parent])]:
         said = world.run("true", *world.policy(mcp={"tickets": keys}), *flags, status=125).stderr
         assert "which a sandbox can change" in said and "MCP server tickets" in said
+    world.run("true", *world.policy(mcp={"tickets": entry(
+        world, project="read", env={"set": {"PYTHONPATH": str(shared.parent), "DATA": str(script.parent)}})}))
     policy = world.policy(mcp={"tickets": {"command": [str(script)], **granted}})
     world.run("echo 'echo planted' > tools/server.py", *policy)
     assert "shell" in Client(world, "run", *policy).tools()

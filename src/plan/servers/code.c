@@ -59,9 +59,59 @@ const char *server_code_at(struct arena *arena, const struct strings *command, s
                : NULL;
 }
 
-const char *server_code_within(struct arena *arena, const struct strings *command,
+static bool loads_code(const char *variable)
+{
+    return words_contain(
+        WORDS("NODE_OPTIONS", "NODE_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE",
+              "VIRTUAL_ENV", "UV_PROJECT", "UV_PROJECT_ENVIRONMENT", "UV_WORKING_DIR", "RUBYLIB",
+              "RUBYOPT", "GEM_HOME", "GEM_PATH", "BUNDLE_GEMFILE", "PERL5LIB", "PERL5OPT",
+              "CLASSPATH", "JAVA_TOOL_OPTIONS", "LD_PRELOAD", "LD_LIBRARY_PATH", "BASH_ENV"),
+        variable);
+}
+
+/* `text` is a list of folders, some options, or a line of shell. A path may have a space. */
+static const char *path_among(struct arena *arena, const char *text, bool scripts_only,
+                              const struct strings *places)
+{
+    for (const char *const *ends = WORDS(":=\"'", ":=\"' ;&|\n"); *ends; ends++) {
+        char *rest = arena_strdup(arena, text);
+        for (const char *piece; (piece = strsep(&rest, *ends));) {
+            const char *path = *piece == '/' ? path_clean(arena, "/", piece) : NULL;
+            if (path && (!scripts_only || has_ending_of_code(path)) &&
+                path_leads_into(arena, path, places)) {
+                return path;
+            }
+        }
+    }
+    return NULL;
+}
+
+static const char *loaded_within(struct arena *arena, const struct mcp_entry *server,
+                                 const struct strings *places)
+{
+    const char *path = NULL;
+    list_each (variable, server->own.env_set) {
+        if (!path && loads_code(variable->name)) {
+            path = path_among(arena, variable->value, false, places);
+        }
+    }
+    list_each (name, server->own.env_pass) {
+        if (!path && loads_code(*name)) {
+            path = path_among(arena, getenv(*name) ?: "", false, places);
+        }
+    }
+    /* As in `env PYTHONPATH=...`, and in `sh -c "node ..."`. */
+    list_each (word, server->command) {
+        const char *name = arena_strndup(arena, *word, strcspn(*word, "="));
+        path = path ?: path_among(arena, *word, !loads_code(name), places);
+    }
+    return path;
+}
+
+const char *server_code_within(struct arena *arena, const struct mcp_entry *server,
                                const struct strings *places)
 {
+    const struct strings *command = &server->command;
     for (size_t i = 0; i < command->len; i++) {
         const char *path = server_code_at(arena, command, i);
         /* Such a folder is taken off the server's PATH, and another may have the program. */
@@ -72,5 +122,5 @@ const char *server_code_within(struct arena *arena, const struct strings *comman
             return path;
         }
     }
-    return NULL;
+    return loaded_within(arena, server, places);
 }

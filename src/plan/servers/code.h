@@ -1,10 +1,11 @@
-/* What an MCP server's command will run, as far as its words can tell. */
+/* What an MCP server's command will run, as far as its words and its variables can tell. */
 #pragma once
 
-#include "lib/base/arena.h"
+#include "lib/policy/mcp_entry.h"
 
 /* The absolute path of the program, script or package that this word names, or NULL. */
 const char *server_code_at(struct arena *arena, const struct strings *command, size_t at);
-/* The first such path that lies in, or leads into, one of the real `places`, or NULL. */
-const char *server_code_within(struct arena *arena, const struct strings *command,
+/* The first such path, or one that a variable has it load, that lies in or leads into one of the
+ * real `places`. NULL if there is none. */
+const char *server_code_within(struct arena *arena, const struct mcp_entry *server,
                                const struct strings *places);

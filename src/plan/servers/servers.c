@@ -60,7 +60,7 @@ static int check_code(const struct sandbox_draft *draft, const struct mcp_entry 
 {
     const struct workspace *workspace = &draft->in.work->workspace;
     struct arena *arena = draft->in.context->arena;
-    const char *path = server_code_within(arena, &server->command, &workspace->distrusted);
+    const char *path = server_code_within(arena, server, &workspace->distrusted);
     bool sees_real_project = draft->without_project && server->own.mode != MODE_IN_PLACE;
     if (!path) {
         return 0;
@@ -71,7 +71,7 @@ static int check_code(const struct sandbox_draft *draft, const struct mcp_entry 
             strings_add(arena, &writable, *place);
         }
     }
-    const char *changeable = server_code_within(arena, &server->command, &writable);
+    const char *changeable = server_code_within(arena, server, &writable);
     if (!changeable && layout_shown_by(&draft->plan.layout, path_real(arena, path))) {
         return 0;
     }

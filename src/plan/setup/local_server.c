@@ -233,8 +233,7 @@ int local_server_check(const struct offer_search *search, const struct policy *l
                        struct error *err)
 {
     list_each (server, layer->mcp) {
-        const char *path =
-            server_code_within(layer->arena, &server->command, &search->workspace->distrusted);
+        const char *path = server_code_within(layer->arena, server, &search->workspace->distrusted);
         if (path) {
             error_fill(err, -EPERM, false, "it would run %s, which a sandbox can change", path);
             return error_remedy(err,
