@@ -1,15 +1,18 @@
 /* The live list of requests. A sandbox decides when the list changes, so a key always answers the
- * request that was last drawn as chosen, and only the person moves that choice. */
+ * request that was last drawn as chosen. The agent can withdraw a tool call and make another just
+ * as the key comes down, so a call that the person has not moved to must first be seen a while. */
 #include "cli/output.h"
 #include "cli/requests.h"
 #include "cli/screen.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 
 #include <poll.h>
 
 #define REFRESH_MS 250
 #define DEAF_US 300000
+#define READING_MS 800
 #define KEYS "a approve  s approve and save  d deny  r deny with a reason  j/k move  q quit"
 
 struct inbox {
@@ -21,6 +24,8 @@ struct inbox {
     size_t chosen;
     char chosen_id[REQUEST_ID_LEN + 1];
     bool chosen_is_whole; /* all of its rule is on the screen */
+    bool chosen_is_new;   /* so it cannot be approved yet, and the keys are not shown */
+    int64_t answerable_ms;
     struct strings outcomes;
 };
 
@@ -40,6 +45,11 @@ static void refresh(struct inbox *inbox)
         }
     }
     inbox->chosen = MIN(inbox->chosen, MAX(inbox->rows.len, 1) - 1);
+    const struct request *now = inbox->rows.len ? inbox->rows.items[inbox->chosen].request : NULL;
+    if (now && !str_equal(now->id, inbox->chosen_id)) {
+        inbox->answerable_ms = clock_monotonic_ms() + READING_MS;
+    }
+    inbox->chosen_is_new = now && now->call.server && clock_monotonic_ms() < inbox->answerable_ms;
 }
 
 static void put_rows(struct inbox *inbox, struct screen_frame *frame)
@@ -73,7 +83,7 @@ static void draw(struct inbox *inbox)
                count ? arena_printf(&inbox->arena, "%zu request%s", count, plural(count))
                      : "No request waits. New ones appear here.",
                1);
-    screen_put(&frame, "", KEYS, 2);
+    screen_put(&frame, "", inbox->chosen_is_new ? "" : KEYS, 2);
     screen_put(&frame, "",
                inbox->outcomes.len ? inbox->outcomes.items[inbox->outcomes.len - 1] : "", 3);
     if (count > 0) {
@@ -101,7 +111,9 @@ static void answer_chosen(struct inbox *inbox, enum ruling ruling, const char *r
     struct filed_request *filed = &inbox->rows.items[inbox->chosen];
     struct error err = {0};
     const char *outcome;
-    if (ruling != RULING_DENY && !inbox->chosen_is_whole) {
+    if (ruling != RULING_DENY && inbox->chosen_is_new) {
+        outcome = "not approved: this call has only just appeared";
+    } else if (ruling != RULING_DENY && !inbox->chosen_is_whole) {
         outcome =
             "not approved: it does not fit this window; `ringfort requests --all` shows it whole";
     } else if (registry_answer(inbox->context, filed, ruling, reason, &err) < 0) {
