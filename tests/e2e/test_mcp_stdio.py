@@ -163,8 +163,9 @@ def test_one_approval_runs_one_call(world):
     world.ringfort("deny", other["id"], "--reason", "not today")
     assert "the person denied it: not today" in server.text(second, failed=True)
 
-    third = server.begin("create_ticket", title="third")
+    third = server.send("tools/call", name="create_ticket", arguments={}, inputResponses={"title": "third"})
     cancelled = request(world, tool="create_ticket")
+    assert '"inputResponses": {"title": "third"}' in cancelled["arguments"]
     server.write(json.dumps({"jsonrpc": "2.0", "method": "notifications/cancelled",
                              "params": {"requestId": third}}))
     wait_until(lambda: requests(world) == [])

@@ -54,10 +54,23 @@ static void call(struct mcp_relay *relay, const struct mcp_request *request, con
     }
 }
 
+/* A call can bring more than its arguments, such as `inputResponses`. Then all is shown. */
+static struct span shown_of(const struct mcp_message *message)
+{
+    struct span known[4];
+    size_t others = 0;
+    if (json_scan_object(message->params, WORDS("name", "arguments", "task", "_meta"), known,
+                         &others) ||
+        others > 0) {
+        return message->params;
+    }
+    return message->arguments.len > 0 ? message->arguments : span_of("{}");
+}
+
 static void hold(struct mcp_relay *relay, const struct mcp_message *message, struct span text)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct span given = message->arguments.len > 0 ? message->arguments : span_of("{}");
+    struct span given = shown_of(message);
     int ends[2];
     if (given.len > MCP_ARGUMENTS_MAX) {
         deny(relay, &message->request, message->tool,
