@@ -202,11 +202,16 @@ def test_a_key_approves_a_call_on_the_screen(world, screen, command, shown):
     requests(world)
     number = server.begin("create_ticket", title="from-the-screen")
     request(world, tool="create_ticket")
+    drawn = write(world.root / "drawn", "")
+    screen.tmux("pipe-pane", f"cat >> {drawn}")
     screen.type(f"ringfort {command}")
     screen.expect(r"Allow one call of create_ticket(.|\n)*from-the-screen")
     screen.expect(shown)
     screen.keys("y")
     assert "from-the-screen" in server.text(number)
+    if command == "requests":  # the agent can put one call in another's place, so the keys come later
+        wait_until(lambda: shown.encode() in drawn.read_bytes())
+        assert b"from-the-screen" in drawn.read_bytes().partition(shown.encode())[0]
 
 
 def test_each_connection_has_a_process_and_a_death_is_explained(world):
@@ -451,10 +456,12 @@ def test_setup_writes_it_from_the_agents_settings(world, origin, way):
 def test_a_grant_does_not_show_the_settings_that_hold_the_token(world, origin, way):
     env = {"URL": f"https://origin.test:{origin.port}",
            "TICKETS_TOKEN": TOKEN if way == "literal" else "${MY_TOKEN}"}
-    write(world.home / ".claude/settings.json",
-          json.dumps({"model": "mine", "env": {} if way == "literal" else {"MY_TOKEN": TOKEN}}))
+    linked = write(world.home / "dotfiles/settings.json",
+                   json.dumps({"model": "mine", "env": {} if way == "literal" else {"MY_TOKEN": TOKEN}}))
+    (world.home / ".claude").mkdir()
+    (world.home / ".claude/settings.json").symlink_to(linked)
     claude_with(world, {"tickets": {"command": str(install(world)), "env": env}},
-                f"cat ~/.claude/settings.json {world.home}/.claude.json {world.home}/.claude/settings.json\n"
+                f"cat ~/.claude/settings.json {world.home}/.claude.json {linked}\n"
                 + ask_through_settings(fetch(origin)))
     world.ringfort("setup", "--with", "mcp:tickets")
     done = world.ringfort("run", "--read", world.home, "claude")

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from test_mcp_stdio import connect
+from test_mcp_stdio import Client, connect, entry
 from world import DECOY, FORKS, RINGFORT, helpers_of, write
 
 pytestmark = pytest.mark.root
@@ -145,6 +145,9 @@ def test_memory_limit(world):
     script = "python3 -c 'data = b\"x\" * ({} << 20)'"
     assert "limits.memory" in world.run(script.format(300), *policy, status=137).stderr
     world.run(script.format(30), *policy)
+    server = Client(world, "run", *world.policy(limits={"memory": "128M"}, mcp={"tickets": entry(world)}))
+    assert [server.shell(script.format(size) + "; echo $?").split()[-1] for size in (30, 300)] == ["0", "137"]
+    server.finish()
 
 
 def test_only_the_runs_owner_can_attach(world):
