@@ -1,9 +1,11 @@
 """GRAPHQL rules, and the gateway's reading of a message before its verdict."""
+import contextlib
 import gzip
 import hashlib
 import json
 import os
 import shlex
+import socket
 import threading
 from pathlib import Path
 
@@ -169,17 +171,34 @@ def test_message_reaches_a_host_that_speaks_only_http2(world, authority):
 
 
 def test_message_that_a_host_turns_away_is_sent_again_whole(world, authority):
-    write(world.root / "www/graphql", "")
-    for n in range(6):
-        write(world.project / f"sent{n}", padded(30_000 + n))
-    nghttpd = type("Host", (), {"port": free_port()})
-    # It takes one stream at a time, and refuses the others that came before it could say so.
-    with serving(["nghttpd", "-m", 1, "-d", world.root / "www", "--echo-upload", nghttpd.port,
-                  authority.leaf_key, authority.leaf], "192.0.2.1", nghttpd.port):
-        posts = " --next ".join(f"-sSf {JSON} --data-binary @sent{n} -o got{n} {url(nghttpd)}"
-                                for n in range(6))
-        world.inside(f"curl -Z --parallel-immediate {posts} && "
-                     + " && ".join(f"cmp sent{n} got{n}" for n in range(6)), *policy(world, nghttpd))
+    bodies, context = {}, authority.context()
+    context.set_alpn_protocols(["h2"])
+    write(world.project / "body", padded(30_000))
+
+    def frame(kind, flags, stream, payload=b""):
+        return len(payload).to_bytes(3, "big") + bytes([kind, flags]) + stream.to_bytes(4, "big") + payload
+
+    def serve():
+        """Ends the first request with REFUSED_STREAM, and the second with the status 200."""
+        peer = context.wrap_socket(listener.accept()[0], server_side=True)
+        with contextlib.suppress(OSError), peer, peer.makefile("rb") as sent:
+            sent.read(24)
+            peer.sendall(frame(4, 0, 0) + frame(4, 1, 0))
+            while len(head := sent.read(9)) == 9:
+                stream = int.from_bytes(head[5:], "big")
+                payload = sent.read(int.from_bytes(head[:3], "big"))
+                if head[3] == 0:
+                    bodies[stream] = bodies.get(stream, b"") + payload
+                    last = frame(3, 0, 1, b"\0\0\0\7") if stream == 1 else frame(1, 5, stream, b"\x88")
+                    peer.sendall(last * (head[4] & 1))
+                elif head[3:5] == b"\6\0":
+                    peer.sendall(frame(6, 1, 0, payload))
+
+    with socket.create_server(("192.0.2.1", 0)) as listener:
+        host = type("Host", (), {"port": listener.getsockname()[1]})
+        threading.Thread(target=serve, daemon=True).start()
+        world.inside(f"curl -sSf {JSON} --data-binary @body {url(host)}", *policy(world, host))
+    assert list(bodies.values()) == [padded(30_000)] * 2 and operations(world) == [("allow", "query.viewer")]
 
 
 def test_host_hears_nothing_of_a_message_that_has_trailers_or_does_not_end(world, origin):
