@@ -80,7 +80,7 @@ static void adopt(struct policy *policy, const struct team_terms *terms, bool ha
                               .git = GIT_HEAD,
                               .hosts = all.hosts,
                               .deny_hosts = all.deny_hosts,
-                              .gateway = all.gateway};
+                              .gateway = terms->document.gateway};
     list_each (denied, policy->deny_hosts) {
         denied->origin = as_on_machines(arena, denied->origin);
     }
