@@ -134,7 +134,9 @@ def test_a_line_for_every_tool_lets_any_json_rpc_through(world, origin, rules, p
                         ([call("erase"), message("ping")], "batch")):
         answer = client.ask(body)[1]
         assert answer == listed if passes else cause in answer["error"]["message"]
-    for body in ({"method": "erase"}, [], [call("erase"), {}], json.dumps(call("a")).replace("id", "method")):
+    disguised = {**message("vendor/sync"), "query": "mutation { erase }"}
+    for body in ({"method": "erase"}, [], [call("erase"), {}], disguised, [message("ping"), disguised],
+                 json.dumps(call("a")).replace("id", "method")):
         assert client.ask(body or "[]")[0] == 400
     assert len(origin.seen) == 3 * passes
     assert names(client.ask(message("tools/list"))[1]) == names(listed)[:1 + passes]

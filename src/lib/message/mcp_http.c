@@ -178,17 +178,22 @@ static bool reads_content(const char *method)
            str_starts(method, "skills/") || str_starts(method, "completion/");
 }
 
-static bool names_json_rpc(struct span object)
+/* With any other key, it could be a request to another API on a path that the line covers. */
+static bool is_envelope(struct span object)
 {
-    return span_is(json_scan_get(object, "jsonrpc"), "\"2.0\"");
+    struct span values[6];
+    size_t others;
+    return !json_scan_object(object, WORDS("jsonrpc", "id", "method", "params", "result", "error"),
+                             values, &others) &&
+           others == 0 && span_is(values[0], "\"2.0\"");
 }
 
 /* One message, or a batch. */
 static bool is_json_rpc(struct span text)
 {
     struct reader batch = reader_of(text);
-    bool is = names_json_rpc(text);
-    for (struct span item; json_scan_item(&batch, &item) && (is = names_json_rpc(item));) {
+    bool is = is_envelope(text);
+    for (struct span item; json_scan_item(&batch, &item) && (is = is_envelope(item));) {
     }
     return is && !json_scan(text);
 }
