@@ -4,6 +4,7 @@
 
 #include "lib/policy/emit.h"
 #include "plan/layers/consent.h"
+#include "plan/push/push.h"
 
 /* The queue has the last word on an approval that it knows. */
 static bool is_in_queue(const struct request_queue *queue, const struct host_rule *rule)
@@ -50,16 +51,33 @@ static bool is_allowed(const struct broker_side *side, const struct request *req
            request_check_approval(request, side->policy, NULL, &ignored) == 0;
 }
 
+/* Sends the rules in force. One that would have kept the token of `push` from a path at the start
+ * does so now. */
+static void send_rules(const struct broker_side *side, struct policy before)
+{
+    AUTO_ARENA struct arena arena = {0};
+    struct policy policy = *side->policy;
+    struct strings said = push_withhold_token(&arena, &before);
+    struct strings notices = push_withhold_token(&arena, &policy);
+    list_each (notice, notices) {
+        if (!strings_contain(&said, *notice)) {
+            broker_say(false, *notice);
+        }
+    }
+    broker_send(API_SET_RULES, API_VALUE(api_rules, side->sandbox, policy));
+}
+
 void side_enforce(struct broker_side *side, const struct policy *policy,
                   const struct request *changed)
 {
     const struct request_queue *queue = &side->broker->queue;
     bool only_wider = changed && request_is_granted(changed);
+    const struct policy *before = side->policy;
     side->policy = policy;
     side->unsaved = true;
     side->changes++;
     side_report_requests(side); /* an answer comes before the calls that it lets go */
-    broker_send(API_SET_RULES, API_VALUE(api_rules, side->sandbox, *policy));
+    send_rules(side, *before);
     /* From the last, so that a wider one is decided before those that were folded into it. */
     for (size_t i = queue->requests.len; i-- > 0;) {
         struct request *request = queue->requests.items[i];

@@ -135,7 +135,12 @@ int planner_find_keys(struct planner *planner, struct error *err)
         blame_answers(planner, &unanswered, err);
         return error_code(err);
     }
-    push_withhold_token(&planner->policy, context->notifier);
+    for (struct policy *side = &planner->policy; side; side = side->commands) {
+        struct strings notices = push_withhold_token(side->arena, side);
+        list_each (notice, notices) {
+            notify(context->notifier, "%s", *notice);
+        }
+    }
     planner->work.workspace.distrusted =
         grants_distrusted(&planner->policy, planner->sources.project);
     keyring->policy =

@@ -3,6 +3,7 @@ import json
 import re
 
 import pytest
+from asking import Shell, request
 from forge import TOKEN, Forge
 from origins import Origin
 from test_agent import fake_agent
@@ -207,6 +208,24 @@ def test_a_wider_rule_does_not_get_the_token(world, forge):
     assert "theirs=first" in branches(world)
     write(world.home / ".config/ringfort/policy.yaml", json.dumps({"version": 1, "hosts": wide}))
     assert "narrow that rule" in world.ringfort("setup", "--with", "push", status=2).stderr
+
+
+def test_nor_does_one_that_comes_during_the_run(world, forge):
+    gh_login(world, "github.com")
+    accept(world, "git@github.com:me/app.git")
+    shell = Shell(world)
+    shell.local("/v1/proposals", {"host": "api.github.com", "allow": ["POST /graphql"], "reason": "all"})
+    world.ringfort("approve", request(world, path="/graphql")["id"])
+    assert "HTTP 401" in shell("gh issue list 2>&1")
+    mine = write(world.home / ".config/ringfort/policy.yaml",
+                 json.dumps({"version": 1, "hosts": [{"host": "github.com", "access": "full"}]}))
+    world.ringfort("policy", "reload")
+    assert re.search("Authentication failed|HTTP 401", shell("git push origin :theirs 2>&1"))
+    write(mine, "version: 1")
+    world.ringfort("policy", "reload")
+    shell(WORK.strip())
+    assert shell.finish().count("could delete or merge there, and so it is not sent") == 2
+    assert branches(world) == ["feat/x=work", "main=first", "theirs=first"]
 
 
 def test_an_earlier_answer_that_allowed_every_push_is_renewed(world, forge):

@@ -1,5 +1,6 @@
 /* Works out the answer to `push`, and sees that its token does no more than that says. Runs in the
- * planner. The project chose its remotes, so the answer names each repository that it opens. */
+ * planner, and the latter in the broker too. The project chose its remotes, so the answer names
+ * each repository that it opens. */
 #include "plan/push/push.h"
 
 #include "lib/base/builtin.h"
@@ -77,25 +78,29 @@ int push_check_policy(const struct policy *policy, const struct policy *layer, s
     return 0;
 }
 
-void push_withhold_token(struct policy *policy, const struct notifier *notifier)
+struct strings push_withhold_token(struct arena *arena, struct policy *side)
 {
-    for (struct policy *side = policy; side; side = side->commands) {
-        list_each (key, side->keys) {
-            struct routes kept = {0};
-            struct error err;
-            if (!push_has_key(key)) {
-                continue;
-            }
-            list_each (route, key->paths) {
-                if (check_path(side, key, route, &err) == 0) {
-                    list_add(side->arena, kept, *route);
-                } else {
-                    notify(notifier, "%s, and so it is not sent; %s", err.what, err.remedy);
-                }
-            }
-            key->paths = kept;
+    struct strings notices = {0};
+    const struct policy whole = *side;
+    memset(&side->keys, 0, sizeof side->keys);
+    list_extend(arena, side->keys, whole.keys);
+    list_each (key, side->keys) {
+        struct routes kept = {0};
+        struct error err;
+        if (!push_has_key(key)) {
+            continue;
         }
+        list_each (route, key->paths) {
+            if (check_path(&whole, key, route, &err) == 0) {
+                list_add(arena, kept, *route);
+            } else {
+                strings_printf(arena, &notices, "%s, and so it is not sent; %s", err.what,
+                               err.remedy);
+            }
+        }
+        key->paths = kept;
     }
+    return notices;
 }
 
 const char *push_describe(struct arena *arena, const struct answer_list *answers)

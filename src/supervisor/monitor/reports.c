@@ -4,6 +4,7 @@
 
 #include "lib/base/fs.h"
 #include "lib/policy/emit.h"
+#include "lib/policy/origins.h"
 
 #define STATUS_FORBIDDEN 403
 #define STATUS_NOT_FOUND 404
@@ -78,10 +79,43 @@ void monitor_release(struct monitor *monitor, uint32_t ticket, const char *reaso
     monitor_answer(monitor, ticket, STATUS_FORBIDDEN, span_of(reason ? reason : ""));
 }
 
+static bool still_binds(const struct policy *policy, const char *env, const struct route *route)
+{
+    list_each (key, policy->keys) {
+        list_each (path, key->paths) {
+            if (str_equal(key->env, env) && str_equal(path->method, route->method) &&
+                str_equal(path->path, route->path)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* The keys are those of the start. Later rules can only take paths from one that `setup` bound. */
+static void keep_first_keys(const struct monitor *monitor, struct arena *arena,
+                            struct policy *rules)
+{
+    memset(&rules->keys, 0, sizeof rules->keys);
+    list_each (first, monitor->first->keys) {
+        struct key_binding key = *first;
+        if (key.origin && str_starts(key.origin, ORIGIN_SETUP)) {
+            key.paths = (struct routes){0};
+            list_each (route, first->paths) {
+                if (still_binds(monitor->policy, key.env, route)) {
+                    list_add(arena, key.paths, *route);
+                }
+            }
+        }
+        list_add(arena, rules->keys, key);
+    }
+}
+
 int reports_rules_file(const struct monitor *monitor)
 {
+    AUTO_ARENA struct arena arena = {0};
     struct policy rules = *monitor->policy;
-    rules.keys = monitor->first->keys;
+    keep_first_keys(monitor, &arena, &rules);
     rules.gateway = monitor_is_managed(monitor) ? rules.gateway : monitor->first->gateway;
     rules.names_base = monitor->first->names_base;
     AUTO_JSON json_t *json = policy_network_to_json(&rules);
