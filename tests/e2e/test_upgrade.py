@@ -271,3 +271,6 @@ def test_records_arrive_whichever_is_upgraded_first(world, origin, authority, tm
     assert (message["path"], after["path"]) == ("/g", "/after")
     if old == "server":
         assert message["reason"] == "GRAPHQL mutation.a: a deny rule matches this operation"
+        mistaken = json.dumps({"version": 1, "hosts": [{**rule, "allow": ["MCP /mcp"]}]})
+        for texts in {"document": mistaken}, {"document": "version: 1", "boundary": mistaken}:
+            assert "MCP /mcp" in str(server.publish(**texts, status=400))

@@ -1,6 +1,7 @@
 /* Publishes and serves revisions. Runs in the server's workers; an admin wrote the texts. */
 #include "team/server/revisions.h"
 
+#include "lib/policy/parse.h"
 #include "plan/agents/login.h"
 #include "team/revision/terms.h"
 #include "team/server/server.h"
@@ -127,6 +128,18 @@ int revisions_publish(struct api_call *call, const char *document, const char *b
     return check(call, &candidate) ? call->status : store(call, &candidate);
 }
 
+/* terms_read passes over a line that only an earlier release took. In a new text it is a mistake.
+ */
+static int check_lines(struct api_call *call, const char *name, const char *text)
+{
+    struct error err = {0};
+    struct policy layer = {.arena = &call->arena};
+    return text && policy_parse(&layer, name, span_of(text), &(struct path_bases){"/~", "/a/a/a/a"},
+                                &err) < 0
+               ? call_error(call, 400, "bad_policy", &err)
+               : 0;
+}
+
 static int check_posted(struct api_call *call)
 {
     static const struct json_member members[] = {
@@ -143,7 +156,10 @@ static int check_posted(struct api_call *call)
     candidate->document = json_get_text(call->json, "document", "");
     candidate->boundary = json_get_text(call->json, "boundary", NULL);
     candidate->note = json_get_text(call->json, "note", NULL);
-    return check(call, candidate);
+    return check_lines(call, "policy", candidate->document) ||
+                   check_lines(call, "boundary", candidate->boundary)
+               ? call->status
+               : check(call, candidate);
 }
 
 static int store_posted(struct api_call *call)
