@@ -470,6 +470,24 @@ def test_a_grant_does_not_show_the_settings_that_hold_the_token(world, origin, w
     assert origin.seen[-1]["headers"]["authorization"] == f"Bearer {TOKEN}"
 
 
+def test_setup_starts_a_server_in_its_folder_or_says_why_not(world):
+    folder = write(world.home / "checkout/tickets.py", SOURCE).parent
+    write(world.project / "ours.py", "")
+    claude_with(world, {
+        "tickets": {"command": "python3", "args": ["-m", "tickets"], "cwd": str(folder)},
+        "ours": {"command": "python3", "args": ["-m", "ours"]},
+        "started": {"command": "npm", "args": ["start"], "cwd": "."},
+        "above": {"command": "npm", "args": ["start"], "cwd": str(world.home)},
+        "fetched": {"command": "npx", "args": ["-y", "fetched"], "cwd": "."},
+    }, ask_through_settings("echo in $(pwd -P)."))
+    for name, cause in ("ours", "can change"), ("started", "can change"), ("above", "has to start in"):
+        assert cause in world.ringfort("setup", "--with", f"mcp:{name}", status=2).stderr
+    assert '"-C"' not in world.ringfort("setup", "--with", "mcp:fetched", "--json").stdout
+    world.ringfort("setup", "--with", "mcp:tickets")
+    assert f"in {folder}." in world.ringfort("run", "claude").stdout
+    assert "can change" in world.ringfort("run", "--write", folder, "claude", status=125).stderr
+
+
 def test_setup_finds_hosts_and_refuses_what_cannot_be_kept_safe(world):
     claude_with(world, {
         "hub": {"command": "npx", "args": ["-y", "@scope/hub"],

@@ -39,6 +39,17 @@ static bool is_first_operand(const struct strings *command, size_t at)
     return is_runner(command->items[0]);
 }
 
+const char *server_take_folder(struct strings *command)
+{
+    const char **words = command->items;
+    if (command->len < 4 || !str_equal(words[0], "env") || !str_equal(words[1], "-C") ||
+        *words[2] != '/') {
+        return NULL;
+    }
+    *command = (struct strings){&words[3], .len = command->len - 3};
+    return words[2];
+}
+
 const char *server_code_at(struct arena *arena, const struct strings *command, size_t at)
 {
     const char *word = command->items[at];
@@ -111,7 +122,12 @@ static const char *loaded_within(struct arena *arena, const struct mcp_entry *se
 const char *server_code_within(struct arena *arena, const struct mcp_entry *server,
                                const struct strings *places)
 {
-    const struct strings *command = &server->command;
+    struct strings rest = server->command;
+    const struct strings *command = &rest;
+    const char *folder = server_take_folder(&rest);
+    if (folder && path_leads_into(arena, path_clean(arena, "/", folder), places)) {
+        return folder;
+    }
     for (size_t i = 0; i < command->len; i++) {
         const char *path = server_code_at(arena, command, i);
         /* Such a folder is taken off the server's PATH, and another may have the program. */

@@ -134,10 +134,17 @@ int server_fill(const struct sandbox_draft *agent, const struct mcp_entry *serve
     draft->in.agent = NULL;
     draft->in.policy = &server->own;
     draft->in.argv = server->command;
+    /* It is the program after `env -C FOLDER` that has to be brought in. */
+    const char *folder = server_take_folder(&draft->in.argv);
     draft->in.home_name = arena_printf(arena, MCP_FILE_PREFIX "%s", server->name);
     strings_extend(arena, &draft->key_files, agent->key_files.items);
     if (draft_fill(draft, err) < 0 || check_code(draft, server, err) < 0) {
         return error_code(err);
+    }
+    if (folder) {
+        struct strings argv = strings_of(arena, WORDS("env", "-C", folder));
+        list_extend(arena, argv, draft->plan.argv);
+        draft->plan.argv = argv;
     }
     trim_path(draft);
     if (server->project == MCP_PROJECT_READ) {

@@ -81,9 +81,17 @@ static const char *package_of(const struct entry_draft *draft, const char *scrip
     return script;
 }
 
-static void add_value(struct entry_draft *draft, const char *value, bool is_code)
+static bool can_be_shown(const struct entry_draft *draft, const char *path)
 {
     const struct places *places = &draft->search->context->places;
+    return !draft->server->from_project && file_exists(path) &&
+           !path_is_within(places->home, path) && !path_is_within(path, places->state) &&
+           !path_is_within(path, "/usr") && !path_is_within(path, "/dev") &&
+           !path_is_within(path, "/proc") && !str_equal(path, "/tmp");
+}
+
+static void add_value(struct entry_draft *draft, const char *value, bool is_code)
+{
     add_host(draft, value);
     if (*value != '/') {
         return;
@@ -91,11 +99,51 @@ static void add_value(struct entry_draft *draft, const char *value, bool is_code
     const char *path = path_real(draft->arena, path_clean(draft->arena, "/", value));
     if (path_is_within(path, draft->search->workspace->project.path)) {
         draft->reads_project = true;
-    } else if (!draft->server->from_project && file_exists(path) &&
-               !path_is_within(places->home, path) && !path_is_within(path, places->state) &&
-               !path_is_within(path, "/usr") && !path_is_within(path, "/dev") &&
-               !path_is_within(path, "/proc") && !str_equal(path, "/tmp")) {
+    } else if (can_be_shown(draft, path)) {
         strings_add(draft->arena, &draft->files, is_code ? package_of(draft, path) : path);
+    }
+}
+
+/* As `npm start` and `python -m x` do. */
+static bool runs_code_of(const struct entry_draft *draft, const char *folder)
+{
+    const char **words = draft->command.items;
+    bool names_path = false;
+    for (size_t i = 1; i < draft->command.len; i++) {
+        const char *module =
+            arena_printf(draft->arena, "%s/%.*s", folder, (int)strcspn(words[i], "."), words[i]);
+        if (i == 2 && str_starts(path_name(words[0]), "python") && str_equal(words[1], "-m") &&
+            (file_exists(module) || file_exists(arena_printf(draft->arena, "%s.py", module)))) {
+            return true;
+        }
+        names_path |= strchr(words[i], '/') != NULL;
+    }
+    return !names_path && draft->command.len > 1 &&
+           words_contain(WORDS("start", "run"), words[1]) &&
+           words_contain(WORDS("npm", "pnpm", "yarn", "poetry", "pdm", "cargo"),
+                         path_name(words[0]));
+}
+
+static bool overlaps_writable(const struct offer_search *search, const char *folder)
+{
+    list_each (place, search->workspace->distrusted) {
+        if (path_is_within(*place, folder) || path_is_within(folder, *place)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Where it must not start in that folder, it starts in its home, unless it cannot do without the
+ * folder. Then local_server_check says why not. */
+static void start_in(struct entry_draft *draft, const char *folder)
+{
+    if (runs_code_of(draft, folder) ||
+        (can_be_shown(draft, folder) && !overlaps_writable(draft->search, folder))) {
+        struct strings command = strings_of(draft->arena, WORDS("env", "-C", folder));
+        list_extend(draft->arena, command, draft->command);
+        draft->command = command;
+        add_value(draft, folder, false);
     }
 }
 
@@ -117,6 +165,7 @@ static void read_command(struct entry_draft *draft)
         add_value(draft, equals ? &equals[1] : word,
                   server_code_at(draft->arena, &draft->command, i) != NULL);
     }
+    start_in(draft, path_real(draft->arena, folder));
 }
 
 static void find_hosts(struct entry_draft *draft, const struct setup_answer *like)
@@ -229,11 +278,27 @@ struct local_server_offer local_server_offer(const struct offer_search *search,
                                        summarise(&draft, like)};
 }
 
+static bool is_shown(const struct mcp_entry *server, const char *folder)
+{
+    bool shown = path_is_within(folder, "/usr");
+    list_each (rule, server->own.files) {
+        shown |= path_is_within(folder, rule->path);
+    }
+    return shown;
+}
+
 int local_server_check(const struct offer_search *search, const struct policy *layer,
                        struct error *err)
 {
     list_each (server, layer->mcp) {
         const char *path = server_code_within(layer->arena, server, &search->workspace->distrusted);
+        struct strings command = server->command;
+        const char *folder = server_take_folder(&command);
+        if (!path && folder && (overlaps_writable(search, folder) || !is_shown(server, folder))) {
+            error_fill(err, -EPERM, false, "it has to start in %s, which it cannot be given",
+                       folder);
+            return error_remedy(err, "write its entry under mcp: in your own policy");
+        }
         if (path) {
             error_fill(err, -EPERM, false, "it would run %s, which a sandbox can change", path);
             return error_remedy(err,
