@@ -243,3 +243,12 @@ def test_sync_cut_short_before_the_baseline_keeps_a_commit_of_saved_edits(world)
     sync(world)
     assert world.inside("git status --short; head -1 src/lines.txt; git log -2 --format=%s") == (
         "inner\ninner\nouter\n")
+
+
+@pytest.mark.parametrize("change, left", [("rm new", ""), ("mv new moved", " D new\n?? moved\n")])
+def test_new_file_that_the_agent_changed_and_committed_is_no_conflict_once_gone(world, change, left):
+    world.host("seq 20 > new")
+    world.run(f"sed -i 1s/1/inner/ new; {COMMIT} inner")
+    world.host(change)
+    sync(world)
+    assert world.inside("git status --short; cat new moved 2>/dev/null | head -1") == f"{left}inner\n"

@@ -381,22 +381,25 @@ static int plan_commits(struct file_plan *plan, const struct rebase *rebase, str
         return error_code(err);
     }
     struct strings saved = landed_saved_paths(repo, &landed);
+    bool has_edits = false;
     for (size_t i = 0; i < was.len + is.len; i++) {
         const char *name = (i < was.len ? was.items[i] : is.items[i - was.len]).after.path;
         const struct tree_change *old = tree_changes_find(&was, name);
         const char *path = path_join(workspace->arena, repo->repository.prefix, name);
         const struct manifest_entry *entry = manifest_find(plan->manifest, path);
         const struct found *on_host = map_get(&plan->changed, span_of(path));
+        /* A file of the person's that only the sandbox has committed. They may have renamed it. */
+        bool is_withdrawn = on_host && !on_host->mode && old && !old->before.mode;
+        has_edits |= is_withdrawn;
         if ((i < was.len || !old) && !globs_match(&workspace->hide, path) &&
             !(entry && entry->facts.included) &&
             add_sides(&checkout, rebase, old, tree_changes_find(&is, name),
-                      on_host &&
-                          (S_ISREG(on_host->mode) || strings_contain_sorted(&saved, name)))) {
+                      on_host && (S_ISREG(on_host->mode) || is_withdrawn ||
+                                  strings_contain_sorted(&saved, name)))) {
             strings_add(workspace->arena, &names, name);
         }
     }
     int r = checkout_write(&checkout, err);
-    bool has_edits = false;
     for (size_t i = 0; r == 0 && !has_edits && i < names.len; i++) {
         has_edits = !is_as_committed(plan, &checkout, names.items[i]);
     }
