@@ -171,5 +171,9 @@ def test_a_delegated_cgroup_is_left_fit_for_the_next_run_in_place(machine):
                "--clear-groups env -C /home/person/project HOME=/home/person /opt/ringfort/bin/ringfort "
                "run --quiet --in-place --policy /tmp/limited.yaml -- sleep 0.5")
     machine.call(f"""mkdir /sys/fs/cgroup/own; chown -R person /sys/fs/cgroup/own
-        for round in 1 2 3; do sh -ec {shlex.quote(command)}; done
+        for round in 1 2 3; do
+            sh -ec {shlex.quote(command)} || exit
+            # The watcher outlives the run by a moment.
+            until grep -qx 'populated 0' /sys/fs/cgroup/own/cgroup.events; do sleep 0.05; done
+        done
         rmdir /sys/fs/cgroup/own""", as_root=True)

@@ -11,6 +11,7 @@
 #define MOUNT_POINT "/sys/fs/cgroup"
 #define PREFIX "ringfort-"
 #define SUPERVISOR_LEAF "ringfort-supervisor"
+#define LEAF_WAIT_MS 2000
 
 struct limit {
     const char *controller;
@@ -225,7 +226,11 @@ void cgroup_clear(struct cgroup *cgroup)
         AUTO_ARENA struct arena arena = {0};
         best_effort(put(&arena, cgroup->vacated, "cgroup.subtree_control", "-memory -pids"));
         move_run(&arena, cgroup, cgroup->vacated);
-        rmdir(path_join(&arena, cgroup->vacated, SUPERVISOR_LEAF));
+        /* A process that is exiting cannot be moved, and keeps the leaf busy until it has gone. */
+        const char *leaf = path_join(&arena, cgroup->vacated, SUPERVISOR_LEAF);
+        for (int ms = 0; sys_result(rmdir(leaf)) == -EBUSY && ms < LEAF_WAIT_MS; ms++) {
+            usleep(1000);
+        }
     }
     *cgroup = (struct cgroup){0};
 }
