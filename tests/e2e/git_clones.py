@@ -453,7 +453,10 @@ class Clone(Repository):
         if shared:
             shared -= paths_in(host.merge_files(base, head, files)[-1]) - {*host.changes(head, work)}
         # Where the person's edits conflict with the commits, the agent's own may have resolved that.
-        shared |= paths_in(host.merge_files(onto, files, new_head)[0])
+        clashing = paths_in(host.merge_files(onto, files, new_head)[0])
+        if clashing and clashing & host.renamed(fork, onto):  # the sandbox has it under the old name
+            return host.merge_files(base, work, files)
+        shared |= clashing
         after = host.merge_files(onto, host.with_paths(files, onto, shared), new_head)[0]
         if isinstance(after, Conflict) or any(
                 path.startswith(f"{other}/") or other.startswith(f"{path}/")
