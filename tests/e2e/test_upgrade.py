@@ -253,6 +253,9 @@ def test_what_was_stored_for_a_method_that_now_names_messages(world, origin, aut
         fleet.sync(machine, {"host": "other.test"}, revision=2)
         [asked] = server.admin.get("/v1/requests")["requests"]
         assert server.admin.post(f"/v1/requests/{asked['id']}/approve")["revision"] == 3
+        mistaken = json.dumps({"version": 1, "hosts": [{**rule, "allow": ["MCP /mcp"]}]})
+        for texts in {"document": mistaken}, {"document": "version: 1", "boundary": mistaken}:
+            assert "MCP /mcp" in str(server.publish(**texts, status=400))
 
 
 @pytest.mark.parametrize("old", ["server", "machine"])
@@ -271,6 +274,3 @@ def test_records_arrive_whichever_is_upgraded_first(world, origin, authority, tm
     assert (message["path"], after["path"]) == ("/g", "/after")
     if old == "server":
         assert message["reason"] == "GRAPHQL mutation.a: a deny rule matches this operation"
-        mistaken = json.dumps({"version": 1, "hosts": [{**rule, "allow": ["MCP /mcp"]}]})
-        for texts in {"document": mistaken}, {"document": "version: 1", "boundary": mistaken}:
-            assert "MCP /mcp" in str(server.publish(**texts, status=400))
