@@ -71,7 +71,7 @@ static void revise_side(struct team_change *revision, struct broker_side *side)
     const char *reason =
         arena_printf(arena, "team revision %" PRId64 ": %s", revision->number, change);
     side_log(side, &(struct log_entry){true, "reload", .reason = reason},
-             policy_revision(policy, arena));
+             side_revision(side, arena));
     side_flush(side);
 }
 

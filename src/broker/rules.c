@@ -67,6 +67,13 @@ static void send_rules(const struct broker_side *side, struct policy before)
     broker_send(API_SET_RULES, API_VALUE(api_rules, side->sandbox, policy));
 }
 
+const char *side_revision(const struct broker_side *side, struct arena *arena)
+{
+    struct policy policy = *side->policy;
+    push_withhold_token(arena, &policy);
+    return policy_revision(&policy, arena);
+}
+
 void side_enforce(struct broker_side *side, const struct policy *policy,
                   const struct request *changed)
 {
@@ -152,7 +159,7 @@ static int decide(struct broker_side *side, enum broker_operation operation, con
                 ? deny(side, request, &text[id_len + (text[id_len] != '\0')], err)
                 : approve(side, request, operation == BROKER_APPROVE_AND_SAVE, err);
     struct log_entry entry = request_log_entry(&arena, request, true, r < 0 ? err : NULL);
-    side_log(&side->broker->sides[0], &entry, policy_revision(side->policy, &arena));
+    side_log(&side->broker->sides[0], &entry, side_revision(side, &arena));
     side->unsaved = true;
     return r;
 }
@@ -210,7 +217,7 @@ static int reload(struct broker_side *side, struct buf *out_answer, struct error
         buf_printf(out_answer, "%s\n%s", outcome, buf_string(&waiting));
     }
     side_log(&broker->sides[0], &(struct log_entry){r >= 0, "reload", .reason = outcome},
-             policy_revision(side->policy, &arena));
+             side_revision(side, &arena));
     return r;
 }
 

@@ -81,3 +81,5 @@ MUST_CHECK int side_read_again(const struct broker_side *side, struct policy *ou
                                struct buf *out_waiting, struct error *err);
 void side_list_waiting(const struct policy *running, const struct policy *fresh, const char *prefix,
                        struct buf *out);
+/* Of the rules in force, as the supervisor has them. */
+NOT_NULL const char *side_revision(const struct broker_side *side, struct arena *arena);

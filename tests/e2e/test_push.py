@@ -226,6 +226,10 @@ def test_nor_does_one_that_comes_during_the_run(world, forge):
     shell(WORK.strip())
     assert shell.finish().count("could delete or merge there, and so it is not sent") == 2
     assert branches(world) == ["feat/x=work", "main=first", "theirs=first"]
+    records = world.log()
+    call = next(record for record in records if record["kind"] == "http" and record["path"] == "/graphql")
+    approval = [record for record in records[:records.index(call)] if record["kind"] == "approval"][-1]
+    assert approval["revision"] == call["revision"]
 
 
 def test_an_earlier_answer_that_allowed_every_push_is_renewed(world, forge):
