@@ -4,6 +4,7 @@
 #include "lib/message/graphql_lexer.h"
 
 #include "lib/base/utf8.h"
+#include "lib/message/json_scan.h"
 
 #define TRIPLE_QUOTE "\"\"\""
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
@@ -160,22 +161,10 @@ static bool skip_string(struct graphql_lexer *lexer)
     return closed && (peek(&lexer->in) != '"' || fail(lexer, UNCLEAR_STRING));
 }
 
+/* A number is written as in JSON, and no name or dot may follow it. */
 static bool skip_number(struct reader *in)
 {
-    read_mark(in, '-');
-    if (!read_mark(in, '0') && read_while(in, is_digit).len == 0) {
-        return false;
-    }
-    if (read_mark(in, '.') && read_while(in, is_digit).len == 0) {
-        return false;
-    }
-    if (read_mark(in, 'e') || read_mark(in, 'E')) {
-        best_effort(read_mark(in, '+') || read_mark(in, '-'));
-        if (read_while(in, is_digit).len == 0) {
-            return false;
-        }
-    }
-    return peek(in) != '.' && !is_name_byte(peek(in));
+    return json_scan_number(in) && peek(in) != '.' && !is_name_byte(peek(in));
 }
 
 /* Any token but a name or a punctuator, or SKIPPED. It is kept out of line so that those two, which

@@ -154,7 +154,7 @@ static bool decode_text(struct span text, struct buf *out)
     return true;
 }
 
-static bool read_number(struct reader *in)
+bool json_scan_number(struct reader *in)
 {
     read_mark(in, '-');
     if (!read_mark(in, '0') && read_while(in, is_digit).len == 0) {
@@ -298,7 +298,7 @@ static bool scan_value(struct json_scanner *scanner, struct span *out_value)
                  : read_mark(in, '{') ? scan_container(scanner, '}')
                  : read_mark(in, '[') ? scan_container(scanner, ']')
                                       : read_literal(in, "null") || read_literal(in, "true") ||
-                                            read_literal(in, "false") || read_number(in);
+                                            read_literal(in, "false") || json_scan_number(in);
     *out_value = (struct span){start.data, start.len - reader_left(in)};
     return valid;
 }

@@ -25,6 +25,8 @@ MUST_CHECK bool json_scan_item(struct reader *in, struct span *out_value);
 struct span json_scan_get(struct span object, const char *name);
 /* The next string, number or literal at any depth, keys included. */
 MUST_CHECK bool json_scan_scalar(struct reader *in, struct span *out_value);
+/* Passes over the number that `in` starts with. */
+MUST_CHECK bool json_scan_number(struct reader *in);
 /* Takes a value that one of the above gave, and adds the decoded string, which may hold a NUL.
  * Fails on any other kind of value, and on half a pair. */
 MUST_CHECK bool json_scan_string(struct span value, struct buf *out);
