@@ -2,7 +2,7 @@
 import json
 import subprocess
 
-from measure import RINGFORT, Bench, compare
+from measure import RINGFORT, Bench, compare, report_added
 
 ROUNDS = 5000
 SERVER = """
@@ -41,10 +41,8 @@ def isolated_mcp() -> None:
     direct, through = map(float, subprocess.check_output(
         [*run, "python3", "-c", TIMER, str(ROUNDS), SERVER],
         env=bench.env, cwd=bench.project, stdin=subprocess.DEVNULL).split())
-    print(f"One call of a tool, with 2 KB each way (median of {ROUNDS})")
-    for name, taken in (("a server that the agent starts", direct), ("an isolated server", through)):
-        print(f"  {name:<44}{taken * 1000:>10.3f} ms{taken / direct:>8.2f}x")
-    print(f"  {'added':<44}{(through - direct) * 1000:>10.3f} ms", flush=True)
+    report_added(f"One call of a tool, with 2 KB each way (median of {ROUNDS})",
+                 ("a server that the agent starts", "an isolated server"), direct, through)
     compare("A run of `true`", {
         "ringfort run": bench.action(RINGFORT, "run", "--", "true"),
         "with a server that is not used": bench.action(*run, "true"),

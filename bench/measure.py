@@ -112,3 +112,10 @@ def report(title: str, times: dict[str, list[float]]) -> list[float]:
         ratio = median / statistics.median(times[names[0]])
         print(f"  {name:<44}{median * 1000:>10.1f} ms{ratio:>8.2f}x", flush=True)
     return [statistics.median(times[name]) * 1000 for name in names]
+
+
+def report_added(title: str, names: tuple[str, str], direct: float, through: float) -> None:
+    print(title)
+    for name, taken in zip(names, (direct, through)):
+        print(f"  {name:<44}{taken * 1000:>10.3f} ms{taken / direct:>8.2f}x")
+    print(f"  {'added':<44}{(through - direct) * 1000:>10.3f} ms", flush=True)

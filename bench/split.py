@@ -1,7 +1,7 @@
 """What --split adds to each shell command, and to the start of a run."""
 import subprocess
 
-from measure import RINGFORT, Bench, compare
+from measure import RINGFORT, Bench, compare, report_added
 
 ROUNDS = 500
 # Both shells are started from the agent's side, in turn.
@@ -23,10 +23,8 @@ def split() -> None:
     direct, through = map(float, subprocess.check_output(
         [RINGFORT, "run", "--quiet", "--split", "--", "python3", "-c", TIMER, str(ROUNDS)],
         env=bench.env, cwd=bench.project, stdin=subprocess.DEVNULL).split())
-    print(f"One shell command, `bash -c :` (median of {ROUNDS})")
-    for name, taken in (("on the agent's side", direct), ("on the commands' side", through)):
-        print(f"  {name:<44}{taken * 1000:>10.2f} ms{taken / direct:>8.2f}x")
-    print(f"  {'added':<44}{(through - direct) * 1000:>10.2f} ms", flush=True)
+    report_added(f"One shell command, `bash -c :` (median of {ROUNDS})",
+                 ("on the agent's side", "on the commands' side"), direct, through)
     compare("A run of `true`", {
         "ringfort run": bench.action(RINGFORT, "run", "--", "true"),
         "ringfort run --split": bench.action(RINGFORT, "run", "--split", "--", "true"),
